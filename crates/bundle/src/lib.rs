@@ -1,0 +1,1 @@
+//! Builds device code with clang and packs the images into a bundle.

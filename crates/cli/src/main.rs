@@ -1,0 +1,3 @@
+//! Runs programs under the ROCr debug agent and reads its reports.
+
+fn main() {}

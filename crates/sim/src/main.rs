@@ -1,0 +1,3 @@
+//! Runs a program on simulated AMD GPUs under the real ROCm runtime.
+
+fn main() {}

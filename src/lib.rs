@@ -1,0 +1,1 @@
+//! The debug agent: a tool library that the ROCm runtime loads.
