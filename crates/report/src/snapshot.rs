@@ -1,0 +1,165 @@
+//! What capture learns while the GPU is stopped: plain data, nothing decoded or inferred.
+//!
+//! Times named `time_ns` are `CLOCK_MONOTONIC`. A GPU is named by its index in [`Snapshot::gpus`].
+
+mod device;
+mod ledger;
+
+pub use device::{Gpu, Queue, QueueState, Region, RuntimeHandler};
+pub use ledger::{Allocation, AllocationKind, Dispatch, HostEvent, HostStack};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The state of one process and its GPUs at one incident.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Snapshot {
+    /// Whose state this is.
+    pub process: Process,
+    /// When the incident was heard.
+    pub time_ns: u64,
+    /// The same moment, in nanoseconds since the Unix epoch.
+    pub unix_time_ns: u64,
+    /// Why the snapshot was taken.
+    pub incident: Incident,
+    /// The runtime and the driver.
+    pub runtime: Runtime,
+    /// The GPUs that the runtime shows, in its order.
+    pub gpus: Vec<Gpu>,
+    /// The AQL queues, the runtime's own included.
+    pub queues: Vec<Queue>,
+    /// The loaded code objects, one entry for each GPU that an object is loaded on.
+    pub code_objects: Vec<CodeObject>,
+    /// Live ranges, and the freed ones that are still remembered.
+    pub allocations: Vec<Allocation>,
+    /// Recent launches, oldest first.
+    pub dispatches: Vec<Dispatch>,
+    /// What capture could not learn.
+    pub missing: Vec<Missing>,
+}
+
+/// The host process.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Process {
+    /// The process id.
+    pub pid: u32,
+    /// The machine's host name.
+    pub host: String,
+    /// The rank given by MPI, Slurm or torchrun.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rank: Option<u32>,
+    /// How many ranks the job has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub world_size: Option<u32>,
+    /// The program's short name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub program: Option<String>,
+}
+
+/// What woke the reporting thread.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Incident {
+    /// The driver reported a page fault.
+    MemoryFault {
+        /// The GPU that faulted.
+        gpu: Option<u32>,
+        /// The start of the 4 KiB page.
+        page: u64,
+        /// `hsa_amd_memory_fault_reason_t` bits. They are hints: see KFD `kfd_int_process_v9.c`.
+        reasons: u32,
+    },
+    /// The runtime called a queue's error callback.
+    QueueError {
+        /// The [`Queue::id`].
+        queue: u64,
+        /// The `hsa_status_t` given to the callback.
+        status: u32,
+        /// The runtime's text for that status.
+        message: String,
+    },
+    /// The driver reported a GPU reset or an uncorrectable error.
+    HardwareException {
+        /// The GPU affected.
+        gpu: Option<u32>,
+        /// `hsa_amd_hw_exception_reset_cause_t` bits: 1 a hang, 2 ECC.
+        cause: u32,
+    },
+    /// The process is aborting, and the trap handler has records that no report has shown.
+    Abort,
+    /// Waves stopped at `s_trap 3` under `--breakpoints`.
+    Breakpoint,
+    /// No queue advanced for the time given to `--hang-timeout`.
+    Hang {
+        /// How long the oldest stalled queue has stood still.
+        stalled_ms: u64,
+    },
+    /// Somebody asked for a dump.
+    #[default]
+    Requested,
+}
+
+/// The runtime and the driver.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Runtime {
+    /// KFD's major and minor interface version.
+    pub kfd_version: (u32, u32),
+    /// The address of `_amdgpu_r_debug`.
+    pub r_debug: Option<u64>,
+    /// Its `r_version`, which names the trap handler's convention.
+    pub r_version: Option<u32>,
+    /// `kfd_runtime_info.runtime_state`, if a debug session was had.
+    pub runtime_state: Option<u32>,
+    /// Whether waves were given launch ids even on GPUs that do not do so by default.
+    pub launch_ids_requested: bool,
+    /// Whether waves stop right after a faulting access.
+    pub precise_memory: bool,
+    /// Whether waves stop right after an ALU exception.
+    pub precise_alu: bool,
+    /// Whether allocations end at an unmapped page.
+    pub guard: bool,
+}
+
+/// A code object as loaded on one GPU. Its bytes come from [`crate::target::Target`].
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CodeObject {
+    /// Unique in the process, from 1 in order of loading.
+    pub id: u64,
+    /// The GPU that it is loaded on.
+    pub gpu: Option<u32>,
+    /// The loader's `file://` or `memory://` URI.
+    pub uri: String,
+    /// The first loaded address.
+    pub load_base: u64,
+    /// The size of the loaded range.
+    pub load_size: u64,
+    /// Loaded address minus ELF address, wrapping.
+    pub load_delta: u64,
+}
+
+/// Something that could not be learned.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Missing {
+    /// The fact that is lacking, such as `block` or `wave state`.
+    pub what: String,
+    /// The cause.
+    pub why: String,
+    /// How to get it next time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remedy: Option<String>,
+}
+
+impl Missing {
+    /// A lacking fact with no known remedy.
+    pub fn new(what: impl Into<String>, why: impl Into<String>) -> Self {
+        Self { what: what.into(), why: why.into(), remedy: None }
+    }
+
+    /// Adds the remedy.
+    #[must_use]
+    pub fn remedy(self, remedy: impl Into<String>) -> Self {
+        Self { remedy: Some(remedy.into()), ..self }
+    }
+}

@@ -1,0 +1,20 @@
+//! The questions that diagnosis may ask of the process, beyond what the snapshot holds.
+
+use std::sync::Arc;
+
+use crate::snapshot::CodeObject;
+
+/// The bytes of an ELF file, wherever they are kept.
+pub type SharedBytes = Arc<dyn AsRef<[u8]> + Send + Sync>;
+
+/// A live process whose queues are stopped, or a core file.
+pub trait Target {
+    /// Reads GPU or host memory, and returns how many leading bytes could be read.
+    fn read_memory(&self, address: u64, buffer: &mut [u8]) -> usize;
+
+    /// The ELF file that a code object was loaded from.
+    ///
+    /// # Errors
+    /// Says why it can no longer be had.
+    fn code_object_bytes(&self, object: &CodeObject) -> Result<SharedBytes, String>;
+}
