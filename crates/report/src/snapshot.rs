@@ -6,7 +6,7 @@ mod device;
 mod ledger;
 
 pub use device::{Gpu, Queue, QueueState, Region, RuntimeHandler};
-pub use ledger::{Allocation, AllocationKind, Dispatch, HostEvent, HostStack};
+pub use ledger::{Allocation, AllocationKind, Dispatch, HostAddress, HostEvent, HostModule, HostStack};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -35,6 +35,8 @@ pub struct Snapshot {
     pub allocations: Vec<Allocation>,
     /// Recent launches, oldest first.
     pub dispatches: Vec<Dispatch>,
+    /// The modules that the stacks of both refer to.
+    pub host_modules: Vec<HostModule>,
     /// What capture could not learn.
     pub missing: Vec<Missing>,
 }

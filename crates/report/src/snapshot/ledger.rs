@@ -4,8 +4,57 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-/// Host return addresses, innermost first.
+/// Host frames, innermost first. Each word is a packed [`HostAddress`].
 pub type HostStack = Arc<[u64]>;
+
+/// A return address, and the module that held it when the stack was taken.
+///
+/// The address alone would not do: another library may be loaded there before the report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HostAddress {
+    /// The address in the process.
+    pub address: u64,
+    /// An index into [`super::Snapshot::host_modules`].
+    pub module: Option<u16>,
+}
+
+impl HostAddress {
+    /// Linux maps nothing higher unless a program asks for it by address.
+    const ADDRESS_BITS: u32 = 48;
+    const ADDRESS_MASK: u64 = (1 << Self::ADDRESS_BITS) - 1;
+
+    /// The word that stands for it in a [`HostStack`].
+    #[must_use]
+    pub fn pack(self) -> u64 {
+        let tag = self.module.map_or(0, |module| module.wrapping_add(1));
+        u64::from(tag) << Self::ADDRESS_BITS | self.address & Self::ADDRESS_MASK
+    }
+
+    /// The inverse of [`Self::pack`].
+    #[must_use]
+    pub fn unpack(word: u64) -> Self {
+        Self {
+            address: word & Self::ADDRESS_MASK,
+            module: ((word >> Self::ADDRESS_BITS) as u16).checked_sub(1),
+        }
+    }
+}
+
+/// An executable or library that some stack passed through. It may have been unloaded since.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HostModule {
+    /// The bytes of its absolute path, which need not be UTF-8.
+    #[serde(with = "serde_bytes")]
+    pub path: Vec<u8>,
+    /// Loaded address minus ELF address.
+    pub load_bias: u64,
+    /// The GNU build id; empty if it has none.
+    #[serde(with = "serde_bytes")]
+    pub build_id: Vec<u8>,
+    /// The file's size and modification time in nanoseconds, which stand in for a build id.
+    pub file_stamp: Option<(u64, i64)>,
+}
 
 /// When and where the host did something.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
