@@ -1,1 +1,20 @@
-//! Executes AMD GPU machine code for the simulated device.
+//! The compute units of the simulated GPU: they execute AMDGPU machine code, one wave at a time.
+//!
+//! A scheduler makes waves with [`Wave::launch`] and gives each a turn with [`Shader::run`].
+//! Whatever lies outside a wave, from memory to interrupts, is reached through [`Device`].
+
+mod device;
+mod launch;
+mod registers;
+mod shader;
+mod target;
+mod unknowns;
+mod wave;
+
+pub use device::{Access, Device, LDS_APERTURE, PRIVATE_APERTURE, PageFault, TrapSetup};
+pub use launch::{Kernel, Launch, LaunchIds};
+pub use registers::HardwareRegister;
+pub use shader::{Error, Shader, Stop};
+pub use target::{Family, Target};
+pub use unknowns::Unknowns;
+pub use wave::{Lanes, Wave};

@@ -1,0 +1,65 @@
+//! Switches for hardware behaviour that no source settles.
+
+/// What a lane's failed load leaves in its destination.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum FailedLoad {
+    #[default]
+    Zero,
+    Keep,
+    Garbage,
+}
+
+/// How far a wave runs past a faulting access.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum RunOn {
+    #[default]
+    Varied,
+    Shortest,
+    Longest,
+}
+
+/// One reading of each piece of unknown hardware behaviour.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Unknowns {
+    pub(crate) failed_load: FailedLoad,
+    pub(crate) run_on: RunOn,
+    /// A wave may end with its bad store in flight, and so never trap.
+    pub(crate) ends_with_store_in_flight: bool,
+    /// One bad lane fails the access for all lanes.
+    pub(crate) drops_good_lanes: bool,
+    /// With traps off, an exception leaves the wave running rather than halted.
+    pub(crate) ignores_untrapped_exception: bool,
+}
+
+impl Unknowns {
+    /// Each switch with its readings, the default first.
+    pub const SWITCHES: &[(&str, &[&str])] = &[
+        ("failed-load", &["zero", "keep", "garbage"]),
+        ("run-on", &["varied", "shortest", "longest"]),
+        ("store-in-flight", &["trap", "end"]),
+        ("good-lanes", &["complete", "drop"]),
+        ("untrapped-exception", &["halt", "ignore"]),
+    ];
+
+    /// Chooses a reading from [`Unknowns::SWITCHES`]. Returns false if it is not listed there.
+    #[must_use]
+    pub fn set(&mut self, switch: &str, reading: &str) -> bool {
+        match (switch, reading) {
+            ("failed-load", "zero") => self.failed_load = FailedLoad::Zero,
+            ("failed-load", "keep") => self.failed_load = FailedLoad::Keep,
+            ("failed-load", "garbage") => self.failed_load = FailedLoad::Garbage,
+            ("run-on", "varied") => self.run_on = RunOn::Varied,
+            ("run-on", "shortest") => self.run_on = RunOn::Shortest,
+            ("run-on", "longest") => self.run_on = RunOn::Longest,
+            ("store-in-flight", "trap" | "end") => {
+                self.ends_with_store_in_flight = reading == "end";
+            }
+            ("good-lanes", "complete" | "drop") => self.drops_good_lanes = reading == "drop",
+            ("untrapped-exception", "halt" | "ignore") => {
+                self.ignores_untrapped_exception = reading == "ignore";
+            }
+            _ => return false,
+        }
+        true
+    }
+}
