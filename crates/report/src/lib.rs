@@ -3,3 +3,4 @@
 pub mod snapshot;
 pub mod target;
 pub mod trap_record;
+pub mod options;
