@@ -1,0 +1,67 @@
+//! Compiles catalogue programs and runs them on a simulated or physical GPU.
+//!
+//! ```ignore
+//! for target in targets(&["gfx908", "gfx1201"]) {
+//!     let outcome = Run::new("trap", &target).agent(["--all"]).finish();
+//!     outcome.assert_aborted();
+//!     assert_eq!(outcome.report()["culprit"]["frames"][0]["line"], outcome.line("fault"));
+//! }
+//! ```
+//!
+//! A test that fails prints the command, its output and its directory, which is then kept.
+//!
+//! | Variable | Effect |
+//! |---|---|
+//! | `ROCR_TEST_FULL=1` | The full matrix in place of a sample |
+//! | `ROCR_TEST_HARDWARE=1` | The machine's own GPU and runtime, with no simulator |
+//! | `ROCR_TEST_RUNTIME=PREFIX` | The ROCm under PREFIX in place of 5.2.3 and 6.3.3 |
+//! | `ROCR_TEST_ISA=ISA` | Only this ISA |
+//! | `ROCR_TEST_NO_SKIP=1` | Fail, rather than skip, when something is not installed |
+//! | `ROCR_TEST_BINARIES=DIR` | The product in DIR, in place of a fresh `cargo build` |
+//! | `ROCR_TEST_CACHE=DIR` | Where compiled programs are kept; checkouts can share it |
+
+mod outcome;
+mod process;
+mod product;
+mod program;
+mod run;
+mod target;
+
+use std::io::Write;
+use std::path::Path;
+use std::{env, io, thread};
+
+pub use outcome::Outcome;
+pub use process::Running;
+pub use product::{agent_library, rocr_debug, rocr_sim};
+pub use program::{Program, clang};
+pub use run::{Loading, Run};
+pub use target::{Runtime, Target, pairings, pairings_of, simulated, targets};
+
+/// The root of the checkout.
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+/// Whether to sweep everything rather than a sample.
+pub fn full_matrix() -> bool {
+    switch("ROCR_TEST_FULL")
+}
+
+/// Whether programs run on a physical GPU.
+pub fn on_hardware() -> bool {
+    switch("ROCR_TEST_HARDWARE")
+}
+
+/// Says that part of a test cannot run here. Under CI that is a failure.
+pub fn skip(reason: &str) {
+    assert!(!switch("ROCR_TEST_NO_SKIP"), "may not skip: {reason}");
+    let test = thread::current();
+    // Written directly, since the test runner hides what a passing test prints.
+    let line = format!("SKIPPED in {}: {reason}\n", test.name().unwrap_or("a test"));
+    io::stderr().write_all(line.as_bytes()).unwrap();
+}
+
+fn switch(variable: &str) -> bool {
+    env::var_os(variable).is_some_and(|value| value == "1")
+}

@@ -1,0 +1,188 @@
+//! The pairings of GPU and runtime that tests run on.
+
+use std::path::{Path, PathBuf};
+use std::{env, fmt, fs};
+
+use super::{full_matrix, on_hardware, skip};
+
+const OLD_ISAS: &[&str] = &["gfx900", "gfx906", "gfx908", "gfx90a", "gfx1010", "gfx1030"];
+const NEW_ISAS: &[&str] = &[
+    "gfx942", "gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151", "gfx1200",
+    "gfx1201",
+];
+
+/// An installation of ROCr and, usually, HIP.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Runtime {
+    /// Debian 12's 5.2.3, which takes the old exception path.
+    Rocm5,
+    /// conda-forge's 6.3.3.
+    Rocm6,
+    /// The one that `ROCR_TEST_RUNTIME` names, or on hardware the machine's own.
+    Other,
+}
+
+impl Runtime {
+    fn prefix(self) -> PathBuf {
+        match self {
+            Self::Rocm5 => "/usr".into(),
+            Self::Rocm6 => downloads().join("rocm-6.3.3"),
+            Self::Other => ["ROCR_TEST_RUNTIME", "ROCM_PATH"]
+                .into_iter()
+                .filter_map(env::var_os)
+                .map(PathBuf::from)
+                .chain(
+                    ["/opt/rocm".into()]
+                        .into_iter()
+                        .filter(|rocm: &PathBuf| rocm.exists()),
+                )
+                .next()
+                .unwrap_or("/usr".into()),
+        }
+    }
+
+    /// The path of one of its libraries, such as `amdhip64`, if that is installed.
+    pub fn library(self, name: &str) -> Option<PathBuf> {
+        ["lib/x86_64-linux-gnu", "lib64", "lib"]
+            .into_iter()
+            .map(|directory| self.prefix().join(directory).join(format!("lib{name}.so")))
+            .find(|library| library.exists())
+    }
+
+    /// Whether it predates ROCm 6, going by the version of its HIP.
+    pub fn is_old(self) -> bool {
+        let hip = self.library("amdhip64");
+        hip.is_some_and(|hip| hip.with_extension("so.5").exists())
+    }
+
+    pub(super) fn knows(self, isa: &str) -> bool {
+        match self {
+            Self::Rocm5 => OLD_ISAS.contains(&isa),
+            Self::Rocm6 => isa != "gfx950",
+            Self::Other => true,
+        }
+    }
+}
+
+/// Where `make test` puts what it takes from conda-forge.
+pub fn downloads() -> PathBuf {
+    let home_cache = || env::home_dir().unwrap().join(".cache");
+    let cache = env::var_os("XDG_CACHE_HOME").filter(|cache| !cache.is_empty());
+    cache
+        .map_or_else(home_cache, PathBuf::from)
+        .join("rocr-debug-agent")
+}
+
+/// One GPU under one runtime.
+#[derive(Clone, Debug)]
+pub struct Target {
+    /// The processor name, such as `gfx90a`.
+    pub isa: &'static str,
+    /// The runtime that programs link to.
+    pub runtime: Runtime,
+    /// The ISAs that were asked for together, which share one fat binary.
+    pub(super) siblings: Vec<&'static str>,
+}
+
+impl Target {
+    /// Whether the GPU has both wave32 and wave64.
+    pub fn has_wave32(&self) -> bool {
+        self.isa.starts_with("gfx1")
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} on {:?}", self.isa, self.runtime)
+    }
+}
+
+/// Each of `isas` on the newest runtime that knows it; in the full matrix, on every one.
+///
+/// On hardware this is the machine's first GPU, if it is among `isas`.
+pub fn targets(isas: &[&'static str]) -> Vec<Target> {
+    let mut targets = pairings_of(isas);
+    if !full_matrix() {
+        targets.dedup_by_key(|target| target.isa);
+    }
+    targets
+}
+
+/// Like [`targets`], for a test that needs the simulator's options: on hardware there are none.
+pub fn simulated(isas: &[&'static str]) -> Vec<Target> {
+    if on_hardware() {
+        skip("needs the simulator");
+        return Vec::new();
+    }
+    targets(isas)
+}
+
+/// Every supported ISA on every runtime that knows it. On hardware, the machine's first GPU.
+pub fn pairings() -> Vec<Target> {
+    match (on_hardware(), runtimes().contains(&Runtime::Other)) {
+        (true, _) => pairings_of(&physical_isas()[..1]),
+        (false, true) => pairings_of(&[OLD_ISAS, NEW_ISAS, &["gfx950"]].concat()),
+        (false, false) => pairings_of(&[OLD_ISAS, NEW_ISAS].concat()),
+    }
+}
+
+/// Each of `isas` on every runtime that knows it, the newest first.
+pub fn pairings_of(isas: &[&'static str]) -> Vec<Target> {
+    let only = match on_hardware() {
+        true => Some(physical_isas()[0].to_owned()),
+        false => env::var("ROCR_TEST_ISA").ok(),
+    };
+    let wanted = |isa: &&str| only.as_ref().is_none_or(|only| only == isa);
+    let wanted: Vec<&str> = isas.iter().copied().filter(wanted).collect();
+    if wanted.is_empty() {
+        skip(&format!("needs one of {isas:?}"));
+    }
+    let runtimes = runtimes();
+    let mut targets = Vec::new();
+    for &isa in &wanted {
+        for &runtime in runtimes.iter().filter(|runtime| runtime.knows(isa)) {
+            let siblings = wanted.clone();
+            targets.push(Target {
+                isa,
+                runtime,
+                siblings,
+            });
+        }
+    }
+    targets
+}
+
+fn runtimes() -> Vec<Runtime> {
+    let mut runtimes = match on_hardware() || env::var_os("ROCR_TEST_RUNTIME").is_some() {
+        true => vec![Runtime::Other],
+        false => vec![Runtime::Rocm6, Runtime::Rocm5],
+    };
+    runtimes.retain(|runtime| {
+        let installed = runtime.library("hsa-runtime64").is_some();
+        if !installed {
+            skip(&format!("no ROCr in {}", runtime.prefix().display()));
+        }
+        installed
+    });
+    assert!(!runtimes.is_empty(), "no runtime: `make test` installs one");
+    runtimes
+}
+
+/// The processor names of the machine's GPUs, of which there must be one.
+pub(super) fn physical_isas() -> Vec<&'static str> {
+    let nodes = Path::new("/sys/class/kfd/kfd/topology/nodes");
+    let isas: Vec<&str> = (0..)
+        .map(|node: u32| nodes.join(node.to_string()))
+        .take_while(|node| node.exists())
+        .filter_map(|node| {
+            let properties = fs::read_to_string(node.join("properties")).ok()?;
+            let mut lines = properties.lines();
+            let version = lines.find_map(|line| line.strip_prefix("gfx_target_version "))?;
+            let version: u32 = version.parse().ok().filter(|&version| version != 0)?;
+            let (major, minor, step) = (version / 10000, version / 100 % 100, version % 100);
+            Some(&*format!("gfx{major}{minor:x}{step:x}").leak())
+        })
+        .collect();
+    assert!(!isas.is_empty(), "this machine has no AMD GPU");
+    isas
+}
