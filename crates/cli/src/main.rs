@@ -1,3 +1,53 @@
 //! Runs programs under the ROCr debug agent and reads its reports.
 
-fn main() {}
+mod agent;
+mod bundle;
+mod manual;
+mod run;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Explains AMD GPU faults, traps and hangs: which kernel, line, thread and buffer
+#[derive(Parser)]
+#[command(name = "rocr-debug", version)]
+enum Command {
+    /// Run a program with the agent loaded
+    Run(run::Arguments),
+    /// Build, pack and inspect bundles of device code
+    #[command(subcommand)]
+    Bundle(bundle::Command),
+    /// Write the man pages and shell completions
+    #[command(hide = true)]
+    Manual(manual::Arguments),
+}
+
+/// A mistake in the command line. It gives exit status 2, as those that clap finds do.
+#[derive(Debug)]
+struct UsageError(String);
+
+impl std::fmt::Display for UsageError {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for UsageError {}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Run(arguments) => run::main(arguments),
+        Command::Bundle(command) => bundle::main(command),
+        Command::Manual(arguments) => manual::main(arguments),
+    };
+    outcome.unwrap_or_else(|error| {
+        let kind = error.downcast_ref().map(io::Error::kind);
+        if kind == Some(io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        eprintln!("rocr-debug: {error:#}");
+        ExitCode::from(if error.is::<UsageError>() { 2 } else { 1 })
+    })
+}

@@ -1,0 +1,93 @@
+//! The agent's library, and the environment that loads it into a program.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::Result;
+use rocr_debug_bundle::HandlerBundle;
+use rocr_debug_report::options::{self, Options};
+use rocr_debug_report::trap_record::RECORD_VERSION;
+
+use crate::UsageError;
+
+/// The library's file name.
+pub const LIBRARY_NAME: &str = "librocr_debug_agent64.so";
+
+const EMBEDDED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/library"));
+
+/// The path of the agent's library.
+pub fn library() -> Result<PathBuf> {
+    Ok(rocr_debug_companion::locate(LIBRARY_NAME, EMBEDDED)?)
+}
+
+/// The variables that load the agent with the options in `words`, which follow any already in
+/// the environment. A bad option is a [`UsageError`].
+pub fn environment(words: &[OsString]) -> Result<Vec<(&'static str, OsString)>> {
+    let option_string = option_string(words)?;
+    let options = check(&option_string)?;
+    let library = library()?;
+    let mut variables = rocr_debug_companion::preload(&library)?;
+    variables.extend([
+        (options::VARIABLE, option_string),
+        ("HSA_TOOLS_LIB", tools_list(&library)),
+        // Without it, waves on gfx90a are launched without their block ids.
+        ("HSA_ENABLE_DEBUG", "1".into()),
+        // Without it, the runtime skips all tools in a process that has a rocprofiler client.
+        ("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1".into()),
+    ]);
+    if options.guard {
+        variables.push(("HSA_DISABLE_FRAGMENT_ALLOCATOR", "1".into()));
+    }
+    Ok(variables)
+}
+
+fn option_string(words: &[OsString]) -> Result<OsString> {
+    let inherited = env::var_os(options::VARIABLE).unwrap_or_default();
+    let given = shlex::bytes::try_join(words.iter().map(|word| word.as_bytes()))?;
+    let joined = [inherited.as_bytes().trim_ascii(), &given].join(&b' ');
+    Ok(OsString::from_vec(joined.trim_ascii().to_vec()))
+}
+
+/// Parses the options as the agent will, and checks the bundle that they name.
+pub fn check(option_string: &OsStr) -> Result<Options, UsageError> {
+    let (options, errors) = Options::parse_string(option_string);
+    if let Some(error) = errors.first() {
+        let (_, inherited_errors) = Options::from_environment();
+        let inherited = inherited_errors
+            .iter()
+            .any(|it| it.to_string() == error.to_string());
+        return Err(UsageError(match inherited {
+            true => format!("in {}: {error}", options::VARIABLE),
+            false => format!("{error} (see `rocr-debug run --help`)"),
+        }));
+    }
+    if let Some(path) = &options.trap_handlers {
+        check_handlers(path)
+            .map_err(|error| UsageError(format!("--trap-handlers={}: {error}", path.display())))?;
+    }
+    Ok(options)
+}
+
+fn check_handlers(path: &Path) -> Result<()> {
+    HandlerBundle::parse(&fs::read(path)?, RECORD_VERSION)?;
+    Ok(())
+}
+
+/// The other tools, then ours. The list splits at spaces, and takes double quotes and backslash
+/// escapes (ROCr `runtime.cpp: parse_tool_names`).
+fn tools_list(library: &Path) -> OsString {
+    let mut ours = Vec::new();
+    for &byte in library.as_os_str().as_bytes() {
+        ours.extend(b"\\\" ".contains(&byte).then_some(b'\\'));
+        ours.push(byte);
+    }
+    let others = env::var_os("HSA_TOOLS_LIB").unwrap_or_default().into_vec();
+    OsString::from_vec(
+        match others.windows(ours.len()).any(|listed| listed == ours) {
+            true => others,
+            false => [others, ours].join(&b' ').trim_ascii_start().to_vec(),
+        },
+    )
+}
