@@ -108,8 +108,13 @@ impl Kernel {
 
     fn user_sgprs(&self, launch: &Launch) -> Vec<u32> {
         let pair = |value: u64| [value as u32, (value >> 32) as u32];
+        let mut scratch_descriptor = launch.scratch_descriptor;
+        if self.target.family.is_rdna() {
+            // ROCr leaves INDEX_STRIDE to the command processor, which knows the wave size.
+            scratch_descriptor[3] |= (self.lanes / 8).ilog2() << 21;
+        }
         let offered: [&[u32]; 10] = [
-            &launch.scratch_descriptor,
+            &scratch_descriptor,
             &pair(launch.packet),
             &pair(launch.queue),
             &pair(launch.kernarg),

@@ -3,11 +3,16 @@
 //! A scheduler makes waves with [`Wave::launch`] and gives each a turn with [`Shader::run`].
 //! Whatever lies outside a wave, from memory to interrupts, is reached through [`Device`].
 
+mod decode;
 mod device;
+mod errata;
+mod isa;
 mod launch;
 mod registers;
 mod shader;
 mod target;
+mod trap;
+mod unit;
 mod unknowns;
 mod wave;
 

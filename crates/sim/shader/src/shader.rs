@@ -1,6 +1,13 @@
 //! Gives a wave its turn.
 
-use crate::{Device, Target, Unknowns, Wave};
+use crate::decode::Code;
+use crate::device::{Device, PageFault};
+use crate::errata::HandlerWatch;
+use crate::isa::{Columns, Instruction};
+use crate::target::Target;
+use crate::unit::{Event, Unit};
+use crate::unknowns::Unknowns;
+use crate::wave::Wave;
 
 /// Why a wave's turn is over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -9,7 +16,7 @@ pub enum Stop {
     Ended,
     /// It waits for its workgroup: see [`Wave::release_barrier`].
     Barrier,
-    /// Its HALT bit is set.
+    /// It is halted.
     Halted,
     /// It executed `s_sleep`, so it is probably polling.
     Sleeping,
@@ -23,23 +30,60 @@ pub enum Error {
     /// There is no decoder.
     #[error("cannot load LLVM 19, which decodes GPU code (install libllvm19): {0}")]
     NoDecoder(String),
+    /// The instruction is legal, but the simulator lacks it.
+    #[error("the simulated {target} lacks the instruction `{instruction}` at {pc:#x}")]
+    Unsupported {
+        /// The GPU's name.
+        target: &'static str,
+        /// The disassembly.
+        instruction: String,
+        /// Its address.
+        pc: u64,
+    },
+    /// The code would misbehave on hardware.
+    #[error("refused `{instruction}` at {pc:#x} in a {place} on {target}: {reason}")]
+    Refused {
+        /// The GPU's name.
+        target: &'static str,
+        /// `kernel` or `trap handler`.
+        place: &'static str,
+        /// The disassembly.
+        instruction: String,
+        /// Its address.
+        pc: u64,
+        /// What is wrong.
+        reason: &'static str,
+    },
 }
 
 /// Executes waves of one GPU, and caches their decoded code.
-pub struct Shader {}
+pub struct Shader {
+    /// For wave32 and wave64.
+    code: [Code; 2],
+    columns: Box<Columns>,
+    unknowns: Unknowns,
+    executed: u64,
+}
 
 impl Shader {
     /// A shader with nothing cached. LLVM is loaded when the first instruction is decoded.
-    pub fn new(_target: Target, _unknowns: Unknowns) -> Self {
-        Self {}
+    pub fn new(target: Target, unknowns: Unknowns) -> Self {
+        Self {
+            code: [32, 64].map(|lanes| Code::new(target, lanes)),
+            columns: Box::new(Columns::new()),
+            unknowns,
+            executed: 0,
+        }
     }
 
     /// Forgets decoded code, as an instruction cache invalidation does.
-    pub fn invalidate_code(&mut self) {}
+    pub fn invalidate_code(&mut self) {
+        self.code.iter_mut().for_each(Code::invalidate);
+    }
 
     /// How many instructions have been executed.
     pub fn executed(&self) -> u64 {
-        0
+        self.executed
     }
 
     /// Runs `wave` for about `budget` instructions. `lds` is its workgroup's.
@@ -48,11 +92,135 @@ impl Shader {
     /// saved between any two turns.
     pub fn run(
         &mut self,
-        _wave: &mut Wave,
-        _lds: &mut [u8],
-        _device: &mut dyn Device,
-        _budget: u32,
+        wave: &mut Wave,
+        lds: &mut [u8],
+        device: &mut dyn Device,
+        budget: u32,
     ) -> Result<Stop, Error> {
-        Err(Error::NoDecoder("execution is not written yet".into()))
+        let setup = device.trap_setup();
+        wave.hardware.traps_off = setup.traps_off;
+        let code = &mut self.code[usize::from(wave.lanes == 64)];
+        let mut unit = Unit {
+            wave,
+            lds,
+            device,
+            columns: &mut self.columns,
+            unknowns: self.unknowns,
+            setup,
+            event: None,
+            pending: None,
+        };
+        let mut watch = HandlerWatch::default();
+        let limit = self.executed + u64::from(budget);
+        loop {
+            let in_handler = unit.wave.hardware.in_handler;
+            if !in_handler && unit.pending.is_none() {
+                if unit.wave.is_halted() {
+                    return Ok(Stop::Halted);
+                } else if self.executed >= limit {
+                    return Ok(Stop::Budget);
+                }
+            }
+            let pc = unit.wave.pc;
+            let instruction = match code.fetch(pc, unit.device)? {
+                Ok(instruction) => instruction,
+                Err(PageFault) if in_handler => {
+                    return Err(unit.refusal(pc, "an instruction fetch", "the page is not mapped"));
+                }
+                Err(PageFault) => {
+                    unit.fetch_fault();
+                    continue;
+                }
+            };
+            if unit.pending.is_some() && unit.deliver_before(instruction.class) {
+                continue;
+            }
+            let mut verdict = unit.check_registers(instruction);
+            if in_handler {
+                verdict = verdict.and_then(|()| watch.check(&mut unit, instruction));
+            }
+            verdict.map_err(|reason| unit.refusal(pc, &instruction.text, reason))?;
+
+            unit.wave.pc += instruction.size;
+            (instruction.execute)(&mut unit);
+            self.executed += 1;
+            if let Some(event) = unit.event.take() {
+                if event == Event::Return {
+                    watch = HandlerWatch::default();
+                }
+                if let Some(stop) = unit.handle(event, pc, instruction)? {
+                    return Ok(stop);
+                }
+            }
+        }
+    }
+}
+
+impl Unit<'_> {
+    #[inline]
+    fn check_registers(&self, instruction: &Instruction) -> Result<(), &'static str> {
+        let (vgprs, agprs) = instruction.registers;
+        if vgprs > self.wave.vgprs.len() || agprs > self.wave.agprs.len() {
+            Err("the wave was not allocated that register")
+        } else if self.wave.hardware.vgprs_released && vgprs > 0 {
+            Err("the wave has released its VGPRs")
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Acts on what the instruction at `pc` has asked for.
+    fn handle(
+        &mut self,
+        event: Event,
+        pc: u64,
+        instruction: &Instruction,
+    ) -> Result<Option<Stop>, Error> {
+        let in_handler = self.wave.hardware.in_handler;
+        match event {
+            Event::Stop(Stop::Sleeping) if in_handler || self.pending.is_some() => {}
+            Event::Trap(_) | Event::Illegal | Event::Stop(Stop::Barrier) if in_handler => {
+                return Err(self.refusal(pc, &instruction.text, "a handler cannot trap or wait"));
+            }
+            Event::Stop(Stop::Barrier) => {
+                self.wave.pc = pc;
+                self.wave.hardware.at_barrier = true;
+                return Ok(Some(Stop::Barrier));
+            }
+            Event::Stop(stop) => return Ok(Some(stop)),
+            Event::Trap(id) => {
+                self.wave.pc = pc;
+                self.trap(id);
+            }
+            Event::Illegal => {
+                self.wave.pc = pc;
+                self.illegal_instruction();
+            }
+            Event::Return => self.wave.hardware.in_handler = false,
+            Event::Erratum(reason) => return Err(self.refusal(pc, &instruction.text, reason)),
+            Event::Unsupported => {
+                return Err(Error::Unsupported {
+                    target: self.wave.target.name,
+                    instruction: instruction.text.clone(),
+                    pc,
+                });
+            }
+        }
+        Ok(None)
+    }
+
+    #[cold]
+    fn refusal(&self, pc: u64, instruction: &str, reason: &'static str) -> Error {
+        Error::Refused {
+            target: self.wave.target.name,
+            place: if self.wave.hardware.in_handler {
+                "trap handler"
+            } else {
+                "kernel"
+            },
+            instruction: instruction.to_owned(),
+            pc,
+            reason,
+        }
     }
 }

@@ -18,13 +18,24 @@ pub(crate) enum RunOn {
     Longest,
 }
 
+/// What becomes of a wave that nears its end with a bad store in flight.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum StoreInFlight {
+    /// It traps while it still has its VGPRs.
+    #[default]
+    Trap,
+    /// It traps at `s_endpgm`, and so from gfx11 on after releasing its VGPRs.
+    Late,
+    /// It ends, and never traps.
+    End,
+}
+
 /// One reading of each piece of unknown hardware behaviour.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Unknowns {
     pub(crate) failed_load: FailedLoad,
     pub(crate) run_on: RunOn,
-    /// A wave may end with its bad store in flight, and so never trap.
-    pub(crate) ends_with_store_in_flight: bool,
+    pub(crate) store_in_flight: StoreInFlight,
     /// One bad lane fails the access for all lanes.
     pub(crate) drops_good_lanes: bool,
     /// With traps off, an exception leaves the wave running rather than halted.
@@ -36,7 +47,7 @@ impl Unknowns {
     pub const SWITCHES: &[(&str, &[&str])] = &[
         ("failed-load", &["zero", "keep", "garbage"]),
         ("run-on", &["varied", "shortest", "longest"]),
-        ("store-in-flight", &["trap", "end"]),
+        ("store-in-flight", &["trap", "late", "end"]),
         ("good-lanes", &["complete", "drop"]),
         ("untrapped-exception", &["halt", "ignore"]),
     ];
@@ -51,9 +62,9 @@ impl Unknowns {
             ("run-on", "varied") => self.run_on = RunOn::Varied,
             ("run-on", "shortest") => self.run_on = RunOn::Shortest,
             ("run-on", "longest") => self.run_on = RunOn::Longest,
-            ("store-in-flight", "trap" | "end") => {
-                self.ends_with_store_in_flight = reading == "end";
-            }
+            ("store-in-flight", "trap") => self.store_in_flight = StoreInFlight::Trap,
+            ("store-in-flight", "late") => self.store_in_flight = StoreInFlight::Late,
+            ("store-in-flight", "end") => self.store_in_flight = StoreInFlight::End,
             ("good-lanes", "complete" | "drop") => self.drops_good_lanes = reading == "drop",
             ("untrapped-exception", "halt" | "ignore") => {
                 self.ignores_untrapped_exception = reading == "ignore";

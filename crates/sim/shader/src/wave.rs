@@ -1,6 +1,6 @@
 //! The architectural state of one wave.
 
-use crate::registers::Hardware;
+use crate::registers::{Hardware, STATUS_FATAL_HALT};
 use crate::target::Target;
 
 /// One vector register. A wave32 uses the first 32 lanes.
@@ -129,9 +129,9 @@ impl Wave {
         }
     }
 
-    /// Whether the HALT bit is set.
+    /// Whether HALT or FATAL_HALT is set.
     pub fn is_halted(&self) -> bool {
-        self.hardware.halted
+        self.hardware.halted || self.hardware.status >> STATUS_FATAL_HALT & 1 != 0
     }
 
     /// Whether the wave waits at a barrier. Its pc is then that of the barrier.

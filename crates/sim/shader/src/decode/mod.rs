@@ -1,0 +1,130 @@
+//! From bytes to executable instructions. LLVM sees each encoding once.
+
+mod llvm;
+mod operand;
+mod syntax;
+
+use std::collections::HashMap;
+
+pub(crate) use operand::{Field, Operand, Place};
+pub(crate) use syntax::{Syntax, Type};
+
+use crate::device::{Device, PageFault};
+use crate::isa::Instruction;
+use crate::shader::Error;
+use crate::target::Target;
+use llvm::Disassembler;
+
+pub(crate) const PAGE_SIZE: u64 = 4096;
+const WORDS_PER_PAGE: usize = PAGE_SIZE as usize / 4;
+/// Longer encodings exist only for image instructions.
+const LONGEST_WORDS: usize = 3;
+
+/// The decoded code of one processor and wave size.
+pub(crate) struct Code {
+    target: Target,
+    lanes: usize,
+    disassembler: Option<Disassembler>,
+    /// Every instruction seen. None depends on its address, so they outlive an invalidation.
+    instructions: Vec<Instruction>,
+    by_encoding: HashMap<Vec<u8>, u32>,
+    /// For each word of a page, the index of the instruction that starts there.
+    pages: Vec<[Option<u32>; WORDS_PER_PAGE]>,
+    page_indices: HashMap<u64, usize>,
+    last_page: Option<(u64, usize)>,
+}
+
+impl Code {
+    pub fn new(target: Target, lanes: usize) -> Self {
+        Self {
+            target,
+            lanes,
+            disassembler: None,
+            instructions: Vec::new(),
+            by_encoding: HashMap::new(),
+            pages: Vec::new(),
+            page_indices: HashMap::new(),
+            last_page: None,
+        }
+    }
+
+    pub fn invalidate(&mut self) {
+        self.pages.clear();
+        self.page_indices.clear();
+        self.last_page = None;
+    }
+
+    /// The instruction at `pc`.
+    #[inline]
+    pub fn fetch(
+        &mut self,
+        pc: u64,
+        device: &mut dyn Device,
+    ) -> Result<Result<&Instruction, PageFault>, Error> {
+        let page = match self.last_page {
+            Some((number, page)) if number == pc / PAGE_SIZE => page,
+            _ => self.turn_to_page(pc / PAGE_SIZE),
+        };
+        let word = (pc % PAGE_SIZE / 4) as usize;
+        let index = match self.pages[page][word] {
+            Some(index) => index,
+            None => match self.decode(pc, device)? {
+                Some(index) => *self.pages[page][word].insert(index),
+                None => return Ok(Err(PageFault)),
+            },
+        };
+        Ok(Ok(&self.instructions[index as usize]))
+    }
+
+    fn turn_to_page(&mut self, number: u64) -> usize {
+        let page = *self.page_indices.entry(number).or_insert_with(|| {
+            self.pages.push([None; WORDS_PER_PAGE]);
+            self.pages.len() - 1
+        });
+        self.last_page = Some((number, page));
+        page
+    }
+
+    /// Returns `None` if `pc` cannot be read.
+    #[cold]
+    fn decode(&mut self, pc: u64, device: &mut dyn Device) -> Result<Option<u32>, Error> {
+        let mut bytes = Vec::new();
+        for address in (pc & !3..).step_by(4).take(LONGEST_WORDS) {
+            let mut word = [0; 4];
+            if device.read(address, &mut word).is_err() {
+                break;
+            }
+            bytes.extend(word);
+            if let Some(&index) = self.by_encoding.get(&bytes) {
+                return Ok(Some(index));
+            }
+        }
+        let [low, high, ..] = bytes[..] else {
+            return Ok(None);
+        };
+        let disassembler = match &mut self.disassembler {
+            Some(disassembler) => disassembler,
+            none => {
+                none.insert(Disassembler::new(self.target, self.lanes).map_err(Error::NoDecoder)?)
+            }
+        };
+        let index = self.instructions.len() as u32;
+        self.instructions
+            .push(match disassembler.disassemble(&bytes) {
+                // LLVM comments on an operand that the instruction cannot take.
+                Some((text, size)) if !text.contains("/*") => {
+                    bytes.truncate(size);
+                    Instruction::new(
+                        self.target.family,
+                        self.lanes,
+                        text,
+                        size,
+                        u16::from_le_bytes([low, high]),
+                    )
+                }
+                _ => Instruction::illegal(),
+            });
+        self.by_encoding.insert(bytes, index);
+        Ok(Some(index))
+    }
+}

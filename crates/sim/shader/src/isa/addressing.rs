@@ -1,0 +1,185 @@
+//! How each kind of vector memory instruction forms its addresses.
+
+use super::access::Addresses;
+use crate::decode::{Operand, Place, Type};
+use crate::device::{LDS_APERTURE, PRIVATE_APERTURE};
+use crate::unit::{Unit, lanes_of};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Space {
+    Global,
+    /// Global, at four times the lane's number from the scalar base.
+    GlobalByLane,
+    Flat,
+    Scratch,
+    Buffer {
+        descriptor: Operand,
+        indexed: bool,
+    },
+    Lds,
+}
+
+/// The parts of an address. An absent operand reads as zero.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Addressing {
+    pub space: Space,
+    pub vector: Operand,
+    pub scalar: Operand,
+    pub offset: i64,
+}
+
+/// Every lane's value of a 32-bit or 64-bit vector operand.
+pub(super) fn wide_lanes(unit: &Unit, operand: &Operand) -> [u64; 64] {
+    let low = unit.lanes(operand);
+    let high = if operand.count > 1 {
+        unit.lanes(&operand.word(1))
+    } else {
+        [0; 64]
+    };
+    std::array::from_fn(|lane| u64::from(low[lane]) | u64::from(high[lane]) << 32)
+}
+
+/// A buffer resource descriptor (ROCr `registers.h`: SQ_BUF_RSRC_WORD0 to 3).
+pub(super) struct Buffer {
+    pub base: u64,
+    stride: u64,
+    swizzled: bool,
+    records: u64,
+    index_stride: u64,
+    adds_lane: bool,
+}
+
+impl Buffer {
+    pub fn read(unit: &Unit, descriptor: &Operand) -> Self {
+        let [low, high, records, flags] =
+            [0, 1, 2, 3].map(|word| u64::from(unit.word(&descriptor.word(word))));
+        Self {
+            base: low | (high & 0xffff) << 32,
+            stride: high >> 16 & 0x3fff,
+            swizzled: high >> 31 != 0,
+            records,
+            index_stride: 8 << (flags >> 21 & 3),
+            adds_lane: flags >> 23 & 1 != 0,
+        }
+    }
+}
+
+impl Addressing {
+    /// The addresses of the active lanes, for an access of `size` bytes.
+    pub fn resolve(&self, unit: &Unit, size: usize) -> Addresses {
+        let mut addresses = Addresses::new();
+        let active = unit.wave.active();
+        let scalar_type = match self.space {
+            Space::Global | Space::GlobalByLane => Type::U64,
+            _ => Type::U32,
+        };
+        let uniform = unit
+            .scalar(&self.scalar, scalar_type)
+            .wrapping_add_signed(self.offset);
+        addresses.base = match self.space {
+            Space::GlobalByLane => std::array::from_fn(|lane| 4 * lane as u64),
+            _ => wide_lanes(unit, &self.vector),
+        };
+        addresses
+            .base
+            .iter_mut()
+            .for_each(|address| *address = address.wrapping_add(uniform));
+        match self.space {
+            Space::Global | Space::GlobalByLane => addresses.linear = active,
+            Space::Scratch => make_private(unit, &mut addresses, active),
+            Space::Flat => sort_by_aperture(unit, &mut addresses, size),
+            Space::Lds => {
+                addresses
+                    .base
+                    .iter_mut()
+                    .for_each(|address| *address &= 0xffff_ffff);
+                addresses.lds = active;
+            }
+            Space::Buffer {
+                descriptor,
+                indexed,
+            } => {
+                self.place_in_buffer(
+                    unit,
+                    &mut addresses,
+                    &Buffer::read(unit, &descriptor),
+                    indexed,
+                    size,
+                );
+            }
+        }
+        addresses
+    }
+
+    fn place_in_buffer(
+        &self,
+        unit: &Unit,
+        addresses: &mut Addresses,
+        buffer: &Buffer,
+        indexed: bool,
+        size: usize,
+    ) {
+        let indices = if indexed {
+            unit.lanes(&self.vector)
+        } else {
+            [0; 64]
+        };
+        let has_offsets =
+            self.vector.place != Place::Null && self.vector.count > usize::from(indexed);
+        let offsets = if has_offsets {
+            unit.lanes(&self.vector.word(indexed.into()))
+        } else {
+            [0; 64]
+        };
+        let base = buffer.base + u64::from(unit.word(&self.scalar));
+        addresses.stride = 4 * buffer.index_stride;
+        for lane in lanes_of(unit.wave.active()) {
+            let index = u64::from(indices[lane]) + if buffer.adds_lane { lane as u64 } else { 0 };
+            let offset = offsets[lane].wrapping_add(self.offset as u32);
+            if buffer.swizzled {
+                let within = index & (buffer.index_stride - 1);
+                addresses.base[lane] = base + (index - within) * buffer.stride + within * 4;
+                addresses.offset[lane] = offset;
+                addresses.interleaved |= 1 << lane;
+            } else {
+                let in_range = match buffer.stride {
+                    0 => u64::from(offset) + size as u64 <= buffer.records,
+                    _ => index < buffer.records,
+                };
+                addresses.base[lane] = base + index * buffer.stride + u64::from(offset);
+                addresses.linear |= u64::from(in_range) << lane;
+            }
+        }
+    }
+}
+
+/// Takes the addresses of `lanes` for offsets into private memory.
+fn make_private(unit: &Unit, addresses: &mut Addresses, lanes: u64) {
+    let scratch = unit.wave.flat_scratch();
+    for lane in lanes_of(lanes) {
+        addresses.offset[lane] = addresses.base[lane] as u32;
+        addresses.base[lane] = scratch.wrapping_add(4 * lane as u64);
+    }
+    addresses.interleaved = lanes;
+    addresses.stride = 4 * unit.wave.lanes as u64;
+}
+
+fn sort_by_aperture(unit: &Unit, addresses: &mut Addresses, size: usize) {
+    let mut private = 0;
+    for lane in lanes_of(unit.wave.active()) {
+        let address = &mut addresses.base[lane];
+        let lanes = match *address & !0xffff_ffff {
+            PRIVATE_APERTURE => &mut private,
+            LDS_APERTURE if (*address as u32 as usize) + size > unit.lds.len() => {
+                &mut addresses.violating
+            }
+            LDS_APERTURE => {
+                *address -= LDS_APERTURE;
+                &mut addresses.lds
+            }
+            _ => &mut addresses.linear,
+        };
+        *lanes |= 1 << lane;
+    }
+    make_private(unit, addresses, private);
+}
