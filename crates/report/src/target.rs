@@ -1,5 +1,6 @@
 //! The questions that diagnosis may ask of the process, beyond what the snapshot holds.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::snapshot::CodeObject;
@@ -17,4 +18,14 @@ pub trait Target {
     /// # Errors
     /// Says why it can no longer be had.
     fn code_object_bytes(&self, object: &CodeObject) -> Result<SharedBytes, String>;
+
+    /// A code object's separate debug file, if the target carries one. Otherwise it is sought on disk.
+    fn debug_file(&self, _object: &CodeObject) -> Option<SharedBytes> {
+        None
+    }
+
+    /// Where to read a source file that the debug info names.
+    fn source_path(&self, file: &str) -> PathBuf {
+        file.into()
+    }
 }

@@ -1,0 +1,116 @@
+//! Shared, immutable bytes, and little-endian reads that never go out of bounds.
+#![allow(unsafe_code)]
+
+use std::fmt;
+use std::fs::File;
+use std::io;
+use std::ops::{Deref, Range};
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use crate::target::SharedBytes;
+
+/// A cheaply cloned view of a file's contents.
+#[derive(Clone)]
+pub struct Bytes(Rc<(SharedBytes, Range<usize>)>);
+
+impl Bytes {
+    /// Maps a regular file.
+    ///
+    /// # Errors
+    /// The file cannot be opened, or is a directory, a pipe or a device.
+    pub fn map(path: &Path) -> io::Result<Self> {
+        map_file(path).map(Self::from)
+    }
+
+    /// A part of these bytes, if they are that long.
+    pub fn slice(&self, offset: u64, size: u64) -> Option<Self> {
+        part(self, offset, size)?;
+        let (owner, range) = &*self.0;
+        let start = range.start + offset as usize;
+        Some(Self(Rc::new((owner.clone(), start..start + size as usize))))
+    }
+
+    /// The same bytes, in the form that a [`crate::target::Target`] hands out.
+    pub fn share(&self) -> SharedBytes {
+        struct Part(SharedBytes, Range<usize>);
+        impl AsRef<[u8]> for Part {
+            fn as_ref(&self) -> &[u8] {
+                &(*self.0).as_ref()[self.1.clone()]
+            }
+        }
+        let (owner, range) = &*self.0;
+        Arc::new(Part(owner.clone(), range.clone()))
+    }
+}
+
+fn map_file(path: &Path) -> io::Result<SharedBytes> {
+    // Opening a pipe would block.
+    if !path.metadata()?.is_file() {
+        return Err(io::Error::other("not a regular file"));
+    }
+    // SAFETY: the files mapped are executables, debug files and cores, which are replaced by
+    // renaming and not rewritten in place; the mapping is private and read-only.
+    let mapping = unsafe { memmap2::MmapOptions::new().map_copy_read_only(&File::open(path)?)? };
+    Ok(Arc::new(mapping))
+}
+
+impl From<SharedBytes> for Bytes {
+    fn from(owner: SharedBytes) -> Self {
+        let size = (*owner).as_ref().len();
+        Self(Rc::new((owner, 0..size)))
+    }
+}
+
+impl From<Vec<u8>> for Bytes {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self::from(Arc::new(bytes) as SharedBytes)
+    }
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        let (owner, range) = &*self.0;
+        &(**owner).as_ref()[range.clone()]
+    }
+}
+
+impl fmt::Debug for Bytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Bytes({})", self.len())
+    }
+}
+
+// SAFETY: the owner is a vector or a mapping behind an `Arc` that nobody mutates, so the slice
+// stays where it is when a `Bytes` moves.
+unsafe impl gimli::StableDeref for Bytes {}
+// SAFETY: a clone shares that owner and that range.
+unsafe impl gimli::CloneStableDeref for Bytes {}
+
+/// `size` bytes at `offset`.
+pub fn part(bytes: &[u8], offset: u64, size: u64) -> Option<&[u8]> {
+    bytes.get(usize::try_from(offset).ok()?..)?.get(..usize::try_from(size).ok()?)
+}
+
+/// The 16-bit word at a byte offset.
+pub fn u16_at(bytes: &[u8], offset: usize) -> Option<u16> {
+    Some(u16::from_le_bytes(*bytes.get(offset..)?.first_chunk()?))
+}
+
+/// The 32-bit word at a byte offset.
+pub fn u32_at(bytes: &[u8], offset: usize) -> Option<u32> {
+    Some(u32::from_le_bytes(*bytes.get(offset..)?.first_chunk()?))
+}
+
+/// The 64-bit word at a byte offset.
+pub fn u64_at(bytes: &[u8], offset: usize) -> Option<u64> {
+    Some(u64::from_le_bytes(*bytes.get(offset..)?.first_chunk()?))
+}
+
+/// Every whole 32-bit word.
+pub fn words(bytes: &[u8]) -> impl ExactSizeIterator<Item = u32> + '_ {
+    bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word))
+}

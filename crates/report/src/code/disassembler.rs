@@ -1,0 +1,92 @@
+//! Finds a disassembler on this machine: ROCm's comgr, or else LLVM. Neither is needed.
+
+mod comgr;
+mod llvm;
+
+use std::ffi::{OsStr, OsString};
+
+use crate::isa::{ISAS, Isa};
+use crate::snapshot::Missing;
+
+/// The variable that chooses the disassembler: `none`, `comgr`, `llvm`, or a library of either.
+pub const DISASSEMBLER_VARIABLE: &str = "ROCR_DEBUG_DISASSEMBLER";
+
+const COMGR_SONAMES: [&str; 2] = ["libamd_comgr.so.3", "libamd_comgr.so.2"];
+const LLVM_VERSIONS: std::ops::RangeInclusive<u32> = 14..=24;
+
+trait Engine {
+    /// The size and text of the instruction that `code` starts with.
+    fn decode(&self, code: &[u8], address: u64) -> Option<(u32, String)>;
+}
+
+/// A disassembler for one processor and wave size.
+pub struct Disassembler {
+    engine: Box<dyn Engine>,
+    /// The library that does the work.
+    pub library: String,
+    /// The processor that it was given, which is a relative where it lacks the true one.
+    pub processor: &'static str,
+}
+
+impl Disassembler {
+    /// Opens the first library that knows the processor, or else a close relative of it.
+    ///
+    /// # Errors
+    /// Says why there is none, and what to install.
+    pub fn open(isa: &'static Isa, lanes: u32) -> Result<Self, Missing> {
+        let choice = std::env::var_os(DISASSEMBLER_VARIABLE).unwrap_or_default();
+        let wave64 = lanes == 64 && isa.family.has_wave32();
+        let libraries = libraries(&choice, wave64);
+        // The newest older member of a family encodes all that it has in the same way.
+        let relative = ISAS.iter().rfind(|other| other.family == isa.family && other.first_llvm < isa.first_llvm);
+        let open = |isa: &'static Isa| {
+            libraries.iter().find_map(|library| {
+                let engine = open_engine(library, isa, wave64)?;
+                Some(Self { engine, library: library.display().to_string(), processor: isa.name })
+            })
+        };
+        open(isa).or_else(|| open(relative?)).ok_or_else(|| why_none(&choice, isa))
+    }
+
+    /// The size and text of the instruction that `code` starts with, if it is a valid one.
+    pub fn decode(&self, code: &[u8], address: u64) -> Option<(u32, String)> {
+        let (size, text) = self.engine.decode(code, address)?;
+        let fits = size != 0 && size % 4 == 0 && size as usize <= code.len();
+        fits.then(|| (size, text.trim().to_owned()))
+    }
+}
+
+fn libraries(choice: &OsStr, wave64: bool) -> Vec<OsString> {
+    let comgr = COMGR_SONAMES.map(OsString::from);
+    let llvm = LLVM_VERSIONS.rev().flat_map(|version| {
+        [format!("libLLVM.so.{version}.1").into(), format!("libLLVM-{version}.so.1").into()]
+    });
+    match choice.to_str() {
+        Some("none") => Vec::new(),
+        Some("comgr") => comgr.into(),
+        Some("llvm") => llvm.collect(),
+        // comgr cannot be told the wave size, and would print half of each lane mask.
+        Some("") if wave64 => llvm.chain(comgr).collect(),
+        Some("") => comgr.into_iter().chain(llvm).collect(),
+        _ => vec![choice.to_owned()],
+    }
+}
+
+fn open_engine(name: &OsStr, isa: &Isa, wave64: bool) -> Option<Box<dyn Engine>> {
+    let library = llvm::load(name)?;
+    if comgr::is_comgr(library) {
+        Some(Box::new(comgr::Comgr::new(library, isa)?))
+    } else {
+        Some(Box::new(llvm::Llvm::new(library, name, isa, wave64)?))
+    }
+}
+
+fn why_none(choice: &OsStr, isa: &Isa) -> Missing {
+    if choice.is_empty() {
+        let why = format!("no comgr or LLVM library here knows {}", isa.name);
+        let remedy = format!("install ROCm's comgr, or libLLVM {} or later", isa.first_llvm);
+        return Missing::new("disassembly", why).remedy(remedy);
+    }
+    let why = format!("{DISASSEMBLER_VARIABLE}={} gives no disassembler for {}", choice.display(), isa.name);
+    Missing::new("disassembly", why).remedy(format!("unset {DISASSEMBLER_VARIABLE}"))
+}

@@ -1,0 +1,185 @@
+//! The report: what the JSON holds, and all that the text is made from.
+
+mod cause;
+mod culprit;
+mod dispatch;
+mod hang;
+mod waves;
+
+use std::borrow::Cow;
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use crate::snapshot::{Missing, Process};
+pub use cause::*;
+pub use culprit::*;
+pub use dispatch::*;
+pub use hang::*;
+pub use waves::*;
+
+/// The value of [`Report::schema_version`].
+pub const SCHEMA_VERSION: u32 = 1;
+
+/// A report of one GPU incident. A fact that is not known is absent.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Report {
+    /// Raised when a field changes its meaning or goes; fields and values may be added without that.
+    pub schema_version: u32,
+    /// What happened.
+    pub kind: Kind,
+    /// The process that it happened to.
+    pub process: Process,
+    /// When, in milliseconds since the Unix epoch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time_ms: Option<u64>,
+    /// What the runtime or the driver said of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// The GPU that it happened on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu: Option<GpuName>,
+    /// The code and the thread to blame.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub culprit: Option<Culprit>,
+    /// What was wrong with the address.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
+    /// The launch of the guilty kernel.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dispatch: Option<Dispatch>,
+    /// What a stalled or dumped program is doing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hang: Option<Hang>,
+    /// The waves with an event, or all waves for a hang, a dump or `--all`. The culprit's group
+    /// comes first.
+    #[serde(default)]
+    pub wave_groups: Vec<WaveGroup>,
+    /// How many waves were on the GPUs, in a group or not.
+    #[serde(default)]
+    pub wave_count: u64,
+    /// What our trap handler recorded, in order of arrival; the records of `s_trap 3` come last.
+    #[serde(default)]
+    pub trap_records: Vec<TrapEntry>,
+    /// How many more waves reached the handler after its rings were full.
+    #[serde(default)]
+    pub trap_records_dropped: u64,
+    /// What could not be learned, and why.
+    #[serde(default)]
+    pub missing: Vec<Missing>,
+    /// With `--all`, every wave.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub waves: Vec<WaveState>,
+}
+
+/// The kind of an incident.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    /// A page fault or an aperture violation.
+    MemoryFault,
+    /// An `s_trap`: an abort, a failed assertion or a breakpoint.
+    Trap,
+    /// An undefined opcode.
+    IllegalInstruction,
+    /// An enabled floating-point or integer exception.
+    AluException,
+    /// A bad packet, or exhausted scratch memory.
+    QueueError,
+    /// A GPU reset or an uncorrectable error.
+    HardwareException,
+    /// No progress within `--hang-timeout`.
+    Hang,
+    /// A dump that somebody asked for.
+    #[default]
+    Requested,
+}
+
+/// Names a GPU.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct GpuName {
+    /// Its position among the GPUs that the runtime shows, from 0.
+    pub index: u32,
+    /// The runtime's node number, as in "GPU node-1".
+    pub node: u32,
+    /// Its processor, such as `gfx90a`.
+    pub isa: String,
+}
+
+/// One frame of a host or device stack.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Frame {
+    /// The demangled function.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub function: Option<String>,
+    /// The source file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    /// The line, from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<u32>,
+    /// The column, from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub column: Option<u32>,
+    /// The text of the line.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// Whether the function is inlined into that of the next frame.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub inlined: bool,
+    /// The pc, or the return address.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub address: Option<Address>,
+    /// Bytes from the start of the function; or of the module, where the function is unknown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offset: Option<u64>,
+    /// The path of the host executable or library.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub module: Option<String>,
+}
+
+/// An address or another 64-bit value. In JSON it is a `0x` string, since a double cannot hold it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Address(pub u64);
+
+impl From<u64> for Address {
+    fn from(value: u64) -> Self {
+        Self(value)
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#x}", self.0)
+    }
+}
+
+impl Serialize for Address {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Address {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        let value = text.strip_prefix("0x").and_then(|hex| u64::from_str_radix(hex, 16).ok());
+        value.map(Self).ok_or_else(|| serde::de::Error::custom("expected an address such as 0x1000"))
+    }
+}
+
+impl JsonSchema for Address {
+    fn schema_name() -> Cow<'static, str> {
+        "Address".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({
+            "description": "An address or another 64-bit value, in hexadecimal.",
+            "type": "string",
+            "pattern": "^0x[0-9a-f]{1,16}$",
+        })
+    }
+}

@@ -1,0 +1,31 @@
+//! The report as text.
+
+mod brief;
+mod classic;
+mod diagnosis;
+mod page;
+mod registers;
+mod wave;
+
+use std::io::{self, BufWriter, Write};
+
+pub use page::printable;
+
+use crate::model::Report;
+use crate::options::Format;
+use crate::{Context, View};
+
+/// Writes a report as text. The classic format takes each wave from the report's context, if
+/// there is one.
+///
+/// # Errors
+/// Those of `out`.
+pub fn write_text(report: &Report, cx: Option<&Context>, view: &View, out: &mut dyn Write) -> io::Result<()> {
+    // A brief report goes out in one write, so that those of several ranks do not interleave.
+    let mut out = BufWriter::with_capacity(1 << 18, out);
+    match view.format {
+        Format::Brief => brief::write(report, view, &mut out)?,
+        Format::Classic => classic::write(report, cx, view, &mut out)?,
+    }
+    out.flush()
+}

@@ -1,0 +1,103 @@
+//! Waves, decoded from save areas or, failing those, from our trap handler's records.
+
+mod decode;
+mod launch;
+mod reason;
+mod record;
+mod registers;
+mod save_area;
+mod stop;
+
+pub(crate) use decode::{decode_all, decode_queue};
+pub use reason::Reasons;
+pub(crate) use record::RecordedWave;
+pub use registers::Registers;
+
+use crate::isa::Isa;
+
+const PC_MASK: u64 = (1 << 48) - 1;
+
+/// One wave.
+#[derive(Clone, Debug)]
+pub struct Wave<'s> {
+    /// Its number in this report, from 1: its index in `Context::waves`, plus one.
+    pub id: u32,
+    /// The processor that runs it.
+    pub isa: &'static Isa,
+    /// Its GPU's index in the snapshot.
+    pub gpu: usize,
+    /// Its queue's index in the snapshot, which a trap record may fail to give.
+    pub queue: Option<usize>,
+    /// The accelerator complex that it ran on.
+    pub xcc: u32,
+    /// 32 or 64.
+    pub lanes: u32,
+    /// Where it would go on, as a debugger shows it: never the spot where it is parked.
+    pub pc: u64,
+    /// The `s_trap` that stopped it, which may lie before `pc`.
+    pub trap_pc: Option<u64>,
+    /// Why it stopped; empty if it was merely running.
+    pub reasons: Reasons,
+    /// Whether it is halted, by the trap handler or by `s_sethalt`.
+    pub halted: bool,
+    /// The exec mask, cut to the wave's size.
+    pub exec: u64,
+    /// The index of its dispatch packet in its queue, not wrapped to the ring.
+    pub packet_index: Option<u64>,
+    /// Whether that packet was found from the pc, for want of launch ids.
+    pub packet_inferred: bool,
+    /// Its block.
+    pub workgroup: Option<[u32; 3]>,
+    /// Its position among the waves of that block.
+    pub wave_in_group: Option<u32>,
+    /// The id of the first saved wave of its block, which is known even without launch ids.
+    pub leader: Option<u32>,
+    /// Its part of the queue's scratch memory.
+    pub scratch: Option<Scratch>,
+    /// Its registers and LDS; absent if only a trap record tells of the wave.
+    pub registers: Option<Registers<'s>>,
+    /// When it reached our trap handler, from 1, if it can be tied to a record.
+    pub arrival: Option<u32>,
+}
+
+/// The private memory of one wave.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Scratch {
+    /// Its first byte.
+    pub base: u64,
+    /// Its size, for all lanes together.
+    pub size: u64,
+}
+
+impl Wave<'_> {
+    /// The instruction to show for this wave: its `s_trap`, or else its pc.
+    pub fn site(&self) -> u64 {
+        self.trap_pc.unwrap_or(self.pc)
+    }
+
+    /// The lanes that exec enables, lowest first.
+    pub fn active_lanes(&self) -> impl Iterator<Item = u32> + use<> {
+        let exec = self.exec;
+        (0..self.lanes).filter(move |lane| exec >> lane & 1 != 0)
+    }
+
+    /// An SGPR, if it was saved.
+    pub fn sgpr(&self, number: u32) -> Option<u32> {
+        self.registers?.sgpr(number)
+    }
+
+    /// One lane of a VGPR, if it was saved.
+    pub fn vgpr(&self, number: u32, lane: u32) -> Option<u32> {
+        self.registers?.vgpr(number, lane)
+    }
+
+    /// Where a byte of a lane's private memory lies: lanes are interleaved dword by dword.
+    pub fn private_address(&self, lane: u32, offset: u32) -> Option<u64> {
+        let dword = u64::from(offset / 4) * u64::from(self.lanes) + u64::from(lane);
+        Some(self.scratch?.base.wrapping_add(dword * 4 + u64::from(offset % 4)))
+    }
+}
+
+const fn lane_mask(lanes: u32) -> u64 {
+    u64::MAX >> (64 - lanes)
+}

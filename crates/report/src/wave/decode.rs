@@ -1,0 +1,146 @@
+//! Gathers every wave of a snapshot.
+
+use std::collections::{HashMap, HashSet};
+
+use super::launch::{LaunchIds, PacketFinder, has_launch_ids};
+use super::save_area::{self, SavedWave};
+use super::stop::{Convention, Stop};
+use super::{PC_MASK, RecordedWave, Scratch, Wave};
+use crate::bytes::{u32_at, u64_at};
+use crate::context::Context;
+use crate::isa::{Family, Field, Isa};
+use crate::snapshot::{Gpu, Missing, QueueState};
+
+// Offsets in `amd_queue_t` (`amd_hsa_queue.h`).
+const COMPUTE_TMPRING_SIZE: usize = 0x8c;
+const SCRATCH_BACKING: usize = 0xa0;
+
+/// The waves of all queues, then those that only a trap record tells of.
+pub(crate) fn decode_all<'s>(cx: &Context<'s>) -> Vec<Wave<'s>> {
+    let mut waves = Vec::new();
+    for (index, queue) in cx.snapshot().queues.iter().enumerate() {
+        decode_queue(cx, index, &queue.state, &mut waves);
+    }
+    for gpu in 0..cx.snapshot().gpus.len() {
+        merge_records(cx, gpu, &mut waves);
+    }
+    waves
+}
+
+/// Appends the waves of one queue at one moment.
+pub(crate) fn decode_queue<'s>(
+    cx: &Context<'s>,
+    queue_index: usize,
+    state: &'s QueueState,
+    waves: &mut Vec<Wave<'s>>,
+) {
+    let snapshot = cx.snapshot();
+    let queue = &snapshot.queues[queue_index];
+    let Some(gpu_index) = queue.gpu.map(|index| index as usize) else { return };
+    let Some(gpu) = snapshot.gpus.get(gpu_index).filter(|_| !state.save_areas.is_empty()) else {
+        return;
+    };
+    let Some(isa) = Isa::named(&gpu.isa) else {
+        let why = format!("this version cannot decode the waves of {}", gpu.isa);
+        return cx.missing(Missing::new("wave state", why));
+    };
+    let convention = Convention::of(&snapshot.runtime, gpu);
+    let has_ids = has_launch_ids(&snapshot.runtime, gpu, isa.family);
+    let mut packets = PacketFinder::new(cx, state);
+    for (xcc, area) in (0..).zip(&state.save_areas) {
+        let mut saved = Vec::new();
+        if let Err(corruption) = save_area::decode(isa, &area.bytes, &mut saved) {
+            // The sizes may have been wrong from the start: keep what still looks like a wave.
+            let sound = |wave: &&SavedWave| {
+                cx.loaded_at(Stop::of(cx, &wave.registers, convention).pc).is_some()
+            };
+            saved.truncate(saved.iter().take_while(sound).count());
+            let why = format!("the save area of queue {} is corrupt: {corruption}", queue.id);
+            cx.missing(Missing::new("wave state", why));
+        }
+        let mut leader = None;
+        for saved in saved {
+            let id = waves.len() as u32 + 1;
+            if saved.first_of_workgroup {
+                leader = Some(id);
+            }
+            let registers = saved.registers;
+            let stop = Stop::of(cx, &registers, convention);
+            let ttmps = std::array::from_fn(|index| registers.ttmp(6 + index as u32));
+            let ids = has_ids.then(|| LaunchIds::new(isa.family, ttmps, convention, stop.parked));
+            let mut wave = Wave {
+                id,
+                isa,
+                gpu: gpu_index,
+                queue: Some(queue_index),
+                xcc,
+                lanes: registers.lanes,
+                pc: stop.pc,
+                trap_pc: stop.trap_pc,
+                reasons: stop.reasons,
+                halted: registers.halted(),
+                exec: registers.exec(),
+                packet_index: None,
+                packet_inferred: false,
+                workgroup: ids.map(|ids| ids.workgroup),
+                wave_in_group: ids.map(|ids| ids.wave_in_group),
+                leader,
+                scratch: scratch(gpu, state, &saved),
+                registers: Some(registers),
+                arrival: None,
+            };
+            packets.place(&mut wave, ids);
+            waves.push(wave);
+        }
+    }
+}
+
+/// Follows ROCdbgapi `architecture.cpp: scratch_memory_region`.
+fn scratch(gpu: &Gpu, state: &QueueState, wave: &SavedWave) -> Option<Scratch> {
+    let (engine, slot) = wave.scratch_slot?;
+    let isa = wave.registers.isa;
+    let ring = u32_at(&state.descriptor.bytes, COMPUTE_TMPRING_SIZE)?;
+    let size = u64::from(isa.layout.scratch_blocks.of(ring)) * isa.layout.scratch_block_bytes;
+    let base = if isa.family.has_architected_scratch() {
+        wave.registers.flat_scratch() & PC_MASK
+    } else {
+        let engines = gpu.array_count.checked_div(gpu.simd_arrays_per_engine)?;
+        let per_engine = Field(11, 0).of(ring).checked_div(engines)?;
+        let backing = u64_at(&state.descriptor.bytes, SCRATCH_BACKING)?;
+        backing.wrapping_add(u64::from(per_engine * engine + slot) * size)
+    };
+    (size != 0 && base != 0).then_some(Scratch { base, size })
+}
+
+/// Gives saved waves their order of arrival, and adds the recorded waves of any queue whose save
+/// area shows no event.
+fn merge_records<'s>(cx: &Context<'s>, gpu: usize, waves: &mut Vec<Wave<'s>>) {
+    let records = RecordedWave::decode_ring(cx, gpu, &cx.snapshot().gpus[gpu].faults.records);
+    let identity = |wave: &Wave| Some((wave.queue?, wave.site(), wave.workgroup?, wave.wave_in_group?));
+    let arrivals: HashMap<_, _> = records
+        .iter()
+        .filter_map(|record| Some((identity(&record.wave)?, record.record.order)))
+        .collect();
+    let mut queues_with_events = HashSet::new();
+    for wave in waves.iter_mut().filter(|wave| wave.gpu == gpu && !wave.reasons.is_empty()) {
+        wave.arrival = identity(wave).and_then(|identity| arrivals.get(&identity).copied());
+        // A record whose queue is unknown may be of any saved wave.
+        queues_with_events.extend([wave.queue, None]);
+    }
+    for record in records {
+        if !queues_with_events.contains(&record.wave.queue) && !record.wave.reasons.is_empty() {
+            let id = waves.len() as u32 + 1;
+            waves.push(Wave { id, ..record.placed(cx) });
+        }
+    }
+}
+
+impl Wave<'_> {
+    /// Why the wave has no block, and what to do about it.
+    pub fn why_no_launch_ids(&self) -> Missing {
+        let why = format!("{} gave this process's waves no launch ids", self.isa.name);
+        let firmware = if self.isa.family == Family::Gfx11 { ", or newer MES firmware" } else { "" };
+        Missing::new("block", why)
+            .remedy(format!("set HSA_ENABLE_DEBUG=1, with ROCm 5.7 or later{firmware}"))
+    }
+}

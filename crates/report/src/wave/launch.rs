@@ -1,0 +1,120 @@
+//! Ties a wave to its block and its dispatch packet.
+
+use std::collections::HashMap;
+
+use super::Wave;
+use super::stop::Convention;
+use crate::context::Context;
+use crate::isa::{Family, Field, bit};
+use crate::packet::PACKET_SIZE;
+use crate::snapshot::{Gpu, QueueState, Runtime};
+
+/// `HSA_DBG_DISPATCH_INFO_ALWAYS_VALID`.
+const LAUNCH_IDS_ALWAYS_VALID: u64 = 0x400;
+const PACKET_SLOT: Field = Field(24, 0);
+
+/// Whether the hardware gives this GPU's waves their ids.
+pub(super) fn has_launch_ids(runtime: &Runtime, gpu: &Gpu, family: Family) -> bool {
+    if gpu.debug_prop & LAUNCH_IDS_ALWAYS_VALID != 0 || runtime.launch_ids_requested {
+        return true;
+    }
+    // A driver too old to publish that bit: the rule of KFD `kfd_dbg_has_ttmps_always_setup`.
+    gpu.debug_prop == 0 && family != Family::Gfx11 && !gpu.isa.starts_with("gfx90a")
+}
+
+/// What the hardware put in a wave's trap temporaries (ROCdbgapi `architecture.cpp: group_ids,
+/// position_in_group, dispatch_packet_address`).
+#[derive(Clone, Copy)]
+pub(super) struct LaunchIds {
+    pub workgroup: [u32; 3],
+    pub wave_in_group: u32,
+    packet: PacketId,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum PacketId {
+    Slot(u32),
+    /// Firmware of the old handler's day gives the packet's address, and later firmware its slot.
+    SlotOrAddress(u32),
+    /// The old handler has taken it for an address, and made a slot of it.
+    Converted(u32),
+}
+
+impl LaunchIds {
+    /// `ttmps` are ttmp6 to ttmp11.
+    pub fn new(family: Family, ttmps: [u32; 6], convention: Convention, parked: bool) -> Self {
+        let [ttmp6, ttmp7, ttmp8, ttmp9, ttmp10, ttmp11] = ttmps;
+        let packet = match (family, convention) {
+            (Family::Gfx12, _) => {
+                let yz = if bit(ttmp8, 30) { ttmp7 } else { 0 };
+                return Self {
+                    workgroup: [ttmp9, yz & 0xffff, yz >> 16],
+                    wave_in_group: Field(29, 25).of(ttmp8),
+                    packet: PacketId::Slot(PACKET_SLOT.of(ttmp8)),
+                };
+            }
+            (Family::Gfx94, _) => PacketId::Slot(Field(30, 6).of(ttmp11)),
+            (_, Convention::New) => PacketId::Slot(PACKET_SLOT.of(ttmp6)),
+            (_, Convention::Old) if parked => PacketId::Converted(PACKET_SLOT.of(ttmp7)),
+            (_, Convention::Old) => PacketId::SlotOrAddress(ttmp6),
+        };
+        Self { workgroup: [ttmp8, ttmp9, ttmp10], wave_in_group: Field(5, 0).of(ttmp11), packet }
+    }
+}
+
+/// Finds packets in one queue, remembering the answers: a full GPU asks the same few questions
+/// thousands of times.
+pub(super) struct PacketFinder<'a, 's> {
+    cx: &'a Context<'s>,
+    state: &'a QueueState,
+    found: HashMap<(Option<PacketId>, u64), Option<(u64, bool)>>,
+}
+
+impl<'a, 's> PacketFinder<'a, 's> {
+    pub fn new(cx: &'a Context<'s>, state: &'a QueueState) -> Self {
+        Self { cx, state, found: HashMap::new() }
+    }
+
+    /// Fills in the wave's packet.
+    pub fn place(&mut self, wave: &mut Wave, ids: Option<LaunchIds>) {
+        let key = (ids.map(|ids| ids.packet), wave.site());
+        let found = self.found.get(&key).copied().unwrap_or_else(|| {
+            let named = key.0.and_then(|id| self.named(id, key.1)).map(|index| (index, false));
+            named.or_else(|| Some((self.inferred(key.1)?, true)))
+        });
+        self.found.insert(key, found);
+        if let Some((index, inferred)) = found {
+            (wave.packet_index, wave.packet_inferred) = (Some(index), inferred);
+        }
+    }
+
+    fn named(&self, id: PacketId, pc: u64) -> Option<u64> {
+        let slots = match id {
+            PacketId::Slot(slot) | PacketId::Converted(slot) => [Some(slot), None],
+            PacketId::SlotOrAddress(word) => {
+                let offset = word.wrapping_sub(self.state.ring.address as u32);
+                let aligned = u64::from(offset) % PACKET_SIZE == 0;
+                [aligned.then_some(offset / PACKET_SIZE as u32), Some(PACKET_SLOT.of(word))]
+            }
+        };
+        let pending = slots.into_iter().filter_map(|slot| self.state.pending_in_slot(slot?.into()));
+        pending.into_iter().find(|&index| self.could_run(index, pc))
+    }
+
+    /// The one packet that can have started and whose kernel can be at `pc`.
+    fn inferred(&self, pc: u64) -> Option<u64> {
+        let has_barrier = |index| self.state.packet_bytes(index).is_some_and(|bytes| bytes[1] & 1 != 0);
+        let mut pending = self.state.pending();
+        let first = pending.find(|&index| self.could_run(index, pc))?;
+        let mut beside = pending.take_while(|&index| !has_barrier(index));
+        (!beside.any(|index| self.could_run(index, pc))).then_some(first)
+    }
+
+    /// False if the packet is no dispatch, or `pc` lies in another kernel.
+    fn could_run(&self, index: u64, pc: u64) -> bool {
+        self.state.dispatch(index).is_some_and(|packet| {
+            let owner = self.cx.kernel_containing(pc);
+            owner.is_none_or(|kernel| kernel.descriptor_address == packet.kernel_object)
+        })
+    }
+}

@@ -1,0 +1,220 @@
+//! One wave's registers, read in place from its save area.
+
+use std::ops::Range;
+
+use super::reason::ExceptionRegisters;
+use crate::bytes::{u32_at, u64_at, words};
+use crate::isa::{Family, Isa, bit};
+
+// Dwords of the hardware register block (ROCdbgapi `architecture.cpp: register_address`).
+const M0: usize = 0;
+const PC: usize = 1;
+const EXEC: usize = 3;
+const STATUS: usize = 5;
+const TRAPSTS: usize = 6;
+const XNACK_MASK: usize = 7;
+const GFX9_MODE: usize = 9;
+const RDNA_MODE: usize = 8;
+const RDNA_FLAT_SCRATCH: usize = 9;
+const GFX12_EXCP_FLAG_USER: usize = 11;
+const GFX12_TRAP_CTRL: usize = 12;
+const GFX12_STATUS: usize = 13;
+
+const STATUS_NO_VGPRS_BIT: u32 = 24;
+
+/// The saved registers of a wave.
+#[derive(Clone, Copy, Debug)]
+pub struct Registers<'s> {
+    pub(super) isa: &'static Isa,
+    pub(super) lanes: u32,
+    pub(super) vgprs: &'s [u8],
+    pub(super) agprs: &'s [u8],
+    pub(super) sgprs: &'s [u8],
+    pub(super) hardware: &'s [u8],
+    pub(super) ttmps: &'s [u8],
+    pub(super) lds: &'s [u8],
+}
+
+impl<'s> Registers<'s> {
+    /// How many SGPRs the wave has.
+    pub fn sgpr_count(&self) -> u32 {
+        self.aliases().start
+    }
+
+    /// An SGPR, if the wave has it.
+    pub fn sgpr(&self, number: u32) -> Option<u32> {
+        (number < self.sgpr_count()).then(|| self.sgpr_slot(number))
+    }
+
+    /// How many VGPRs the wave has: none once it has released them.
+    pub fn vgpr_count(&self) -> u32 {
+        let released = self.isa.family >= Family::Gfx11 && bit(self.status(), STATUS_NO_VGPRS_BIT);
+        if released { 0 } else { self.vgprs.len() as u32 / (self.lanes * 4) }
+    }
+
+    /// One lane of a VGPR.
+    pub fn vgpr(&self, number: u32, lane: u32) -> Option<u32> {
+        (number < self.vgpr_count()).then(|| self.lane_of(self.vgprs, number, lane))?
+    }
+
+    /// How many AGPRs the wave has.
+    pub fn agpr_count(&self) -> u32 {
+        self.agprs.len() as u32 / (self.lanes * 4)
+    }
+
+    /// One lane of an AGPR.
+    pub fn agpr(&self, number: u32, lane: u32) -> Option<u32> {
+        self.lane_of(self.agprs, number, lane)
+    }
+
+    /// The block's LDS.
+    pub fn lds(&self) -> &'s [u8] {
+        self.lds
+    }
+
+    /// A trap temporary. Only 4 to 11 and 13 are saved.
+    pub fn ttmp(&self, number: u32) -> u32 {
+        u32_at(self.ttmps, number as usize * 4).unwrap_or(0)
+    }
+
+    /// M0.
+    pub fn m0(&self) -> u32 {
+        self.hardware(M0)
+    }
+
+    /// VCC, cut to the wave's size.
+    pub fn vcc(&self) -> u64 {
+        self.vcc_pair() & self.lane_mask()
+    }
+
+    /// Both halves of VCC; a wave32 may use the high one as an ordinary register.
+    pub fn vcc_pair(&self) -> u64 {
+        self.sgpr_slot_pair(self.aliases().end.saturating_sub(2))
+    }
+
+    /// The scalar condition code.
+    pub fn scc(&self) -> bool {
+        bit(self.hardware(STATUS), if self.isa.family == Family::Gfx12 { 9 } else { 0 })
+    }
+
+    /// STATUS.
+    pub fn status(&self) -> u32 {
+        self.hardware(if self.isa.family == Family::Gfx12 { GFX12_STATUS } else { STATUS })
+    }
+
+    /// MODE.
+    pub fn mode(&self) -> u32 {
+        self.hardware(if self.isa.family.has_wave32() { RDNA_MODE } else { GFX9_MODE })
+    }
+
+    /// FLAT_SCRATCH. Without architected scratch it means something only if the kernel set it.
+    pub fn flat_scratch(&self) -> u64 {
+        if self.isa.family.has_wave32() {
+            self.hardware_pair(RDNA_FLAT_SCRATCH)
+        } else {
+            self.sgpr_slot_pair(self.aliases().start)
+        }
+    }
+
+    /// A dword of the hardware register block, such as gfx12's barrier state at 14.
+    pub fn hardware(&self, dword: usize) -> u32 {
+        u32_at(self.hardware, dword * 4).unwrap_or(0)
+    }
+
+    pub(super) fn saved_pc(&self) -> u64 {
+        self.hardware_pair(PC) & super::PC_MASK
+    }
+
+    pub(super) fn exec(&self) -> u64 {
+        self.hardware_pair(EXEC) & self.lane_mask()
+    }
+
+    pub(super) fn halted(&self) -> bool {
+        bit(self.hardware(STATUS), self.isa.layout.flags.halt_bit)
+    }
+
+    pub(super) fn exception_registers(&self) -> ExceptionRegisters {
+        let exceptions = self.hardware(TRAPSTS);
+        if self.isa.family == Family::Gfx12 {
+            let enables = self.hardware(GFX12_TRAP_CTRL);
+            let alu_flags = self.hardware(GFX12_EXCP_FLAG_USER);
+            ExceptionRegisters { exceptions, enables, alu_flags }
+        } else {
+            ExceptionRegisters { exceptions, enables: self.mode(), alu_flags: exceptions }
+        }
+    }
+
+    /// Each VGPR as a row of lanes.
+    pub(crate) fn vgpr_rows(&self) -> Vec<Vec<u32>> {
+        self.rows(self.vgprs).take(self.vgpr_count() as usize).collect()
+    }
+
+    /// Each AGPR as a row of lanes.
+    pub(crate) fn agpr_rows(&self) -> Vec<Vec<u32>> {
+        self.rows(self.agprs).collect()
+    }
+
+    /// The hardware registers that a debugger lists, exactly as they were saved.
+    pub(crate) fn special(&self) -> Vec<(&'static str, u64)> {
+        let narrow = |name, dword| (name, self.hardware(dword).into());
+        let mut all = vec![
+            narrow("m0", M0),
+            ("vcc", self.vcc()),
+            ("status", self.status().into()),
+            ("mode", self.mode().into()),
+            ("flat_scratch", self.flat_scratch()),
+        ];
+        match self.isa.family {
+            Family::Gfx9 | Family::Gfx94 => all.extend([
+                narrow("trapsts", TRAPSTS),
+                ("xnack_mask", self.hardware_pair(XNACK_MASK)),
+            ]),
+            Family::Gfx101 => {
+                all.extend([narrow("trapsts", TRAPSTS), narrow("xnack_mask", XNACK_MASK)]);
+            }
+            Family::Gfx103 | Family::Gfx11 => all.push(narrow("trapsts", TRAPSTS)),
+            Family::Gfx12 => all.extend([
+                narrow("state_priv", STATUS),
+                narrow("excp_flag_priv", TRAPSTS),
+                narrow("excp_flag_user", GFX12_EXCP_FLAG_USER),
+                narrow("trap_ctrl", GFX12_TRAP_CTRL),
+            ]),
+        }
+        let ttmps = ["ttmp4", "ttmp5", "ttmp6", "ttmp7", "ttmp8", "ttmp9", "ttmp10", "ttmp11"];
+        let numbered = (4..).zip(ttmps).chain([(13, "ttmp13")]);
+        all.extend(numbered.map(|(number, name)| (name, self.ttmp(number).into())));
+        all
+    }
+
+    /// The SGPR slots that hold other registers: the last of those that the wave has.
+    fn aliases(&self) -> Range<u32> {
+        let layout = self.isa.layout;
+        let end = (layout.sgprs + layout.sgpr_aliases).min(self.sgprs.len() as u32 / 4);
+        end.saturating_sub(layout.sgpr_aliases)..end
+    }
+
+    fn rows(&self, file: &'s [u8]) -> impl Iterator<Item = Vec<u32>> + 's {
+        file.chunks_exact(self.lanes as usize * 4).map(|row| words(row).collect())
+    }
+
+    fn lane_of(&self, file: &[u8], number: u32, lane: u32) -> Option<u32> {
+        let index = number as usize * self.lanes as usize + lane as usize;
+        (lane < self.lanes).then(|| u32_at(file, index * 4))?
+    }
+
+    fn lane_mask(&self) -> u64 {
+        super::lane_mask(self.lanes)
+    }
+
+    fn sgpr_slot(&self, slot: u32) -> u32 {
+        u32_at(self.sgprs, slot as usize * 4).unwrap_or(0)
+    }
+
+    fn sgpr_slot_pair(&self, slot: u32) -> u64 {
+        u64_at(self.sgprs, slot as usize * 4).unwrap_or(0)
+    }
+
+    fn hardware_pair(&self, dword: usize) -> u64 {
+        u64_at(self.hardware, dword * 4).unwrap_or(0)
+    }
+}
