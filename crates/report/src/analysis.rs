@@ -44,7 +44,8 @@ impl Context<'_> {
                 ILLEGAL_INSTRUCTION => Kind::IllegalInstruction,
                 EXCEPTION => {
                     let reasons = self.reasons(Some(queue));
-                    let alu = reasons.intersects(Reasons::ALU) && !reasons.intersects(Reasons::ASSERT_TRAP);
+                    let alu = reasons.intersects(Reasons::ALU)
+                        && !reasons.intersects(Reasons::ASSERT_TRAP);
                     if alu { Kind::AluException } else { Kind::Trap }
                 }
                 _ => Kind::QueueError,
@@ -58,7 +59,10 @@ impl Context<'_> {
                     (Reasons::ALU, Kind::AluException),
                 ];
                 let reasons = self.reasons(None);
-                kinds.iter().find(|(some, _)| reasons.intersects(*some)).map_or(Kind::Trap, |pair| pair.1)
+                kinds
+                    .iter()
+                    .find(|(some, _)| reasons.intersects(*some))
+                    .map_or(Kind::Trap, |pair| pair.1)
             }
             Incident::Breakpoint => Kind::Trap,
             Incident::Hang { .. } => Kind::Hang,
@@ -68,22 +72,42 @@ impl Context<'_> {
 
     /// Every reason for which a wave stopped, on one queue or on any.
     fn reasons(&self, queue: Option<u64>) -> Reasons {
-        let on_queue = |wave: &&_| queue.zip(self.queue(wave)).is_none_or(|(id, queue)| queue.id == id);
-        self.waves().iter().filter(on_queue).fold(Reasons::default(), |all, wave| all.with(wave.reasons))
+        let on_queue = |wave: &&_| {
+            queue
+                .zip(self.queue(wave))
+                .is_none_or(|(id, queue)| queue.id == id)
+        };
+        self.waves()
+            .iter()
+            .filter(on_queue)
+            .fold(Reasons::default(), |all, wave| all.with(wave.reasons))
     }
 
     fn incident_gpu(&self) -> Option<GpuName> {
         let snapshot = self.snapshot();
         let named = match snapshot.incident {
             Incident::MemoryFault { gpu, .. } | Incident::HardwareException { gpu, .. } => gpu,
-            Incident::QueueError { queue, .. } => {
-                snapshot.queues.iter().find(|other| other.id == queue).and_then(|queue| queue.gpu)
-            }
+            Incident::QueueError { queue, .. } => snapshot
+                .queues
+                .iter()
+                .find(|other| other.id == queue)
+                .and_then(|queue| queue.gpu),
             _ => None,
         };
-        let index = named.or_else(|| Some(self.waves().iter().find(|wave| !wave.reasons.is_empty())?.gpu as u32))?;
+        let index = named.or_else(|| {
+            Some(
+                self.waves()
+                    .iter()
+                    .find(|wave| !wave.reasons.is_empty())?
+                    .gpu as u32,
+            )
+        })?;
         let gpu = snapshot.gpus.get(index as usize)?;
-        Some(GpuName { index, node: gpu.node, isa: gpu.isa.clone() })
+        Some(GpuName {
+            index,
+            node: gpu.node,
+            isa: gpu.isa.clone(),
+        })
     }
 }
 

@@ -92,7 +92,9 @@ unsafe impl gimli::CloneStableDeref for Bytes {}
 
 /// `size` bytes at `offset`.
 pub fn part(bytes: &[u8], offset: u64, size: u64) -> Option<&[u8]> {
-    bytes.get(usize::try_from(offset).ok()?..)?.get(..usize::try_from(size).ok()?)
+    bytes
+        .get(usize::try_from(offset).ok()?..)?
+        .get(..usize::try_from(size).ok()?)
 }
 
 /// The 16-bit word at a byte offset.
@@ -112,5 +114,9 @@ pub fn u64_at(bytes: &[u8], offset: usize) -> Option<u64> {
 
 /// Every whole 32-bit word.
 pub fn words(bytes: &[u8]) -> impl ExactSizeIterator<Item = u32> + '_ {
-    bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word))
+    bytes
+        .as_chunks()
+        .0
+        .iter()
+        .map(|word| u32::from_le_bytes(*word))
 }

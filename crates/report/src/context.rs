@@ -45,7 +45,11 @@ impl<'s> Context<'s> {
         Self::with_answers(snapshot, target, Answers::default())
     }
 
-    pub(crate) fn with_answers(snapshot: &'s Snapshot, target: &'s dyn Target, answers: Answers) -> Self {
+    pub(crate) fn with_answers(
+        snapshot: &'s Snapshot,
+        target: &'s dyn Target,
+        answers: Answers,
+    ) -> Self {
         let objects = &snapshot.code_objects;
         let mut load_order: Vec<_> = (0..objects.len()).collect();
         load_order.sort_by_key(|&index| objects[index].load_base);
@@ -105,7 +109,9 @@ impl<'s> Context<'s> {
 
     /// A wave's kernel: that of its packet, or else the one whose code it is in.
     pub fn kernel_of(&self, wave: &Wave) -> Option<Rc<Kernel>> {
-        let dispatched = self.packet(wave).and_then(|packet| self.kernel(packet.kernel_object));
+        let dispatched = self
+            .packet(wave)
+            .and_then(|packet| self.kernel(packet.kernel_object));
         dispatched.or_else(|| self.kernel_containing(wave.site()))
     }
 
@@ -118,7 +124,10 @@ impl<'s> Context<'s> {
     }
 
     pub(crate) fn all_missing(&self) -> Vec<Missing> {
-        self.answers().caveats.iter().for_each(|caveat| self.missing(caveat.clone()));
+        self.answers()
+            .caveats
+            .iter()
+            .for_each(|caveat| self.missing(caveat.clone()));
         self.missing.borrow().clone()
     }
 
@@ -128,7 +137,11 @@ impl<'s> Context<'s> {
 }
 
 /// Looks a key up, or makes its value. `make` may use the same cache.
-fn cached<K: Eq + std::hash::Hash, V: Clone>(cache: &Cache<K, V>, key: K, make: impl FnOnce() -> V) -> V {
+fn cached<K: Eq + std::hash::Hash, V: Clone>(
+    cache: &Cache<K, V>,
+    key: K,
+    make: impl FnOnce() -> V,
+) -> V {
     if let Some(value) = cache.borrow().get(&key) {
         return value.clone();
     }

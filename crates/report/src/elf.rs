@@ -25,6 +25,8 @@ pub type Reader = gimli::EndianReader<gimli::LittleEndian, Bytes>;
 /// A parsed ELF header, with its section and symbol tables found.
 pub type Elf<'a> = ElfFile64<'a, LittleEndian>;
 
+type DebugInfo = (Arc<gimli::Dwarf<Reader>>, addr2line::Context<Reader>);
+
 /// A function or a variable.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Symbol {
@@ -51,7 +53,7 @@ pub struct ElfFile {
     bytes: Bytes,
     debug_file: Option<Bytes>,
     symbols: OnceCell<Vec<SymbolEntry>>,
-    dwarf: OnceCell<Option<(Arc<gimli::Dwarf<Reader>>, addr2line::Context<Reader>)>>,
+    dwarf: OnceCell<Option<DebugInfo>>,
 }
 
 impl ElfFile {
@@ -62,12 +64,21 @@ impl ElfFile {
     /// The bytes are not such a file.
     pub fn new(bytes: Bytes, path: Option<&Path>) -> Result<Self, object::Error> {
         let elf = Elf::parse(&bytes)?;
-        let debug_file = if has_dwarf(&elf) { None } else { find_debug_file(&elf, path) };
+        let debug_file = if has_dwarf(&elf) {
+            None
+        } else {
+            find_debug_file(&elf, path)
+        };
         Ok(Self::with_debug_file(bytes, debug_file))
     }
 
     pub(crate) fn with_debug_file(bytes: Bytes, debug_file: Option<Bytes>) -> Self {
-        Self { bytes, debug_file, symbols: OnceCell::new(), dwarf: OnceCell::new() }
+        Self {
+            bytes,
+            debug_file,
+            symbols: OnceCell::new(),
+            dwarf: OnceCell::new(),
+        }
     }
 
     /// The file's contents.
@@ -75,7 +86,8 @@ impl ElfFile {
         &self.bytes
     }
 
-    pub(crate) fn debug_file(&self) -> Option<&Bytes> {
+    /// The separate debug file, if one was found.
+    pub fn debug_file(&self) -> Option<&Bytes> {
         self.debug_file.as_ref()
     }
 
@@ -86,7 +98,9 @@ impl ElfFile {
 
     /// What the file loads at an address.
     pub fn loaded_bytes(&self, address: u64, size: u64) -> Option<&[u8]> {
-        self.elf()?.segments().find_map(|segment| segment.data_range(address, size).ok()?)
+        self.elf()?
+            .segments()
+            .find_map(|segment| segment.data_range(address, size).ok()?)
     }
 
     /// The symbol that covers an address.
@@ -98,7 +112,10 @@ impl ElfFile {
 
     /// The addresses of the symbols of one size, which is how kernel descriptors are found.
     pub(crate) fn symbols_of_size(&self, size: u64) -> impl Iterator<Item = u64> {
-        self.symbols().iter().filter(move |entry| entry.size == size).map(|entry| entry.address)
+        self.symbols()
+            .iter()
+            .filter(move |entry| entry.size == size)
+            .map(|entry| entry.address)
     }
 
     /// The DWARF sections, if there are any.
@@ -119,7 +136,9 @@ impl ElfFile {
         if frames.is_empty() && symbol.is_some() {
             frames.push(Frame::default());
         }
-        let Some((outermost, inlined)) = frames.split_last_mut() else { return frames };
+        let Some((outermost, inlined)) = frames.split_last_mut() else {
+            return frames;
+        };
         inlined.iter_mut().for_each(|frame| frame.inlined = true);
         if let Some(symbol) = symbol {
             // Line tables alone hold the short name; the symbol has the signature.
@@ -130,26 +149,41 @@ impl ElfFile {
     }
 
     fn dwarf_frames(&self, address: u64) -> Option<Vec<Frame>> {
-        let mut found = self.addr2line()?.find_frames(address).skip_all_loads().ok()?;
+        let mut found = self
+            .addr2line()?
+            .find_frames(address)
+            .skip_all_loads()
+            .ok()?;
         let mut frames = Vec::new();
         while let Ok(Some(frame)) = found.next() {
-            let name = frame.function.as_ref().and_then(|function| function.raw_name().ok());
+            let name = frame
+                .function
+                .as_ref()
+                .and_then(|function| function.raw_name().ok());
             let location = frame.location.as_ref();
             frames.push(Frame {
                 function: name.map(|name| demangle(&name)),
-                file: location.and_then(|location| location.file).map(str::to_owned),
+                file: location
+                    .and_then(|location| location.file)
+                    .map(str::to_owned),
                 line: location.and_then(|location| location.line),
-                column: location.and_then(|location| location.column).filter(|&column| column != 0),
+                column: location
+                    .and_then(|location| location.column)
+                    .filter(|&column| column != 0),
                 ..Frame::default()
             });
         }
         Some(frames)
     }
 
-    fn debug_info(&self) -> Option<&(Arc<gimli::Dwarf<Reader>>, addr2line::Context<Reader>)> {
+    fn debug_info(&self) -> Option<&DebugInfo> {
         let load = || {
+            #[expect(clippy::arc_with_non_send_sync, reason = "addr2line takes an Arc")]
             let dwarf = Arc::new(load_dwarf(self.richest())?);
-            Some((dwarf.clone(), addr2line::Context::from_arc_dwarf(dwarf).ok()?))
+            Some((
+                dwarf.clone(),
+                addr2line::Context::from_arc_dwarf(dwarf).ok()?,
+            ))
         };
         self.dwarf.get_or_init(load).as_ref()
     }
@@ -171,12 +205,21 @@ impl ElfFile {
     }
 
     fn read_symbol(&self, entry: &SymbolEntry) -> Option<Symbol> {
-        use object::read::elf::Sym;
-        let elf = Elf::parse(if entry.dynamic { &self.bytes } else { self.richest() }).ok()?;
-        let table = if entry.dynamic { elf.elf_dynamic_symbol_table() } else { elf.elf_symbol_table() };
+        let elf = Elf::parse(if entry.dynamic {
+            &self.bytes
+        } else {
+            self.richest()
+        })
+        .ok()?;
+        let table = if entry.dynamic {
+            elf.elf_dynamic_symbol_table()
+        } else {
+            elf.elf_symbol_table()
+        };
         let symbol = table.symbol(entry.index).ok()?;
         Some(Symbol {
-            name: String::from_utf8_lossy(table.symbol_name(LittleEndian, symbol).ok()?).into_owned(),
+            name: String::from_utf8_lossy(table.symbol_name(LittleEndian, symbol).ok()?)
+                .into_owned(),
             address: entry.address,
             size: entry.size,
             is_function: symbol.st_type() != object::elf::STT_OBJECT,
@@ -187,13 +230,24 @@ impl ElfFile {
 /// The C++ name that a symbol stands for, or the symbol itself.
 pub fn demangle(symbol: &str) -> String {
     // Without the prefix test, a C function named `f` would come out as the type `float`.
-    let parsed = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
-    parsed.and_then(|parsed| parsed.demangle().ok()).unwrap_or_else(|| symbol.to_owned())
+    let parsed = symbol
+        .starts_with("_Z")
+        .then(|| cpp_demangle::Symbol::new(symbol).ok())
+        .flatten();
+    parsed
+        .and_then(|parsed| parsed.demangle().ok())
+        .unwrap_or_else(|| symbol.to_owned())
 }
 
 fn symbol_entries(bytes: &[u8], dynamic: bool) -> Vec<SymbolEntry> {
-    let Ok(elf) = Elf::parse(bytes) else { return Vec::new() };
-    let symbols = if dynamic { elf.dynamic_symbols() } else { elf.symbols() };
+    let Ok(elf) = Elf::parse(bytes) else {
+        return Vec::new();
+    };
+    let symbols = if dynamic {
+        elf.dynamic_symbols()
+    } else {
+        elf.symbols()
+    };
     symbols
         .filter(|symbol| matches!(symbol.kind(), SymbolKind::Text | SymbolKind::Data))
         .filter(|symbol| symbol.is_definition())
@@ -207,29 +261,42 @@ fn symbol_entries(bytes: &[u8], dynamic: bool) -> Vec<SymbolEntry> {
 }
 
 fn has_dwarf(elf: &Elf) -> bool {
-    elf.section_by_name(".debug_info").is_some_and(|section| section.size() != 0)
+    elf.section_by_name(".debug_info")
+        .is_some_and(|section| section.size() != 0)
 }
 
 fn load_dwarf(bytes: &Bytes) -> Option<gimli::Dwarf<Reader>> {
     let elf = Elf::parse(bytes).ok().filter(has_dwarf)?;
     let contents = |id: gimli::SectionId| {
-        let range = elf.section_by_name(id.name())?.compressed_file_range().ok()?;
+        let range = elf
+            .section_by_name(id.name())?
+            .compressed_file_range()
+            .ok()?;
         if range.format == object::CompressionFormat::None {
             return bytes.slice(range.offset, range.compressed_size);
         }
         if range.uncompressed_size > bytes.len() as u64 * MAX_INFLATION {
             return None;
         }
-        Some(Bytes::from(range.data(&**bytes).ok()?.decompress().ok()?.into_owned()))
+        Some(Bytes::from(
+            range.data(&**bytes).ok()?.decompress().ok()?.into_owned(),
+        ))
     };
-    let reader = |id| Reader::new(contents(id).unwrap_or_else(|| Vec::new().into()), gimli::LittleEndian);
+    let reader = |id| {
+        Reader::new(
+            contents(id).unwrap_or_else(|| Vec::new().into()),
+            gimli::LittleEndian,
+        )
+    };
     gimli::Dwarf::load(|id| Ok::<_, ()>(reader(id))).ok()
 }
 
 /// Looks where gdb does ("Debugging Information in Separate Files" in its manual).
 fn find_debug_file(elf: &Elf, path: Option<&Path>) -> Option<Bytes> {
     let listed = std::env::var_os(DEBUG_PATH_VARIABLE).unwrap_or_default();
-    let mut roots: Vec<PathBuf> = std::env::split_paths(&listed).filter(|root| root.is_dir()).collect();
+    let mut roots: Vec<PathBuf> = std::env::split_paths(&listed)
+        .filter(|root| root.is_dir())
+        .collect();
     roots.push("/usr/lib/debug".into());
     let build_id = elf.build_id().ok().flatten();
     let link = elf.gnu_debuglink().ok().flatten();
@@ -237,7 +304,9 @@ fn find_debug_file(elf: &Elf, path: Option<&Path>) -> Option<Bytes> {
     let mut candidates = Vec::new();
     if let Some([first, rest @ ..]) = build_id {
         let mut name = format!(".build-id/{first:02x}/");
-        rest.iter().try_for_each(|byte| write!(name, "{byte:02x}")).ok()?;
+        rest.iter()
+            .try_for_each(|byte| write!(name, "{byte:02x}"))
+            .ok()?;
         candidates.extend(roots.iter().map(|root| root.join(format!("{name}.debug"))));
     }
     if let Some(name) = link.and_then(|(name, _)| Path::new(OsStr::from_bytes(name)).file_name()) {
@@ -255,5 +324,8 @@ fn find_debug_file(elf: &Elf, path: Option<&Path>) -> Option<Bytes> {
         (Ok(_), None) => link.is_some_and(|(_, checksum)| crc32fast::hash(bytes) == checksum),
         (Err(_), _) => false,
     };
-    candidates.iter().filter_map(|path| Bytes::map(path).ok()).find(belongs)
+    candidates
+        .iter()
+        .filter_map(|path| Bytes::map(path).ok())
+        .find(belongs)
 }

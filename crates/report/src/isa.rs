@@ -136,16 +136,25 @@ const GFX900: Layout = Layout {
     sgpr_aliases: 6,
     flags: &TRAPSTS_FLAGS,
 };
-const GFX908: Layout =
-    Layout { vector_file: VectorFile::Paired, shader_engine: Field(13, 11), ..GFX900 };
+const GFX908: Layout = Layout {
+    vector_file: VectorFile::Paired,
+    shader_engine: Field(13, 11),
+    ..GFX900
+};
 const GFX90A: Layout = Layout {
     vector_file: VectorFile::Unified,
     lds_blocks: Field(16, 9),
     shader_engine: Field(11, 9),
     ..GFX900
 };
-const GFX942: Layout = Layout { shader_engine: Field(10, 9), ..GFX90A };
-const GFX950: Layout = Layout { lds_block_bytes: 1280, ..GFX942 };
+const GFX942: Layout = Layout {
+    shader_engine: Field(10, 9),
+    ..GFX90A
+};
+const GFX950: Layout = Layout {
+    lds_block_bytes: 1280,
+    ..GFX942
+};
 const GFX10: Layout = Layout {
     vector_file: VectorFile::Rdna,
     lds_blocks: Field(17, 10),
@@ -173,7 +182,12 @@ const GFX12: Layout = Layout {
 };
 
 const fn isa(name: &'static str, family: Family, first_llvm: u32, layout: &'static Layout) -> Isa {
-    Isa { name, family, first_llvm, layout }
+    Isa {
+        name,
+        family,
+        first_llvm,
+        layout,
+    }
 }
 
 /// Every processor that we know.

@@ -34,7 +34,12 @@ struct EveryWave<'a, 's> {
 
 impl Serialize for EveryWave<'_, '_> {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.cx.waves().iter().map(|wave| self.cx.wave_state(wave, self.registers)))
+        serializer.collect_seq(
+            self.cx
+                .waves()
+                .iter()
+                .map(|wave| self.cx.wave_state(wave, self.registers)),
+        )
     }
 }
 
@@ -42,10 +47,21 @@ impl Serialize for EveryWave<'_, '_> {
 ///
 /// # Errors
 /// Those of `out`.
-pub fn write_json(report: &Report, cx: Option<&Context>, view: &View, out: &mut dyn Write) -> io::Result<()> {
+pub fn write_json(
+    report: &Report,
+    cx: Option<&Context>,
+    view: &View,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let mut out = BufWriter::with_capacity(1 << 16, out);
     let waves = cx.filter(|_| view.all && report.waves.is_empty());
-    let document = Document { report, waves: waves.map(|cx| EveryWave { cx, registers: view.registers }) };
+    let document = Document {
+        report,
+        waves: waves.map(|cx| EveryWave {
+            cx,
+            registers: view.registers,
+        }),
+    };
     // A line for each lane of each register would help nobody.
     if view.registers {
         serde_json::to_writer(&mut out, &document)?;
@@ -75,5 +91,8 @@ pub fn read_json(bytes: &[u8]) -> Result<Report, JsonError> {
 /// The JSON Schema of a report.
 pub fn json_schema() -> serde_json::Value {
     let settings = schemars::generate::SchemaSettings::draft2020_12().for_serialize();
-    settings.into_generator().into_root_schema_for::<Report>().to_value()
+    settings
+        .into_generator()
+        .into_root_schema_for::<Report>()
+        .to_value()
 }

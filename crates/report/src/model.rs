@@ -165,8 +165,12 @@ impl Serialize for Address {
 impl<'de> Deserialize<'de> for Address {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = String::deserialize(deserializer)?;
-        let value = text.strip_prefix("0x").and_then(|hex| u64::from_str_radix(hex, 16).ok());
-        value.map(Self).ok_or_else(|| serde::de::Error::custom("expected an address such as 0x1000"))
+        let value = text
+            .strip_prefix("0x")
+            .and_then(|hex| u64::from_str_radix(hex, 16).ok());
+        value
+            .map(Self)
+            .ok_or_else(|| serde::de::Error::custom("expected an address such as 0x1000"))
     }
 }
 

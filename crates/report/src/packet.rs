@@ -48,9 +48,8 @@ impl DispatchPacket {
             kernarg_address: u64_at(bytes, 40)?,
             completion_signal: u64_at(bytes, 56)?,
         };
-        let has_shape = matches!(half(2)?, 1..=3)
-            && packet.workgroup_size[0] != 0
-            && packet.kernel_object != 0;
+        let has_shape =
+            matches!(half(2)?, 1..=3) && packet.workgroup_size[0] != 0 && packet.kernel_object != 0;
         match header as u8 {
             TYPE_KERNEL_DISPATCH => Some(packet),
             TYPE_INVALID if has_shape => Some(packet),
@@ -67,12 +66,19 @@ impl QueueState {
 
     /// The indices of the packets that the GPU has not finished with, oldest first.
     pub fn pending(&self) -> std::ops::Range<u64> {
-        self.read_index..self.write_index.min(self.read_index.saturating_add(self.slots()))
+        self.read_index
+            ..self
+                .write_index
+                .min(self.read_index.saturating_add(self.slots()))
     }
 
     /// The ring's slot for an index, whatever it holds by now.
     pub fn packet_bytes(&self, index: u64) -> Option<&[u8]> {
-        part(&self.ring.bytes, index.checked_rem(self.slots())? * PACKET_SIZE, PACKET_SIZE)
+        part(
+            &self.ring.bytes,
+            index.checked_rem(self.slots())? * PACKET_SIZE,
+            PACKET_SIZE,
+        )
     }
 
     /// The kernel dispatch at an index.
@@ -86,7 +92,9 @@ impl QueueState {
         if slot >= slots {
             return None;
         }
-        let index = self.read_index.checked_add((slot + slots - self.read_index % slots) % slots)?;
+        let index = self
+            .read_index
+            .checked_add((slot + slots - self.read_index % slots) % slots)?;
         self.pending().contains(&index).then_some(index)
     }
 }

@@ -20,7 +20,12 @@ use crate::{Context, View};
 ///
 /// # Errors
 /// Those of `out`.
-pub fn write_text(report: &Report, cx: Option<&Context>, view: &View, out: &mut dyn Write) -> io::Result<()> {
+pub fn write_text(
+    report: &Report,
+    cx: Option<&Context>,
+    view: &View,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     // A brief report goes out in one write, so that those of several ranks do not interleave.
     let mut out = BufWriter::with_capacity(1 << 18, out);
     match view.format {

@@ -7,8 +7,19 @@ use zerocopy::{FromBytes, Immutable, KnownLayout};
 pub const RECORD_VERSION: u32 = 1;
 
 /// A wave's registers on entering the second-level handler.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[derive(FromBytes, Immutable, KnownLayout)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    FromBytes,
+    Immutable,
+    KnownLayout,
+)]
 #[repr(C)]
 pub struct TrapRecord {
     /// ttmp0 and ttmp1: the pc (of the `s_trap` itself) in the low 48 bits, the trap id above.

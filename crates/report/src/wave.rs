@@ -94,7 +94,11 @@ impl Wave<'_> {
     /// Where a byte of a lane's private memory lies: lanes are interleaved dword by dword.
     pub fn private_address(&self, lane: u32, offset: u32) -> Option<u64> {
         let dword = u64::from(offset / 4) * u64::from(self.lanes) + u64::from(lane);
-        Some(self.scratch?.base.wrapping_add(dword * 4 + u64::from(offset % 4)))
+        Some(
+            self.scratch?
+                .base
+                .wrapping_add(dword * 4 + u64::from(offset % 4)),
+        )
     }
 }
 

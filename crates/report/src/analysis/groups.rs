@@ -18,14 +18,23 @@ pub(super) fn collect(cx: &Context, report: &Report, view: &View) -> Vec<WaveGro
     let mut groups = BTreeMap::new();
     for wave in cx.reported_waves(report, view) {
         let kernel = cx.kernel_of(wave).map(|kernel| kernel.descriptor_address);
-        let (first, count) = groups.entry((kernel, wave.pc, wave.reasons)).or_insert((wave, 0_u64));
+        let (first, count) = groups
+            .entry((kernel, wave.pc, wave.reasons))
+            .or_insert((wave, 0_u64));
         *count += 1;
         if is_culprit(wave) {
             *first = wave;
         }
     }
     let mut groups: Vec<_> = groups.into_values().collect();
-    groups.sort_by_key(|&(wave, count)| (!is_culprit(wave), wave.reasons.is_empty(), Reverse(count), wave.id));
+    groups.sort_by_key(|&(wave, count)| {
+        (
+            !is_culprit(wave),
+            wave.reasons.is_empty(),
+            Reverse(count),
+            wave.id,
+        )
+    });
     if let Some((wave, _)) = groups.first() {
         note_missing_lines(cx, wave.site());
     }
@@ -38,7 +47,9 @@ pub(super) fn collect(cx: &Context, report: &Report, view: &View) -> Vec<WaveGro
             count,
             frames: cx.device_frames(wave.site()),
             wave: state,
-            disassembly: (view.all || index < LISTED_GROUPS).then(|| cx.listing(wave)).flatten(),
+            disassembly: (view.all || index < LISTED_GROUPS)
+                .then(|| cx.listing(wave))
+                .flatten(),
         }
     };
     groups.into_iter().enumerate().map(describe).collect()
@@ -48,15 +59,23 @@ fn note_missing_lines(cx: &Context, pc: u64) {
     let Some(file) = cx.code_file(pc) else { return };
     if file.line_rows(pc..pc.saturating_add(1)).is_empty() {
         let missing = Missing::new("source line", "the kernel has no debug info");
-        cx.missing(missing.remedy("compile it with -g or -gline-tables-only, which keep the optimisation"));
+        cx.missing(
+            missing.remedy("compile it with -g or -gline-tables-only, which keep the optimisation"),
+        );
     }
 }
 
 impl<'s> Context<'s> {
     /// The waves that a report covers.
-    pub(crate) fn reported_waves(&self, report: &Report, view: &View) -> impl Iterator<Item = &Wave<'s>> + use<'_, 's> {
+    pub(crate) fn reported_waves(
+        &self,
+        report: &Report,
+        view: &View,
+    ) -> impl Iterator<Item = &Wave<'s>> + use<'_, 's> {
         let all = view.all || matches!(report.kind, Kind::Hang | Kind::Requested);
-        self.waves().iter().filter(move |wave| all || !wave.reasons.is_empty())
+        self.waves()
+            .iter()
+            .filter(move |wave| all || !wave.reasons.is_empty())
     }
 
     /// A wave as the report gives it.
@@ -69,7 +88,9 @@ impl<'s> Context<'s> {
             packet_index: wave.packet_index,
             kernel: kernel.as_ref().and_then(|kernel| kernel.name.clone()),
             kernel_entry: kernel.map(|kernel| Address(kernel.entry)),
-            kernargs: self.packet(wave).map(|packet| Address(packet.kernarg_address)),
+            kernargs: self
+                .packet(wave)
+                .map(|packet| Address(packet.kernarg_address)),
             pc: Address(wave.pc),
             reason: wave.reasons.text(),
             block: wave.workgroup,
@@ -78,7 +99,11 @@ impl<'s> Context<'s> {
             exec: Address(wave.exec),
             scratch_base: wave.scratch.map(|scratch| Address(scratch.base)),
             arrival: wave.arrival,
-            registers: wave.registers.as_ref().filter(|_| with_registers).map(register_values),
+            registers: wave
+                .registers
+                .as_ref()
+                .filter(|_| with_registers)
+                .map(register_values),
         }
     }
 }
@@ -86,8 +111,12 @@ impl<'s> Context<'s> {
 fn register_values(registers: &Registers) -> RegisterValues {
     let special = registers.special().into_iter();
     RegisterValues {
-        special: special.map(|(name, value)| (name.to_owned(), Address(value))).collect(),
-        sgprs: (0..registers.sgpr_count()).filter_map(|number| registers.sgpr(number)).collect(),
+        special: special
+            .map(|(name, value)| (name.to_owned(), Address(value)))
+            .collect(),
+        sgprs: (0..registers.sgpr_count())
+            .filter_map(|number| registers.sgpr(number))
+            .collect(),
         vgprs: registers.vgpr_rows(),
         agprs: registers.agpr_rows(),
         lds: words(registers.lds()).collect(),

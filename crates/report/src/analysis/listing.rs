@@ -16,33 +16,66 @@ impl Context<'_> {
         let site = wave.site();
         let function = self.function_at(site);
         // Only a function's start and the pc itself are sure to begin an instruction.
-        let bounds = function.as_ref().map_or(site..u64::MAX, |function| function.range.clone());
+        let bounds = function
+            .as_ref()
+            .map_or(site..u64::MAX, |function| function.range.clone());
         let start = site.saturating_sub(CONTEXT_BYTES).max(bounds.start);
         let end = (site + CONTEXT_BYTES).min(bounds.end).max(site + 4);
-        let rows = self.code_file(site).map(|file| file.line_rows(start..end)).unwrap_or_default();
-        let row_start = rows.first().map(|row| row.range.start).filter(|row| (bounds.start..=start).contains(row));
+        let rows = self
+            .code_file(site)
+            .map(|file| file.line_rows(start..end))
+            .unwrap_or_default();
+        let row_start = rows
+            .first()
+            .map(|row| row.range.start)
+            .filter(|row| (bounds.start..=start).contains(row));
 
         let decode_from = |from: u64| {
             let near = site - from <= MAX_LEAD_IN;
-            let instructions = near.then(|| self.instructions(wave.isa, wave.lanes, from..end))??;
-            instructions.iter().any(|instruction| instruction.address == site).then_some(instructions)
+            let instructions =
+                near.then(|| self.instructions(wave.isa, wave.lanes, from..end))??;
+            instructions
+                .iter()
+                .any(|instruction| instruction.address == site)
+                .then_some(instructions)
         };
-        let instructions = decode_from(row_start.unwrap_or(bounds.start)).or_else(|| decode_from(site));
+        let instructions =
+            decode_from(row_start.unwrap_or(bounds.start)).or_else(|| decode_from(site));
         let instructions = instructions.unwrap_or_else(|| {
-            (start..end).step_by(4).map(|address| Instruction { address, size: 4, text: None }).collect()
+            (start..end)
+                .step_by(4)
+                .map(|address| Instruction {
+                    address,
+                    size: 4,
+                    text: None,
+                })
+                .collect()
         });
 
         let mut listed = Vec::new();
         let mut last_line = None;
-        for instruction in instructions.into_iter().filter(|instruction| instruction.address >= start) {
+        for instruction in instructions
+            .into_iter()
+            .filter(|instruction| instruction.address >= start)
+        {
             let address = instruction.address;
             let row = rows.iter().find(|row| row.range.contains(&address));
-            let line = row.and_then(|row| row.file.zip(row.line)).filter(|&line| Some(line) != last_line);
+            let line = row
+                .and_then(|row| row.file.zip(row.line))
+                .filter(|&line| Some(line) != last_line);
             last_line = line.or(last_line);
-            let Some(text) = instruction.text.clone().or_else(|| self.bare_words(&instruction)) else { continue };
+            let Some(text) = instruction
+                .text
+                .clone()
+                .or_else(|| self.bare_words(&instruction))
+            else {
+                continue;
+            };
             listed.push(ListedInstruction {
                 address: Address(address),
-                offset: function.as_ref().map(|function| address - function.range.start),
+                offset: function
+                    .as_ref()
+                    .map(|function| address - function.range.start),
                 text,
                 file: line.map(|(file, _)| file.to_owned()),
                 line: line.map(|(_, line)| line),
@@ -53,7 +86,13 @@ impl Context<'_> {
         (!listed.is_empty()).then(|| Disassembly {
             function: function.map(|function| function.name),
             code_object: object.map(|object| object.uri.clone()),
-            loaded_at: object.map(|object| [object.load_base, object.load_base.saturating_add(object.load_size)].map(Address)),
+            loaded_at: object.map(|object| {
+                [
+                    object.load_base,
+                    object.load_base.saturating_add(object.load_size),
+                ]
+                .map(Address)
+            }),
             current: Address(site),
             instructions: listed,
         })
@@ -61,7 +100,9 @@ impl Context<'_> {
 
     fn bare_words(&self, instruction: &Instruction) -> Option<String> {
         let bytes = self.code_bytes(instruction.address, instruction.size as usize)?;
-        let words: Vec<_> = crate::bytes::words(&bytes).map(|word| format!("{word:#010x}")).collect();
+        let words: Vec<_> = crate::bytes::words(&bytes)
+            .map(|word| format!("{word:#010x}"))
+            .collect();
         Some(format!(".long {}", words.join(", ")))
     }
 }

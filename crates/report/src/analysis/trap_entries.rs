@@ -17,9 +17,17 @@ pub(super) fn collect(cx: &Context) -> (Vec<TrapEntry>, u64) {
     for ring_of in rings {
         for (gpu, ring) in cx.snapshot().gpus.iter().map(ring_of).enumerate() {
             dropped += u64::from(ring.arrivals).saturating_sub(ring.records.len() as u64);
-            for RecordedWave { wave, trap_id, record, .. } in RecordedWave::decode_ring(cx, gpu, &ring.records) {
+            for RecordedWave {
+                wave,
+                trap_id,
+                record,
+                ..
+            } in RecordedWave::decode_ring(cx, gpu, &ring.records)
+            {
                 let pc = wave.site();
-                let function = functions.entry(pc).or_insert_with(|| cx.function_at(pc).map(|function| function.name));
+                let function = functions
+                    .entry(pc)
+                    .or_insert_with(|| cx.function_at(pc).map(|function| function.name));
                 entries.push(TrapEntry {
                     order: record.order,
                     gpu: gpu as u32,

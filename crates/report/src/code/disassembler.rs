@@ -38,14 +38,22 @@ impl Disassembler {
         let wave64 = lanes == 64 && isa.family.has_wave32();
         let libraries = libraries(&choice, wave64);
         // The newest older member of a family encodes all that it has in the same way.
-        let relative = ISAS.iter().rfind(|other| other.family == isa.family && other.first_llvm < isa.first_llvm);
+        let relative = ISAS
+            .iter()
+            .rfind(|other| other.family == isa.family && other.first_llvm < isa.first_llvm);
         let open = |isa: &'static Isa| {
             libraries.iter().find_map(|library| {
                 let engine = open_engine(library, isa, wave64)?;
-                Some(Self { engine, library: library.display().to_string(), processor: isa.name })
+                Some(Self {
+                    engine,
+                    library: library.display().to_string(),
+                    processor: isa.name,
+                })
             })
         };
-        open(isa).or_else(|| open(relative?)).ok_or_else(|| why_none(&choice, isa))
+        open(isa)
+            .or_else(|| open(relative?))
+            .ok_or_else(|| why_none(&choice, isa))
     }
 
     /// The size and text of the instruction that `code` starts with, if it is a valid one.
@@ -59,7 +67,10 @@ impl Disassembler {
 fn libraries(choice: &OsStr, wave64: bool) -> Vec<OsString> {
     let comgr = COMGR_SONAMES.map(OsString::from);
     let llvm = LLVM_VERSIONS.rev().flat_map(|version| {
-        [format!("libLLVM.so.{version}.1").into(), format!("libLLVM-{version}.so.1").into()]
+        [
+            format!("libLLVM.so.{version}.1").into(),
+            format!("libLLVM-{version}.so.1").into(),
+        ]
     });
     match choice.to_str() {
         Some("none") => Vec::new(),
@@ -84,9 +95,16 @@ fn open_engine(name: &OsStr, isa: &Isa, wave64: bool) -> Option<Box<dyn Engine>>
 fn why_none(choice: &OsStr, isa: &Isa) -> Missing {
     if choice.is_empty() {
         let why = format!("no comgr or LLVM library here knows {}", isa.name);
-        let remedy = format!("install ROCm's comgr, or libLLVM {} or later", isa.first_llvm);
+        let remedy = format!(
+            "install ROCm's comgr, or libLLVM {} or later",
+            isa.first_llvm
+        );
         return Missing::new("disassembly", why).remedy(remedy);
     }
-    let why = format!("{DISASSEMBLER_VARIABLE}={} gives no disassembler for {}", choice.display(), isa.name);
+    let why = format!(
+        "{DISASSEMBLER_VARIABLE}={} gives no disassembler for {}",
+        choice.display(),
+        isa.name
+    );
     Missing::new("disassembly", why).remedy(format!("unset {DISASSEMBLER_VARIABLE}"))
 }

@@ -54,7 +54,11 @@ impl KernelDescriptor {
 
     /// The size of the kernel's waves.
     pub const fn lanes(&self) -> u32 {
-        if self.properties & 1 << 10 != 0 { 32 } else { 64 }
+        if self.properties & 1 << 10 != 0 {
+            32
+        } else {
+            64
+        }
     }
 
     /// Whether the compiler could not bound the kernel's stack.

@@ -58,10 +58,12 @@ struct Note {
 pub(super) fn parse(elf: &Elf) -> Vec<KernelMetadata> {
     let mut kernels = Vec::new();
     for header in elf.elf_program_headers() {
-        let Ok(Some(mut notes)) = header.notes(LittleEndian, elf.data()) else { continue };
+        let Ok(Some(mut notes)) = header.notes(LittleEndian, elf.data()) else {
+            continue;
+        };
         while let Ok(Some(note)) = notes.next() {
             if note.name() == b"AMDGPU"
-                && u32::from(note.n_type(LittleEndian)) == NT_AMDGPU_METADATA
+                && note.n_type(LittleEndian).0 == NT_AMDGPU_METADATA
                 && let Ok(note) = crate::from_message_pack::<Note>(note.desc())
             {
                 kernels.extend(note.kernels);

@@ -40,7 +40,12 @@ pub(crate) struct LineRow<'a> {
 
 impl CodeFile {
     pub(crate) fn new(elf: ElfFile, load_delta: u64) -> Self {
-        Self { elf, load_delta, metadata: OnceCell::new(), entries: OnceCell::new() }
+        Self {
+            elf,
+            load_delta,
+            metadata: OnceCell::new(),
+            entries: OnceCell::new(),
+        }
     }
 
     /// The ELF address of a loaded one.
@@ -51,52 +56,82 @@ impl CodeFile {
     /// The symbol that covers an address, with its loaded address.
     pub fn symbol_at(&self, address: u64) -> Option<Symbol> {
         let symbol = self.elf.symbol_at(self.unload(address))?;
-        Some(Symbol { address: symbol.address.wrapping_add(self.load_delta), ..symbol })
+        Some(Symbol {
+            address: symbol.address.wrapping_add(self.load_delta),
+            ..symbol
+        })
     }
 
     /// The function that holds a pc.
     pub fn function_at(&self, pc: u64) -> Option<Function> {
         let symbol = self.symbol_at(pc).filter(|symbol| symbol.is_function)?;
         let range = symbol.address..symbol.address.saturating_add(symbol.size);
-        Some(Function { name: demangle(&symbol.name), range })
+        Some(Function {
+            name: demangle(&symbol.name),
+            range,
+        })
     }
 
     /// The line of a pc, then each call that it is inlined through.
     pub fn frames(&self, pc: u64) -> Vec<Frame> {
         let mut frames = self.elf.frames(self.unload(pc));
-        frames.iter_mut().for_each(|frame| frame.address = Some(Address(pc)));
+        frames
+            .iter_mut()
+            .for_each(|frame| frame.address = Some(Address(pc)));
         frames
     }
 
     /// The metadata of the kernel with a mangled name.
     pub fn kernel_metadata(&self, symbol: &str) -> Option<&KernelMetadata> {
-        let parse = || self.elf.elf().map(|elf| metadata::parse(&elf)).unwrap_or_default();
+        let parse = || {
+            self.elf
+                .elf()
+                .map(|elf| metadata::parse(&elf))
+                .unwrap_or_default()
+        };
         let kernels = self.metadata.get_or_init(parse);
-        kernels.iter().find(|kernel| kernel.symbol.strip_suffix(".kd") == Some(symbol))
+        kernels
+            .iter()
+            .find(|kernel| kernel.symbol.strip_suffix(".kd") == Some(symbol))
     }
 
     /// The descriptor of the kernel that starts at `entry`.
     pub(crate) fn descriptor_of_entry(&self, entry: u64) -> Option<u64> {
         let entries = self.entries();
-        let index = entries.binary_search_by_key(&self.unload(entry), |pair| pair.0).ok()?;
+        let index = entries
+            .binary_search_by_key(&self.unload(entry), |pair| pair.0)
+            .ok()?;
         Some(entries[index].1.wrapping_add(self.load_delta))
     }
 
     /// The descriptor of some kernel.
     pub(crate) fn any_descriptor(&self) -> Option<u64> {
-        let mut descriptors = self.entries().iter().map(|pair| pair.1.wrapping_add(self.load_delta));
-        descriptors.find(|&address| self.symbol_at(address).is_some_and(|symbol| symbol.name.ends_with(".kd")))
+        let mut descriptors = self
+            .entries()
+            .iter()
+            .map(|pair| pair.1.wrapping_add(self.load_delta));
+        descriptors.find(|&address| {
+            self.symbol_at(address)
+                .is_some_and(|symbol| symbol.name.ends_with(".kd"))
+        })
     }
 
     /// The rows of the line table that overlap a range.
     pub(crate) fn line_rows(&self, range: Range<u64>) -> Vec<LineRow<'_>> {
         let (start, end) = (self.unload(range.start), self.unload(range.end));
-        let rows = self.elf.addr2line().and_then(|lines| lines.find_location_range(start, end).ok());
+        let rows = self
+            .elf
+            .addr2line()
+            .and_then(|lines| lines.find_location_range(start, end).ok());
         rows.into_iter()
             .flatten()
             .map(|(address, size, location)| {
                 let start = address.wrapping_add(self.load_delta);
-                LineRow { range: start..start.saturating_add(size), file: location.file, line: location.line }
+                LineRow {
+                    range: start..start.saturating_add(size),
+                    file: location.file,
+                    line: location.line,
+                }
             })
             .collect()
     }
@@ -106,15 +141,21 @@ impl CodeFile {
         self.entries.get_or_init(|| {
             let elf = self.elf.elf();
             let rodata = elf.as_ref().and_then(|elf| elf.section_by_name(".rodata"));
-            let Some((base, Ok(data))) = rodata.map(|section| (section.address(), section.data())) else {
+            let Some((base, Ok(data))) = rodata.map(|section| (section.address(), section.data()))
+            else {
                 return Vec::new();
             };
             let size = KernelDescriptor::SIZE as u64;
             let entry_of = |address: u64| {
-                let descriptor = KernelDescriptor::parse(part(data, address.checked_sub(base)?, size)?)?;
+                let descriptor =
+                    KernelDescriptor::parse(part(data, address.checked_sub(base)?, size)?)?;
                 Some((address.wrapping_add(descriptor.entry_offset), address))
             };
-            let mut entries: Vec<_> = self.elf.symbols_of_size(size).filter_map(entry_of).collect();
+            let mut entries: Vec<_> = self
+                .elf
+                .symbols_of_size(size)
+                .filter_map(entry_of)
+                .collect();
             entries.sort_unstable();
             entries
         })
@@ -137,14 +178,25 @@ impl Uri {
     pub fn parse(uri: &str) -> Option<Self> {
         let (location, fields) = uri.split_once(['#', '?']).unwrap_or((uri, ""));
         let path = match location.split_once("://")? {
-            ("file", path) => Some(OsString::from_vec(percent_encoding::percent_decode_str(path).collect()).into()),
+            ("file", path) => Some(
+                OsString::from_vec(percent_encoding::percent_decode_str(path).collect()).into(),
+            ),
             ("memory", _) => None,
             _ => return None,
         };
         let field = |name: &str| {
-            let value = fields.split('&').find_map(|field| field.strip_prefix(name))?;
-            value.strip_prefix("0x").map_or_else(|| value.parse(), |hex| u64::from_str_radix(hex, 16)).ok()
+            let value = fields
+                .split('&')
+                .find_map(|field| field.strip_prefix(name))?;
+            value
+                .strip_prefix("0x")
+                .map_or_else(|| value.parse(), |hex| u64::from_str_radix(hex, 16))
+                .ok()
         };
-        Some(Self { path, offset: field("offset=").unwrap_or(0), size: field("size=") })
+        Some(Self {
+            path,
+            offset: field("offset=").unwrap_or(0),
+            size: field("size="),
+        })
     }
 }

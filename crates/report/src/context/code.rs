@@ -29,7 +29,10 @@ impl<'s> Context<'s> {
             let note = |why: String| {
                 let what = format!("the symbols of {}", object.uri);
                 self.missing(Missing::new(what, why.clone()));
-                self.answers.borrow_mut().unreadable_code_objects.insert(object.id, why);
+                self.answers
+                    .borrow_mut()
+                    .unreadable_code_objects
+                    .insert(object.id, why);
             };
             self.open(object).map_err(note).ok()
         };
@@ -46,7 +49,11 @@ impl<'s> Context<'s> {
     pub fn code_bytes(&self, address: u64, size: usize) -> Option<Vec<u8>> {
         self.read(address, size).or_else(|| {
             let file = self.code_file(address)?;
-            Some(file.elf.loaded_bytes(file.unload(address), size as u64)?.to_vec())
+            Some(
+                file.elf
+                    .loaded_bytes(file.unload(address), size as u64)?
+                    .to_vec(),
+            )
         })
     }
 
@@ -63,9 +70,15 @@ impl<'s> Context<'s> {
     /// The function and line of a pc, with the line's text, then each call that it is inlined
     /// through. There is always a frame, if only with the address.
     pub fn device_frames(&self, pc: u64) -> Vec<Frame> {
-        let mut frames = self.code_file(pc).map(|file| file.frames(pc)).unwrap_or_default();
+        let mut frames = self
+            .code_file(pc)
+            .map(|file| file.frames(pc))
+            .unwrap_or_default();
         if frames.is_empty() {
-            frames.push(Frame { address: Some(Address(pc)), ..Frame::default() });
+            frames.push(Frame {
+                address: Some(Address(pc)),
+                ..Frame::default()
+            });
         }
         frames.iter_mut().for_each(|frame| self.add_source(frame));
         frames
@@ -74,9 +87,12 @@ impl<'s> Context<'s> {
     /// The kernel whose descriptor is at `kernel_object`.
     pub fn kernel(&self, kernel_object: u64) -> Option<Rc<Kernel>> {
         cached(&self.kernels, kernel_object, || {
-            let descriptor = KernelDescriptor::parse(&self.code_bytes(kernel_object, KernelDescriptor::SIZE)?)?;
+            let descriptor =
+                KernelDescriptor::parse(&self.code_bytes(kernel_object, KernelDescriptor::SIZE)?)?;
             let symbol = self.code_file(kernel_object).and_then(|file| {
-                let symbol = file.symbol_at(kernel_object).filter(|symbol| symbol.address == kernel_object)?;
+                let symbol = file
+                    .symbol_at(kernel_object)
+                    .filter(|symbol| symbol.address == kernel_object)?;
                 Some(symbol.name.strip_suffix(".kd")?.to_owned())
             });
             Some(Rc::new(Kernel {
@@ -97,44 +113,81 @@ impl<'s> Context<'s> {
 
     /// What the compiler says of a kernel and its arguments.
     pub fn kernel_metadata(&self, kernel: &Kernel) -> Option<&KernelMetadata> {
-        self.code_file(kernel.descriptor_address)?.kernel_metadata(kernel.symbol.as_ref()?)
+        self.code_file(kernel.descriptor_address)?
+            .kernel_metadata(kernel.symbol.as_ref()?)
     }
 
     /// The wave size of the code at a pc.
     pub(crate) fn lanes_at(&self, pc: u64) -> Option<u32> {
-        let kernel = self.kernel_containing(pc).or_else(|| self.kernel(self.code_file(pc)?.any_descriptor()?))?;
+        let kernel = self
+            .kernel_containing(pc)
+            .or_else(|| self.kernel(self.code_file(pc)?.any_descriptor()?))?;
         Some(kernel.descriptor.lanes())
     }
 
     /// The instructions that start in a range, whose own start must be that of one.
     ///
     /// Gives none if the code cannot be read or there is no disassembler, which it notes as missing.
-    pub fn instructions(&self, isa: &'static Isa, lanes: u32, range: Range<u64>) -> Option<Vec<Instruction>> {
+    pub fn instructions(
+        &self,
+        isa: &'static Isa,
+        lanes: u32,
+        range: Range<u64>,
+    ) -> Option<Vec<Instruction>> {
         let size = range.end.checked_sub(range.start)?;
-        let with_tail = self.code_bytes(range.start, size.saturating_add(MAX_INSTRUCTION_BYTES) as usize);
+        let with_tail = self.code_bytes(
+            range.start,
+            size.saturating_add(MAX_INSTRUCTION_BYTES) as usize,
+        );
         let code = with_tail.or_else(|| self.code_bytes(range.start, size as usize))?;
         let mut instructions = Vec::new();
         let mut address = range.start;
         while address < range.end {
-            let known = self.answers().instructions.get(&address).filter(|known| known.0 >= 4).cloned();
+            let known = self
+                .answers()
+                .instructions
+                .get(&address)
+                .filter(|known| known.0 >= 4)
+                .cloned();
             let (size, text) = match known {
                 Some(known) => known,
-                None => self.disassemble(isa, lanes, &code[(address - range.start) as usize..], address)?,
+                None => self.disassemble(
+                    isa,
+                    lanes,
+                    &code[(address - range.start) as usize..],
+                    address,
+                )?,
             };
-            instructions.push(Instruction { address, size, text });
+            instructions.push(Instruction {
+                address,
+                size,
+                text,
+            });
             address = address.checked_add(size.into())?;
         }
         Some(instructions)
     }
 
-    fn disassemble(&self, isa: &'static Isa, lanes: u32, code: &[u8], address: u64) -> Option<(u32, Option<String>)> {
+    fn disassemble(
+        &self,
+        isa: &'static Isa,
+        lanes: u32,
+        code: &[u8],
+        address: u64,
+    ) -> Option<(u32, Option<String>)> {
         let disassembler = self.disassembler(isa, lanes)?;
         let decoded = match disassembler.decode(code, address) {
             Some((size, text)) => (size, Some(text)),
             None if disassembler.processor == isa.name => (4, None),
             None => {
-                let why = format!("{} does not know {}, so its code was read as {}'s", disassembler.library, isa.name, disassembler.processor);
-                let remedy = format!("install a newer comgr, or libLLVM {} or later", isa.first_llvm);
+                let why = format!(
+                    "{} does not know {}, so its code was read as {}'s",
+                    disassembler.library, isa.name, disassembler.processor
+                );
+                let remedy = format!(
+                    "install a newer comgr, or libLLVM {} or later",
+                    isa.first_llvm
+                );
                 let caveat = Missing::new("some instructions", why).remedy(remedy);
                 let caveats = &mut self.answers.borrow_mut().caveats;
                 if !caveats.contains(&caveat) {
@@ -144,19 +197,27 @@ impl<'s> Context<'s> {
                 (if u32_at(code, 0)? >> 30 == 3 { 8 } else { 4 }, None)
             }
         };
-        self.answers.borrow_mut().instructions.insert(address, decoded.clone());
+        self.answers
+            .borrow_mut()
+            .instructions
+            .insert(address, decoded.clone());
         Some(decoded)
     }
 
     fn disassembler(&self, isa: &'static Isa, lanes: u32) -> Option<Rc<Disassembler>> {
         cached(&self.disassemblers, (isa.name, lanes), || {
-            Disassembler::open(isa, lanes).map(Rc::new).map_err(|missing| self.missing(missing)).ok()
+            Disassembler::open(isa, lanes)
+                .map(Rc::new)
+                .map_err(|missing| self.missing(missing))
+                .ok()
         })
     }
 
     fn object_index(&self, address: u64) -> Option<usize> {
         let objects = &self.snapshot.code_objects;
-        let after = self.load_order.partition_point(|&index| objects[index].load_base <= address);
+        let after = self
+            .load_order
+            .partition_point(|&index| objects[index].load_base <= address);
         let index = *self.load_order[..after].last()?;
         (address - objects[index].load_base < objects[index].load_size).then_some(index)
     }
@@ -170,7 +231,8 @@ impl<'s> Context<'s> {
             Some(debug_file) => ElfFile::with_debug_file(bytes, Some(debug_file.into())),
             None => {
                 let path = Uri::parse(&object.uri).and_then(|uri| uri.path);
-                ElfFile::new(bytes, path.as_deref()).map_err(|error| format!("it is not a valid ELF file: {error}"))?
+                ElfFile::new(bytes, path.as_deref())
+                    .map_err(|error| format!("it is not a valid ELF file: {error}"))?
             }
         };
         Ok(CodeFile::new(elf, object.load_delta))

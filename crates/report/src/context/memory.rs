@@ -16,7 +16,9 @@ pub(super) type Pages = BTreeMap<u64, Option<Box<[u8]>>>;
 impl Context<'_> {
     /// Memory of the GPU or the host, if all of it can be read.
     pub fn read(&self, address: u64, size: usize) -> Option<Vec<u8>> {
-        let end = address.checked_add(size as u64).filter(|_| size <= MAX_READ)?;
+        let end = address
+            .checked_add(size as u64)
+            .filter(|_| size <= MAX_READ)?;
         let mut bytes = Vec::new();
         let mut pages = self.pages.borrow_mut();
         let mut next = address;
@@ -24,7 +26,10 @@ impl Context<'_> {
             let start = (next % PAGE_SIZE) as usize;
             let count = (PAGE_SIZE as usize - start).min((end - next) as usize);
             let base = next - start as u64;
-            match pages.entry(base).or_insert_with(|| self.ask(base, PAGE_SIZE as usize)) {
+            match pages
+                .entry(base)
+                .or_insert_with(|| self.ask(base, PAGE_SIZE as usize))
+            {
                 Some(page) => bytes.extend_from_slice(&page[start..start + count]),
                 // A core file may hold part of a page.
                 None => bytes.extend_from_slice(&self.ask(next, count)?),

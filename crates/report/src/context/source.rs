@@ -11,21 +11,37 @@ const MAX_LINE_BYTES: usize = 400;
 impl Context<'_> {
     /// The text of a source line, with its indentation.
     pub fn source_line(&self, file: &str, line: u32) -> Option<String> {
-        if let Some(text) = self.answers().source_lines.get(file).and_then(|lines| lines.get(&line)) {
+        if let Some(text) = self
+            .answers()
+            .source_lines
+            .get(file)
+            .and_then(|lines| lines.get(&line))
+        {
             return Some(text.clone());
         }
-        let contents = cached(&self.sources, file.to_owned(), || Bytes::map(&self.target.source_path(file)).ok())?;
-        let bytes = contents.split(|&byte| byte == b'\n').nth(line.checked_sub(1)? as usize)?;
+        let contents = cached(&self.sources, file.to_owned(), || {
+            Bytes::map(&self.target.source_path(file)).ok()
+        })?;
+        let bytes = contents
+            .split(|&byte| byte == b'\n')
+            .nth(line.checked_sub(1)? as usize)?;
         let text = String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_LINE_BYTES)]);
         let text = text.trim_start_matches('\u{feff}').trim_end().to_owned();
-        self.answers.borrow_mut().source_lines.entry(file.to_owned()).or_default().insert(line, text.clone());
+        self.answers
+            .borrow_mut()
+            .source_lines
+            .entry(file.to_owned())
+            .or_default()
+            .insert(line, text.clone());
         Some(text)
     }
 
     /// Fills in the text of a frame's line.
     pub fn add_source(&self, frame: &mut Frame) {
         if let (Some(file), Some(line)) = (&frame.file, frame.line) {
-            frame.source = self.source_line(file, line).map(|text| text.trim_start().to_owned());
+            frame.source = self
+                .source_line(file, line)
+                .map(|text| text.trim_start().to_owned());
         }
     }
 
@@ -34,13 +50,19 @@ impl Context<'_> {
         let mut answers = self.answers.borrow_mut();
         let mut frames = Vec::new();
         for &word in stack {
-            let known = answers.host_frames.entry(word).or_insert_with(|| self.symbolize_host(word));
+            let known = answers
+                .host_frames
+                .entry(word)
+                .or_insert_with(|| self.symbolize_host(word));
             frames.extend_from_slice(known);
         }
         frames
     }
 
     fn symbolize_host(&self, word: u64) -> Vec<Frame> {
-        vec![Frame { address: Some(Address(HostAddress::unpack(word).address)), ..Frame::default() }]
+        vec![Frame {
+            address: Some(Address(HostAddress::unpack(word).address)),
+            ..Frame::default()
+        }]
     }
 }

@@ -10,7 +10,12 @@ use crate::{Context, View};
 
 const RULE: &str = "--------------------------------------------------------";
 
-pub(super) fn write(report: &Report, cx: Option<&Context>, view: &View, out: &mut impl Write) -> io::Result<()> {
+pub(super) fn write(
+    report: &Report,
+    cx: Option<&Context>,
+    view: &View,
+    out: &mut impl Write,
+) -> io::Result<()> {
     let mut listings: HashMap<u64, Vec<u8>> = HashMap::new();
     let mut written = 0;
     let mut write_wave = |state: &WaveState, listing: &dyn Fn() -> Option<Disassembly>| {
@@ -40,9 +45,23 @@ pub(super) fn write(report: &Report, cx: Option<&Context>, view: &View, out: &mu
         }
     } else {
         let groups = &report.wave_groups;
-        let leaders = groups.iter().map(|group| &group.wave).filter(|_| report.waves.is_empty());
-        for state in report.waves.iter().chain(leaders).filter(|state| brief::covers(report, view, state)) {
-            write_wave(state, &|| groups.iter().find(|group| group.pc == state.pc)?.disassembly.clone())?;
+        let leaders = groups
+            .iter()
+            .map(|group| &group.wave)
+            .filter(|_| report.waves.is_empty());
+        for state in report
+            .waves
+            .iter()
+            .chain(leaders)
+            .filter(|state| brief::covers(report, view, state))
+        {
+            write_wave(state, &|| {
+                groups
+                    .iter()
+                    .find(|group| group.pc == state.pc)?
+                    .disassembly
+                    .clone()
+            })?;
         }
     }
 

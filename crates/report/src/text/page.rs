@@ -22,7 +22,10 @@ pub(super) struct Page {
 
 impl Page {
     pub fn new(colour: bool) -> Self {
-        Self { colour, lines: Vec::new() }
+        Self {
+            colour,
+            lines: Vec::new(),
+        }
     }
 
     /// The first line, and a blank one.
@@ -34,7 +37,10 @@ impl Page {
     /// A fact, under a label of up to seven characters.
     pub fn row(&mut self, label: &str, text: impl AsRef<str>) {
         let style = self.style(LABEL);
-        self.lines.push(format!("  {style}{label:7}{style:#} {}", printable(text.as_ref())));
+        self.lines.push(format!(
+            "  {style}{label:7}{style:#} {}",
+            printable(text.as_ref())
+        ));
     }
 
     /// A further line of the last row.
@@ -63,12 +69,15 @@ impl Page {
 
     /// Writes the waiting lines, and forgets them.
     pub fn flush(&mut self, out: &mut impl Write) -> io::Result<()> {
-        self.lines.drain(..).try_for_each(|line| writeln!(out, "{line}"))
+        self.lines
+            .drain(..)
+            .try_for_each(|line| writeln!(out, "{line}"))
     }
 
     fn styled(&mut self, style: Style, text: &str) {
         let style = self.style(style);
-        self.lines.push(format!("{style}{}{style:#}", printable(text)));
+        self.lines
+            .push(format!("{style}{}{style:#}", printable(text)));
     }
 
     fn style(&self, style: Style) -> Style {
@@ -78,7 +87,8 @@ impl Page {
 
 /// Text with its control characters spelled out, and those that reorder text too.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_unsafe = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let is_unsafe =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if !text.contains(is_unsafe) {
         return text.into();
     }
@@ -101,7 +111,11 @@ pub(super) fn shortened(name: &str) -> Cow<'_, str> {
     }
     let tail = MAX_NAME_CHARS / 4;
     let head: String = name.chars().take(MAX_NAME_CHARS - tail).collect();
-    format!("{head}...{}", name.chars().skip(count - tail).collect::<String>()).into()
+    format!(
+        "{head}...{}",
+        name.chars().skip(count - tail).collect::<String>()
+    )
+    .into()
 }
 
 /// `file.hip:6`; without a line, `function+0x34`; without that, the address.
@@ -110,11 +124,19 @@ pub(super) fn position(frame: &Frame) -> String {
     if let (Some(file), Some(line)) = (&frame.file, frame.line) {
         return format!("{}:{line}", base_name(file));
     }
-    let function = frame.function.as_deref().map(|name| shortened(name).into_owned());
-    match (function.or_else(|| frame.module.as_deref().map(base_name)), frame.offset) {
+    let function = frame
+        .function
+        .as_deref()
+        .map(|name| shortened(name).into_owned());
+    match (
+        function.or_else(|| frame.module.as_deref().map(base_name)),
+        frame.offset,
+    ) {
         (Some(name), Some(offset)) => format!("{name}+{offset:#x}"),
         (Some(name), None) => name,
-        (None, _) => frame.address.map_or_else(|| "?".to_owned(), |address| address.to_string()),
+        (None, _) => frame
+            .address
+            .map_or_else(|| "?".to_owned(), |address| address.to_string()),
     }
 }
 

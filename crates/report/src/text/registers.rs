@@ -5,9 +5,19 @@ use std::io::{self, Write};
 
 use crate::model::{RegisterValues, WaveState};
 
-const TRAP_REGISTERS: [&str; 9] = ["ttmp4", "ttmp5", "ttmp6", "ttmp7", "ttmp8", "ttmp9", "ttmp10", "ttmp11", "ttmp13"];
+const TRAP_REGISTERS: [&str; 9] = [
+    "ttmp4", "ttmp5", "ttmp6", "ttmp7", "ttmp8", "ttmp9", "ttmp10", "ttmp11", "ttmp13",
+];
 const SYSTEM_REGISTERS: [&str; 9] = [
-    "mode", "trapsts", "trap_ctrl", "excp_flag_priv", "excp_flag_user", "xnack_mask", "flat_scratch", "status", "state_priv",
+    "mode",
+    "trapsts",
+    "trap_ctrl",
+    "excp_flag_priv",
+    "excp_flag_user",
+    "xnack_mask",
+    "flat_scratch",
+    "status",
+    "state_priv",
 ];
 const NAME_WIDTH: usize = 14;
 const LDS_WORDS_PER_ROW: usize = 8;
@@ -15,7 +25,11 @@ const LDS_WORDS_PER_ROW: usize = 8;
 /// A register's name, value, and size in bytes.
 type Scalar<'a> = (&'a str, u64, usize);
 
-pub(super) fn write(wave: &WaveState, registers: &RegisterValues, out: &mut impl Write) -> io::Result<()> {
+pub(super) fn write(
+    wave: &WaveState,
+    registers: &RegisterValues,
+    out: &mut impl Write,
+) -> io::Result<()> {
     let mask_bytes = if wave.lanes == 32 { 4 } else { 8 };
     let special = |name: &'static str| {
         let bytes = match name {
@@ -25,22 +39,40 @@ pub(super) fn write(wave: &WaveState, registers: &RegisterValues, out: &mut impl
         };
         Some((name, registers.special.get(name)?.0, bytes))
     };
-    let names: Vec<_> = (0..registers.sgprs.len()).map(|number| format!("s{number}")).collect();
-    let sgprs = names.iter().zip(&registers.sgprs).map(|(name, &value)| (name.as_str(), value.into(), 4));
-    let general = [special("m0"), Some(("pc", wave.pc.0, 8)), Some(("exec", wave.exec.0, mask_bytes)), special("vcc")];
+    let names: Vec<_> = (0..registers.sgprs.len())
+        .map(|number| format!("s{number}"))
+        .collect();
+    let sgprs = names
+        .iter()
+        .zip(&registers.sgprs)
+        .map(|(name, &value)| (name.as_str(), value.into(), 4));
+    let general = [
+        special("m0"),
+        Some(("pc", wave.pc.0, 8)),
+        Some(("exec", wave.exec.0, mask_bytes)),
+        special("vcc"),
+    ];
 
     scalars("scalar", sgprs, out)?;
     out.write_all(b"\nvector registers:\n")?;
     vectors('v', &registers.vgprs, out)?;
     vectors('a', &registers.agprs, out)?;
     scalars("trap", TRAP_REGISTERS.into_iter().filter_map(special), out)?;
-    scalars("system", SYSTEM_REGISTERS.into_iter().filter_map(special), out)?;
+    scalars(
+        "system",
+        SYSTEM_REGISTERS.into_iter().filter_map(special),
+        out,
+    )?;
     scalars("general", general.into_iter().flatten(), out)?;
     local_memory(&registers.lds, out)
 }
 
 /// Sixteen bytes' worth of registers of one size share a line.
-fn scalars<'a>(class: &str, registers: impl Iterator<Item = Scalar<'a>>, out: &mut impl Write) -> io::Result<()> {
+fn scalars<'a>(
+    class: &str,
+    registers: impl Iterator<Item = Scalar<'a>>,
+    out: &mut impl Write,
+) -> io::Result<()> {
     write!(out, "\n{class} registers:")?;
     let (mut last_size, mut used) = (0, 0);
     for (name, value, size) in registers {
@@ -88,7 +120,11 @@ fn local_memory(words: &[u32], out: &mut impl Write) -> io::Result<()> {
     }
     for (index, row) in words.chunks(LDS_WORDS_PER_ROW).enumerate() {
         let offset = hex((index * LDS_WORDS_PER_ROW * 4) as u32);
-        let zeros = offset.iter().take(4).take_while(|&&digit| digit == b'0').count();
+        let zeros = offset
+            .iter()
+            .take(4)
+            .take_while(|&&digit| digit == b'0')
+            .count();
         out.write_all(b"    0x")?;
         out.write_all(&offset[zeros..])?;
         out.write_all(b":")?;
@@ -116,7 +152,10 @@ fn hex(value: u32) -> [u8; 8] {
 mod tests {
     #[test]
     fn hex_agrees_with_the_standard_library() {
-        for value in (0..4096_u32).map(|n| n.wrapping_mul(0x9e37_79b9)).chain([u32::MAX]) {
+        for value in (0..4096_u32)
+            .map(|n| n.wrapping_mul(0x9e37_79b9))
+            .chain([u32::MAX])
+        {
             assert_eq!(super::hex(value), format!("{value:08x}").as_bytes());
         }
     }

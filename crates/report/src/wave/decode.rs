@@ -36,8 +36,14 @@ pub(crate) fn decode_queue<'s>(
 ) {
     let snapshot = cx.snapshot();
     let queue = &snapshot.queues[queue_index];
-    let Some(gpu_index) = queue.gpu.map(|index| index as usize) else { return };
-    let Some(gpu) = snapshot.gpus.get(gpu_index).filter(|_| !state.save_areas.is_empty()) else {
+    let Some(gpu_index) = queue.gpu.map(|index| index as usize) else {
+        return;
+    };
+    let Some(gpu) = snapshot
+        .gpus
+        .get(gpu_index)
+        .filter(|_| !state.save_areas.is_empty())
+    else {
         return;
     };
     let Some(isa) = Isa::named(&gpu.isa) else {
@@ -52,10 +58,14 @@ pub(crate) fn decode_queue<'s>(
         if let Err(corruption) = save_area::decode(isa, &area.bytes, &mut saved) {
             // The sizes may have been wrong from the start: keep what still looks like a wave.
             let sound = |wave: &&SavedWave| {
-                cx.loaded_at(Stop::of(cx, &wave.registers, convention).pc).is_some()
+                cx.loaded_at(Stop::of(cx, &wave.registers, convention).pc)
+                    .is_some()
             };
             saved.truncate(saved.iter().take_while(sound).count());
-            let why = format!("the save area of queue {} is corrupt: {corruption}", queue.id);
+            let why = format!(
+                "the save area of queue {} is corrupt: {corruption}",
+                queue.id
+            );
             cx.missing(Missing::new("wave state", why));
         }
         let mut leader = None;
@@ -116,13 +126,23 @@ fn scratch(gpu: &Gpu, state: &QueueState, wave: &SavedWave) -> Option<Scratch> {
 /// area shows no event.
 fn merge_records<'s>(cx: &Context<'s>, gpu: usize, waves: &mut Vec<Wave<'s>>) {
     let records = RecordedWave::decode_ring(cx, gpu, &cx.snapshot().gpus[gpu].faults.records);
-    let identity = |wave: &Wave| Some((wave.queue?, wave.site(), wave.workgroup?, wave.wave_in_group?));
+    let identity = |wave: &Wave| {
+        Some((
+            wave.queue?,
+            wave.site(),
+            wave.workgroup?,
+            wave.wave_in_group?,
+        ))
+    };
     let arrivals: HashMap<_, _> = records
         .iter()
         .filter_map(|record| Some((identity(&record.wave)?, record.record.order)))
         .collect();
     let mut queues_with_events = HashSet::new();
-    for wave in waves.iter_mut().filter(|wave| wave.gpu == gpu && !wave.reasons.is_empty()) {
+    for wave in waves
+        .iter_mut()
+        .filter(|wave| wave.gpu == gpu && !wave.reasons.is_empty())
+    {
         wave.arrival = identity(wave).and_then(|identity| arrivals.get(&identity).copied());
         // A record whose queue is unknown may be of any saved wave.
         queues_with_events.extend([wave.queue, None]);
@@ -130,7 +150,10 @@ fn merge_records<'s>(cx: &Context<'s>, gpu: usize, waves: &mut Vec<Wave<'s>>) {
     for record in records {
         if !queues_with_events.contains(&record.wave.queue) && !record.wave.reasons.is_empty() {
             let id = waves.len() as u32 + 1;
-            waves.push(Wave { id, ..record.placed(cx) });
+            waves.push(Wave {
+                id,
+                ..record.placed(cx)
+            });
         }
     }
 }
@@ -139,8 +162,13 @@ impl Wave<'_> {
     /// Why the wave has no block, and what to do about it.
     pub fn why_no_launch_ids(&self) -> Missing {
         let why = format!("{} gave this process's waves no launch ids", self.isa.name);
-        let firmware = if self.isa.family == Family::Gfx11 { ", or newer MES firmware" } else { "" };
-        Missing::new("block", why)
-            .remedy(format!("set HSA_ENABLE_DEBUG=1, with ROCm 5.7 or later{firmware}"))
+        let firmware = if self.isa.family == Family::Gfx11 {
+            ", or newer MES firmware"
+        } else {
+            ""
+        };
+        Missing::new("block", why).remedy(format!(
+            "set HSA_ENABLE_DEBUG=1, with ROCm 5.7 or later{firmware}"
+        ))
     }
 }

@@ -58,28 +58,43 @@ impl LaunchIds {
             (_, Convention::Old) if parked => PacketId::Converted(PACKET_SLOT.of(ttmp7)),
             (_, Convention::Old) => PacketId::SlotOrAddress(ttmp6),
         };
-        Self { workgroup: [ttmp8, ttmp9, ttmp10], wave_in_group: Field(5, 0).of(ttmp11), packet }
+        Self {
+            workgroup: [ttmp8, ttmp9, ttmp10],
+            wave_in_group: Field(5, 0).of(ttmp11),
+            packet,
+        }
     }
 }
+
+/// A packet's index, and whether it was inferred.
+type Found = (u64, bool);
 
 /// Finds packets in one queue, remembering the answers: a full GPU asks the same few questions
 /// thousands of times.
 pub(super) struct PacketFinder<'a, 's> {
     cx: &'a Context<'s>,
     state: &'a QueueState,
-    found: HashMap<(Option<PacketId>, u64), Option<(u64, bool)>>,
+    /// By a wave's packet id and pc.
+    found: HashMap<(Option<PacketId>, u64), Option<Found>>,
 }
 
 impl<'a, 's> PacketFinder<'a, 's> {
     pub fn new(cx: &'a Context<'s>, state: &'a QueueState) -> Self {
-        Self { cx, state, found: HashMap::new() }
+        Self {
+            cx,
+            state,
+            found: HashMap::new(),
+        }
     }
 
     /// Fills in the wave's packet.
     pub fn place(&mut self, wave: &mut Wave, ids: Option<LaunchIds>) {
         let key = (ids.map(|ids| ids.packet), wave.site());
         let found = self.found.get(&key).copied().unwrap_or_else(|| {
-            let named = key.0.and_then(|id| self.named(id, key.1)).map(|index| (index, false));
+            let named = key
+                .0
+                .and_then(|id| self.named(id, key.1))
+                .map(|index| (index, false));
             named.or_else(|| Some((self.inferred(key.1)?, true)))
         });
         self.found.insert(key, found);
@@ -94,16 +109,25 @@ impl<'a, 's> PacketFinder<'a, 's> {
             PacketId::SlotOrAddress(word) => {
                 let offset = word.wrapping_sub(self.state.ring.address as u32);
                 let aligned = u64::from(offset) % PACKET_SIZE == 0;
-                [aligned.then_some(offset / PACKET_SIZE as u32), Some(PACKET_SLOT.of(word))]
+                [
+                    aligned.then_some(offset / PACKET_SIZE as u32),
+                    Some(PACKET_SLOT.of(word)),
+                ]
             }
         };
-        let pending = slots.into_iter().filter_map(|slot| self.state.pending_in_slot(slot?.into()));
+        let pending = slots
+            .into_iter()
+            .filter_map(|slot| self.state.pending_in_slot(slot?.into()));
         pending.into_iter().find(|&index| self.could_run(index, pc))
     }
 
     /// The one packet that can have started and whose kernel can be at `pc`.
     fn inferred(&self, pc: u64) -> Option<u64> {
-        let has_barrier = |index| self.state.packet_bytes(index).is_some_and(|bytes| bytes[1] & 1 != 0);
+        let has_barrier = |index| {
+            self.state
+                .packet_bytes(index)
+                .is_some_and(|bytes| bytes[1] & 1 != 0)
+        };
         let mut pending = self.state.pending();
         let first = pending.find(|&index| self.could_run(index, pc))?;
         let mut beside = pending.take_while(|&index| !has_barrier(index));

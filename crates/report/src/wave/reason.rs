@@ -60,8 +60,10 @@ impl Reasons {
     /// Either kind of bad access.
     pub const MEMORY: Self = Self::MEMORY_VIOLATION.with(Self::ADDRESS_ERROR);
     /// Any `s_trap`.
-    pub const ANY_TRAP: Self =
-        Self::BREAKPOINT.with(Self::DEBUG_TRAP).with(Self::ASSERT_TRAP).with(Self::TRAP);
+    pub const ANY_TRAP: Self = Self::BREAKPOINT
+        .with(Self::DEBUG_TRAP)
+        .with(Self::ASSERT_TRAP)
+        .with(Self::TRAP);
 
     /// Whether the wave has no event.
     pub const fn is_empty(self) -> bool {
@@ -81,7 +83,10 @@ impl Reasons {
 
     /// The name of each reason in the set.
     pub fn names(self) -> impl Iterator<Item = &'static str> {
-        (0..).zip(NAMES).filter(move |&(n, _)| bit(self.0.into(), n)).map(|(_, name)| name)
+        (0..)
+            .zip(NAMES)
+            .filter(move |&(n, _)| bit(self.0.into(), n))
+            .map(|(_, name)| name)
     }
 
     pub(crate) const fn of_trap(id: u8) -> Self {
@@ -96,7 +101,11 @@ impl Reasons {
 
     /// Follows ROCdbgapi `architecture.cpp: signaled_exceptions, wave_get_state`.
     pub(crate) fn of_exceptions(isa: &Isa, registers: ExceptionRegisters) -> Self {
-        let ExceptionRegisters { exceptions, enables, alu_flags } = registers;
+        let ExceptionRegisters {
+            exceptions,
+            enables,
+            alu_flags,
+        } = registers;
         let flags = isa.layout.flags;
         let raised = alu_flags & flags.alu_enables.of(enables);
         let mut reasons = Self::default();

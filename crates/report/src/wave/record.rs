@@ -27,7 +27,9 @@ impl<'s> RecordedWave<'s> {
             return Vec::new();
         };
         let finished = records.iter().filter(|record| record.order != 0);
-        finished.map(|record| Self::decode(cx, isa, gpu_index, gpu, *record)).collect()
+        finished
+            .map(|record| Self::decode(cx, isa, gpu_index, gpu, *record))
+            .collect()
     }
 
     fn decode(
@@ -39,11 +41,21 @@ impl<'s> RecordedWave<'s> {
     ) -> Self {
         let snapshot = cx.snapshot();
         let pc = record.pc_and_trap_id & PC_MASK;
-        let trap_id = isa.layout.flags.trap_id.of((record.pc_and_trap_id >> 32) as u32) as u8;
-        let alu_flags =
-            if isa.family == Family::Gfx12 { record.user_exceptions } else { record.exceptions };
-        let registers =
-            ExceptionRegisters { exceptions: record.exceptions, enables: record.enables, alu_flags };
+        let trap_id = isa
+            .layout
+            .flags
+            .trap_id
+            .of((record.pc_and_trap_id >> 32) as u32) as u8;
+        let alu_flags = if isa.family == Family::Gfx12 {
+            record.user_exceptions
+        } else {
+            record.exceptions
+        };
+        let registers = ExceptionRegisters {
+            exceptions: record.exceptions,
+            enables: record.enables,
+            alu_flags,
+        };
         let convention = Convention::of(&snapshot.runtime, gpu);
         let ids = has_launch_ids(&snapshot.runtime, gpu, isa.family)
             .then(|| LaunchIds::new(isa.family, record.launch_ttmps, convention, false));
@@ -53,14 +65,22 @@ impl<'s> RecordedWave<'s> {
                     == Some(record.doorbell & DOORBELL_MASK)
         });
         // A record does not give the wave's size, but a code object has only one.
-        let lanes = if isa.family.has_wave32() { cx.lanes_at(pc).unwrap_or(32) } else { 64 };
+        let lanes = if isa.family.has_wave32() {
+            cx.lanes_at(pc).unwrap_or(32)
+        } else {
+            64
+        };
         let advanced = trap_id != 0 && convention == Convention::New;
         let wave = Wave {
             id: 0,
             isa,
             gpu: gpu_index,
             queue,
-            xcc: if isa.family == Family::Gfx94 { record.hardware_id[1] & 0xf } else { 0 },
+            xcc: if isa.family == Family::Gfx94 {
+                record.hardware_id[1] & 0xf
+            } else {
+                0
+            },
             lanes,
             pc: if advanced { pc + 4 } else { pc },
             trap_pc: (trap_id != 0).then_some(pc),
@@ -76,7 +96,12 @@ impl<'s> RecordedWave<'s> {
             registers: None,
             arrival: Some(record.order),
         };
-        Self { wave, trap_id, record, ids }
+        Self {
+            wave,
+            trap_id,
+            record,
+            ids,
+        }
     }
 
     /// The wave, with its packet looked up.

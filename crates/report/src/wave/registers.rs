@@ -49,7 +49,11 @@ impl<'s> Registers<'s> {
     /// How many VGPRs the wave has: none once it has released them.
     pub fn vgpr_count(&self) -> u32 {
         let released = self.isa.family >= Family::Gfx11 && bit(self.status(), STATUS_NO_VGPRS_BIT);
-        if released { 0 } else { self.vgprs.len() as u32 / (self.lanes * 4) }
+        if released {
+            0
+        } else {
+            self.vgprs.len() as u32 / (self.lanes * 4)
+        }
     }
 
     /// One lane of a VGPR.
@@ -94,17 +98,32 @@ impl<'s> Registers<'s> {
 
     /// The scalar condition code.
     pub fn scc(&self) -> bool {
-        bit(self.hardware(STATUS), if self.isa.family == Family::Gfx12 { 9 } else { 0 })
+        bit(
+            self.hardware(STATUS),
+            if self.isa.family == Family::Gfx12 {
+                9
+            } else {
+                0
+            },
+        )
     }
 
     /// STATUS.
     pub fn status(&self) -> u32 {
-        self.hardware(if self.isa.family == Family::Gfx12 { GFX12_STATUS } else { STATUS })
+        self.hardware(if self.isa.family == Family::Gfx12 {
+            GFX12_STATUS
+        } else {
+            STATUS
+        })
     }
 
     /// MODE.
     pub fn mode(&self) -> u32 {
-        self.hardware(if self.isa.family.has_wave32() { RDNA_MODE } else { GFX9_MODE })
+        self.hardware(if self.isa.family.has_wave32() {
+            RDNA_MODE
+        } else {
+            GFX9_MODE
+        })
     }
 
     /// FLAT_SCRATCH. Without architected scratch it means something only if the kernel set it.
@@ -138,15 +157,25 @@ impl<'s> Registers<'s> {
         if self.isa.family == Family::Gfx12 {
             let enables = self.hardware(GFX12_TRAP_CTRL);
             let alu_flags = self.hardware(GFX12_EXCP_FLAG_USER);
-            ExceptionRegisters { exceptions, enables, alu_flags }
+            ExceptionRegisters {
+                exceptions,
+                enables,
+                alu_flags,
+            }
         } else {
-            ExceptionRegisters { exceptions, enables: self.mode(), alu_flags: exceptions }
+            ExceptionRegisters {
+                exceptions,
+                enables: self.mode(),
+                alu_flags: exceptions,
+            }
         }
     }
 
     /// Each VGPR as a row of lanes.
     pub(crate) fn vgpr_rows(&self) -> Vec<Vec<u32>> {
-        self.rows(self.vgprs).take(self.vgpr_count() as usize).collect()
+        self.rows(self.vgprs)
+            .take(self.vgpr_count() as usize)
+            .collect()
     }
 
     /// Each AGPR as a row of lanes.
@@ -180,7 +209,9 @@ impl<'s> Registers<'s> {
                 narrow("trap_ctrl", GFX12_TRAP_CTRL),
             ]),
         }
-        let ttmps = ["ttmp4", "ttmp5", "ttmp6", "ttmp7", "ttmp8", "ttmp9", "ttmp10", "ttmp11"];
+        let ttmps = [
+            "ttmp4", "ttmp5", "ttmp6", "ttmp7", "ttmp8", "ttmp9", "ttmp10", "ttmp11",
+        ];
         let numbered = (4..).zip(ttmps).chain([(13, "ttmp13")]);
         all.extend(numbered.map(|(number, name)| (name, self.ttmp(number).into())));
         all
@@ -194,7 +225,8 @@ impl<'s> Registers<'s> {
     }
 
     fn rows(&self, file: &'s [u8]) -> impl Iterator<Item = Vec<u32>> + 's {
-        file.chunks_exact(self.lanes as usize * 4).map(|row| words(row).collect())
+        file.chunks_exact(self.lanes as usize * 4)
+            .map(|row| words(row).collect())
     }
 
     fn lane_of(&self, file: &[u8], number: u32, lane: u32) -> Option<u32> {

@@ -59,7 +59,11 @@ impl Shape {
             }
             VectorFile::Rdna => (blocks * 256 / lanes, 0, Field(29, 26).of(state) * 8),
         };
-        let sgprs = if rdna { 128 } else { Field(8, 6).of(state) * 16 };
+        let sgprs = if rdna {
+            128
+        } else {
+            Field(8, 6).of(state) * 16
+        };
         let lds_bytes = match layout.lds_full_bit {
             Some(full) if bit(state, full) => 128 << 10,
             _ => layout.lds_blocks.of(state) * layout.lds_block_bytes,
@@ -116,13 +120,26 @@ pub(crate) fn decode<'s>(
         let vgprs = take(shape.vgpr_bytes)?;
         let lanes = shape.lanes;
         waves.push(SavedWave {
-            registers: Registers { isa, lanes, vgprs, agprs, sgprs, hardware, ttmps, lds },
+            registers: Registers {
+                isa,
+                lanes,
+                vgprs,
+                agprs,
+                sgprs,
+                hardware,
+                ttmps,
+                lds,
+            },
             first_of_workgroup,
             scratch_slot: bit(word, layout.scratch_enabled_bit)
                 .then(|| (layout.shader_engine.of(word), layout.scratch_slot.of(word))),
         });
     }
-    if data.is_empty() { Ok(()) } else { Err(Corruption::Leftover(data.len())) }
+    if data.is_empty() {
+        Ok(())
+    } else {
+        Err(Corruption::Leftover(data.len()))
+    }
 }
 
 /// The control stack and the wave data. The header gives the upper end of the latter.
@@ -133,5 +150,8 @@ fn split(area: &[u8]) -> Option<(&[u8], &[u8])> {
         return Some((&[], &[]));
     }
     let stack = part(area, field(0)?, stack_size)?;
-    Some((stack, part(area, field(2)?.checked_sub(data_size)?, data_size)?))
+    Some((
+        stack,
+        part(area, field(2)?.checked_sub(data_size)?, data_size)?,
+    ))
 }

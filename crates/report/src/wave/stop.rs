@@ -54,7 +54,12 @@ impl Stop {
     pub fn of(cx: &Context, registers: &Registers, convention: Convention) -> Self {
         let isa = registers.isa;
         let reasons = Reasons::of_exceptions(isa, registers.exception_registers());
-        let mut stop = Self { pc: registers.saved_pc(), trap_pc: None, reasons, parked: false };
+        let mut stop = Self {
+            pc: registers.saved_pc(),
+            trap_pc: None,
+            reasons,
+            parked: false,
+        };
         if !registers.halted() {
             return stop;
         }
@@ -103,15 +108,27 @@ fn marked_trap(
     if id == 0 {
         return None;
     }
-    let address = if convention == Convention::New { pc.wrapping_sub(4) } else { pc };
-    let agrees = cx.code_word(address).is_none_or(|word| word & !0xffff == family.s_trap());
+    let address = if convention == Convention::New {
+        pc.wrapping_sub(4)
+    } else {
+        pc
+    };
+    let agrees = cx
+        .code_word(address)
+        .is_none_or(|word| word & !0xffff == family.s_trap());
     agrees.then_some((address, id as u8))
 }
 
 /// Where traps may be off, clang follows `s_trap 2` with its own interrupt and a loop on
 /// `s_sethalt 5` (LLVM `SIInstrInfo::insertSimulatedTrap`). Such a wave carries no flag.
 fn inline_abort(cx: &Context, pc: u64) -> Option<u64> {
-    let halt = [pc.wrapping_sub(4), pc].into_iter().find(|&at| cx.code_word(at) == Some(ABORT_HALT))?;
+    let halt = [pc.wrapping_sub(4), pc]
+        .into_iter()
+        .find(|&at| cx.code_word(at) == Some(ABORT_HALT))?;
     let mut earlier = (1..=ABORT_SEQUENCE_BYTES / 4).map(|back| halt.wrapping_sub(back * 4));
-    Some(earlier.find(|&at| cx.code_word(at) == Some(Family::Gfx11.s_trap() | 2)).unwrap_or(halt))
+    Some(
+        earlier
+            .find(|&at| cx.code_word(at) == Some(Family::Gfx11.s_trap() | 2))
+            .unwrap_or(halt),
+    )
 }

@@ -46,10 +46,18 @@ impl Comgr {
         // SAFETY: each symbol is given its type in `amd_comgr.h`, and the library is never closed.
         unsafe {
             let create = *library.get::<Create>(CREATE).ok()?;
-            let decode = *library.get::<Decode>("amd_comgr_disassemble_instruction").ok()?;
-            let destroy = *library.get::<Destroy>("amd_comgr_destroy_disassembly_info").ok()?;
+            let decode = *library
+                .get::<Decode>("amd_comgr_disassemble_instruction")
+                .ok()?;
+            let destroy = *library
+                .get::<Destroy>("amd_comgr_destroy_disassembly_info")
+                .ok()?;
             let status = create(name.as_ptr(), read, print, annotate, &raw mut handle);
-            (status == 0).then(|| Self { handle, decode, destroy })
+            (status == 0).then(|| Self {
+                handle,
+                decode,
+                destroy,
+            })
         }
     }
 }
@@ -57,7 +65,10 @@ impl Comgr {
 unsafe extern "C" fn read(from: u64, to: *mut u8, size: u64, exchange: *mut c_void) -> u64 {
     // SAFETY: comgr passes back the pointer that `decode` gave it, during that call.
     let exchange = unsafe { &*exchange.cast::<Exchange>() };
-    let rest = exchange.code.get(from.wrapping_sub(exchange.address) as usize..).unwrap_or_default();
+    let rest = exchange
+        .code
+        .get(from.wrapping_sub(exchange.address) as usize..)
+        .unwrap_or_default();
     let count = rest.len().min(size as usize);
     // SAFETY: comgr's buffer holds `size` bytes.
     unsafe { to.copy_from_nonoverlapping(rest.as_ptr(), count) };
@@ -66,17 +77,30 @@ unsafe extern "C" fn read(from: u64, to: *mut u8, size: u64, exchange: *mut c_vo
 
 unsafe extern "C" fn print(text: *const c_char, exchange: *mut c_void) {
     // SAFETY: the pointer is `decode`'s, as in `read`, and the text is a C string.
-    unsafe { (*exchange.cast::<Exchange>()).text = CStr::from_ptr(text).to_string_lossy().into_owned() }
+    unsafe {
+        (*exchange.cast::<Exchange>()).text = CStr::from_ptr(text).to_string_lossy().into_owned()
+    }
 }
 
 extern "C" fn annotate(_branch_target: u64, _exchange: *mut c_void) {}
 
 impl Engine for Comgr {
     fn decode(&self, code: &[u8], address: u64) -> Option<(u32, String)> {
-        let mut exchange = Exchange { code, address, text: String::new() };
+        let mut exchange = Exchange {
+            code,
+            address,
+            text: String::new(),
+        };
         let mut size = 0;
         // SAFETY: the handle is live, and both pointers are to locals that outlive the call.
-        let status = unsafe { (self.decode)(self.handle, address, (&raw mut exchange).cast(), &raw mut size) };
+        let status = unsafe {
+            (self.decode)(
+                self.handle,
+                address,
+                (&raw mut exchange).cast(),
+                &raw mut size,
+            )
+        };
         (status == 0).then_some((size as u32, exchange.text))
     }
 }

@@ -26,7 +26,8 @@ type GetVersion = unsafe extern "C" fn(*mut c_uint, *mut c_uint, *mut c_uint);
 
 /// Opens a library for good: LLVM registers exit handlers, and cannot be unloaded.
 pub(super) fn load(name: &OsStr) -> Option<&'static Library> {
-    static LOADED: Mutex<BTreeMap<OsString, Option<&'static Library>>> = Mutex::new(BTreeMap::new());
+    static LOADED: Mutex<BTreeMap<OsString, Option<&'static Library>>> =
+        Mutex::new(BTreeMap::new());
     let mut loaded = LOADED.lock().unwrap_or_else(PoisonError::into_inner);
     *loaded.entry(name.to_owned()).or_insert_with(|| {
         // SAFETY: the name is comgr's, LLVM's or the user's choice; their constructors touch only
@@ -54,14 +55,28 @@ impl Llvm {
         // and the library is never closed.
         unsafe {
             for part in ["TargetInfo", "TargetMC", "Disassembler"] {
-                library.get::<unsafe extern "C" fn()>(format!("LLVMInitializeAMDGPU{part}").as_str()).ok()?();
+                library
+                    .get::<unsafe extern "C" fn()>(format!("LLVMInitializeAMDGPU{part}").as_str())
+                    .ok()?();
             }
             let create = *library.get::<Create>("LLVMCreateDisasmCPUFeatures").ok()?;
             let decode = *library.get::<Decode>("LLVMDisasmInstruction").ok()?;
             let dispose = *library.get::<Dispose>("LLVMDisasmDispose").ok()?;
             let (triple, none) = (c"amdgcn-amd-amdhsa".as_ptr(), null_mut());
-            let context = create(triple, processor.as_ptr(), features.as_ptr(), none, 0, none, none);
-            (!context.is_null()).then(|| Self { context, decode, dispose })
+            let context = create(
+                triple,
+                processor.as_ptr(),
+                features.as_ptr(),
+                none,
+                0,
+                none,
+                none,
+            );
+            (!context.is_null()).then(|| Self {
+                context,
+                decode,
+                dispose,
+            })
         }
     }
 }
@@ -91,9 +106,22 @@ impl Engine for Llvm {
         // SAFETY: the context is live, and both buffers are passed with their true sizes.
         let size = unsafe {
             let output = text.as_mut_ptr().cast();
-            (self.decode)(self.context, code.as_ptr(), code.len() as u64, address, output, text.len())
+            (self.decode)(
+                self.context,
+                code.as_ptr(),
+                code.len() as u64,
+                address,
+                output,
+                text.len(),
+            )
         };
-        Some((size as u32, CStr::from_bytes_until_nul(&text).ok()?.to_string_lossy().into_owned()))
+        Some((
+            size as u32,
+            CStr::from_bytes_until_nul(&text)
+                .ok()?
+                .to_string_lossy()
+                .into_owned(),
+        ))
     }
 }
 
