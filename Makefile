@@ -1,0 +1,45 @@
+# Every target first installs what it needs (scripts/setup).
+
+PREFIX ?= /usr/local
+CARGO_TARGET_DIR ?= target
+# Where `install` and `package` take the product from. Any other directory is used as it is.
+BINARIES ?= $(CARGO_TARGET_DIR)/release
+BUILT := $(if $(filter file,$(origin BINARIES)),build)
+
+.PHONY: build demo test test-full test-hardware lint install package
+
+build:
+	@scripts/setup build
+	cargo build --locked --release --workspace --no-default-features
+
+demo:
+	@scripts/setup demo
+	cargo build --locked --workspace
+	@scripts/demo "$(CARGO_TARGET_DIR)/debug"
+
+test:
+	@scripts/setup test
+	cargo test --locked --workspace
+
+# Every pairing of GPU and runtime in place of a sample, and the slow ways to install.
+test-full:
+	ROCR_TEST_FULL=1 $(MAKE) test
+
+test-hardware:
+	@grep -qs '^gfx_target_version [1-9]' /sys/class/kfd/kfd/topology/nodes/*/properties || \
+		{ echo "This machine has no AMD GPU, so nothing was tested. 'make test' needs none." >&2; exit 1; }
+	@scripts/setup test
+	ROCR_TEST_HARDWARE=1 cargo test --locked --test e2e -- --test-threads=1
+
+lint:
+	@scripts/setup lint
+	scripts/lint
+
+# Builds only if nothing is built yet, since root seldom has cargo on its PATH.
+install: $(if $(wildcard $(BINARIES)/rocr-debug),,$(BUILT))
+	packaging/install agent "$(BINARIES)" "$(DESTDIR)" "$(PREFIX)"
+	packaging/install simulator "$(BINARIES)" "$(DESTDIR)" "$(PREFIX)"
+
+package: $(BUILT)
+	@scripts/setup package
+	packaging/build "$(BINARIES)" "$(CARGO_TARGET_DIR)/package"
