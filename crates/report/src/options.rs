@@ -229,9 +229,11 @@ impl Options {
 
 /// An attached value, or else a next word that is not an option.
 fn following_word(parser: &mut lexopt::Parser) -> Option<OsString> {
-    parser
-        .optional_value()
-        .or_else(|| parser.try_raw_args()?.next_if(|word| !word.as_bytes().starts_with(b"-")))
+    parser.optional_value().or_else(|| {
+        parser
+            .try_raw_args()?
+            .next_if(|word| !word.as_bytes().starts_with(b"-"))
+    })
 }
 
 fn value<T>(
@@ -240,39 +242,55 @@ fn value<T>(
     expected: &'static str,
     convert: impl FnOnce(&OsStr) -> Option<T>,
 ) -> Result<T, OptionError> {
-    let value = following_word(parser)
-        .ok_or_else(|| lexopt::Error::MissingValue { option: Some(option.to_owned()) })?;
-    convert(&value).ok_or(OptionError::Value { option, expected, value })
+    let value = following_word(parser).ok_or_else(|| lexopt::Error::MissingValue {
+        option: Some(option.to_owned()),
+    })?;
+    convert(&value).ok_or(OptionError::Value {
+        option,
+        expected,
+        value,
+    })
 }
 
 fn file_name(option: &'static str, parser: &mut lexopt::Parser) -> Result<FileName, OptionError> {
-    value(parser, option, "a file name", |name| (!name.is_empty()).then(|| FileName::new(name)))
+    value(parser, option, "a file name", |name| {
+        (!name.is_empty()).then(|| FileName::new(name))
+    })
 }
 
 fn format(parser: &mut lexopt::Parser) -> Result<Format, OptionError> {
-    value(parser, "--format", "brief or classic", |word| match word.to_str()? {
-        "brief" => Some(Format::Brief),
-        "classic" => Some(Format::Classic),
-        _ => None,
+    value(parser, "--format", "brief or classic", |word| {
+        match word.to_str()? {
+            "brief" => Some(Format::Brief),
+            "classic" => Some(Format::Classic),
+            _ => None,
+        }
     })
 }
 
 fn seconds(parser: &mut lexopt::Parser) -> Result<Duration, OptionError> {
-    value(parser, "--hang-timeout", "a number of seconds above 0", |word| {
-        let time = Duration::try_from_secs_f64(word.to_str()?.parse().ok()?).ok()?;
-        (!time.is_zero()).then_some(time)
-    })
+    value(
+        parser,
+        "--hang-timeout",
+        "a number of seconds above 0",
+        |word| {
+            let time = Duration::try_from_secs_f64(word.to_str()?.parse().ok()?).ok()?;
+            (!time.is_zero()).then_some(time)
+        },
+    )
 }
 
 fn log_level(parser: &mut lexopt::Parser) -> Result<LogLevel, OptionError> {
     let expected = "none, error, warning, info or verbose";
-    value(parser, "--log-level", expected, |word| match word.to_str()? {
-        "none" => Some(LogLevel::None),
-        "error" => Some(LogLevel::Error),
-        "warning" => Some(LogLevel::Warning),
-        "info" => Some(LogLevel::Info),
-        "verbose" => Some(LogLevel::Verbose),
-        _ => None,
+    value(parser, "--log-level", expected, |word| {
+        match word.to_str()? {
+            "none" => Some(LogLevel::None),
+            "error" => Some(LogLevel::Error),
+            "warning" => Some(LogLevel::Warning),
+            "info" => Some(LogLevel::Info),
+            "verbose" => Some(LogLevel::Verbose),
+            _ => None,
+        }
     })
 }
 
@@ -300,7 +318,11 @@ mod tests {
         ] {
             let (options, errors) = parse(text);
             assert_eq!(errors, [""; 0], "{text}");
-            assert_eq!(options.save_code_objects, Some(FileName::new(directory)), "{text}");
+            assert_eq!(
+                options.save_code_objects,
+                Some(FileName::new(directory)),
+                "{text}"
+            );
         }
     }
 
@@ -320,7 +342,10 @@ mod tests {
         ] {
             let (options, errors) = parse(&format!("-a {bad} --registers"));
             assert!(options.all && options.registers, "{bad}");
-            assert!(errors.len() == 1 && errors[0].contains(cause), "{bad}: {errors:?}");
+            assert!(
+                errors.len() == 1 && errors[0].contains(cause),
+                "{bad}: {errors:?}"
+            );
         }
     }
 

@@ -6,7 +6,9 @@ mod device;
 mod ledger;
 
 pub use device::{Gpu, Queue, QueueState, Region, RuntimeHandler};
-pub use ledger::{Allocation, AllocationKind, Dispatch, HostAddress, HostEvent, HostModule, HostStack};
+pub use ledger::{
+    Allocation, AllocationKind, Dispatch, HostAddress, HostEvent, HostModule, HostStack,
+};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -156,12 +158,19 @@ pub struct Missing {
 impl Missing {
     /// A lacking fact with no known remedy.
     pub fn new(what: impl Into<String>, why: impl Into<String>) -> Self {
-        Self { what: what.into(), why: why.into(), remedy: None }
+        Self {
+            what: what.into(),
+            why: why.into(),
+            remedy: None,
+        }
     }
 
     /// Adds the remedy.
     #[must_use]
     pub fn remedy(self, remedy: impl Into<String>) -> Self {
-        Self { remedy: Some(remedy.into()), ..self }
+        Self {
+            remedy: Some(remedy.into()),
+            ..self
+        }
     }
 }

@@ -77,8 +77,16 @@ mod tests {
             program: Some("../%p".into()),
             ..Process::default()
         };
-        let tokens = Tokens { process, epoch_seconds: 99, uid: 5, gid: 6 };
+        let tokens = Tokens {
+            process,
+            epoch_seconds: 99,
+            uid: 5,
+            gid: 6,
+        };
         let name = FileName::new("é/%e-%h-%r-%p-%t-%u-%g-%%p-%x-%");
-        assert_eq!(name.expand(&tokens), PathBuf::from("é/.._%p-n07-3-41-99-5-6-%p-%x-%"));
+        assert_eq!(
+            name.expand(&tokens),
+            PathBuf::from("é/.._%p-n07-3-41-99-5-6-%p-%x-%")
+        );
     }
 }
