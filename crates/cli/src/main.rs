@@ -3,6 +3,7 @@
 mod agent;
 mod bundle;
 mod manual;
+mod merge;
 mod run;
 
 use std::io;
@@ -16,6 +17,8 @@ use clap::Parser;
 enum Command {
     /// Run a program with the agent loaded
     Run(run::Arguments),
+    /// Group the reports of many ranks by bug
+    Merge(merge::Arguments),
     /// Build, pack and inspect bundles of device code
     #[command(subcommand)]
     Bundle(bundle::Command),
@@ -39,6 +42,7 @@ impl std::error::Error for UsageError {}
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(arguments) => run::main(arguments),
+        Command::Merge(arguments) => merge::main(arguments),
         Command::Bundle(command) => bundle::main(command),
         Command::Manual(arguments) => manual::main(arguments),
     };
