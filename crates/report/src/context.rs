@@ -15,6 +15,7 @@ pub(crate) use answers::Answers;
 use crate::bytes::Bytes;
 use crate::code::disassembler::Disassembler;
 use crate::code::{CodeFile, Kernel};
+use crate::host_symbols::HostSymbols;
 use crate::packet::DispatchPacket;
 use crate::snapshot::{Gpu, Missing, Queue, Snapshot};
 use crate::target::Target;
@@ -37,6 +38,7 @@ pub struct Context<'s> {
     kernels: Cache<u64, Option<Rc<Kernel>>>,
     disassemblers: Cache<(&'static str, u32), Option<Rc<Disassembler>>>,
     sources: Cache<String, Option<Bytes>>,
+    host_symbols: HostSymbols<'s>,
 }
 
 impl<'s> Context<'s> {
@@ -66,6 +68,7 @@ impl<'s> Context<'s> {
             kernels: Cache::default(),
             disassemblers: Cache::default(),
             sources: Cache::default(),
+            host_symbols: HostSymbols::new(&snapshot.host_modules),
         }
     }
 

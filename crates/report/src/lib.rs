@@ -9,6 +9,7 @@ pub mod code;
 mod context;
 mod diagnosis;
 pub mod elf;
+pub mod host_symbols;
 pub mod isa;
 mod json;
 pub mod model;

@@ -2,8 +2,7 @@
 
 use super::{Context, cached};
 use crate::bytes::Bytes;
-use crate::model::{Address, Frame};
-use crate::snapshot::HostAddress;
+use crate::model::Frame;
 
 /// Generated code can be one enormous line.
 const MAX_LINE_BYTES: usize = 400;
@@ -53,16 +52,9 @@ impl Context<'_> {
             let known = answers
                 .host_frames
                 .entry(word)
-                .or_insert_with(|| self.symbolize_host(word));
+                .or_insert_with(|| self.host_symbols.frames(word));
             frames.extend_from_slice(known);
         }
         frames
-    }
-
-    fn symbolize_host(&self, word: u64) -> Vec<Frame> {
-        vec![Frame {
-            address: Some(Address(HostAddress::unpack(word).address)),
-            ..Frame::default()
-        }]
     }
 }

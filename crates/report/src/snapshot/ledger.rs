@@ -1,5 +1,7 @@
 //! What the hooks noted while the program ran: allocations and launches.
 
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -56,19 +58,29 @@ pub struct HostModule {
     pub file_stamp: Option<(u64, i64)>,
 }
 
+impl HostModule {
+    /// The [`Self::file_stamp`] of a file.
+    #[must_use]
+    pub fn stamp(file: &Metadata) -> (u64, i64) {
+        let seconds = file.mtime().wrapping_mul(1_000_000_000);
+        (file.size(), seconds.wrapping_add(file.mtime_nsec()))
+    }
+}
+
 /// When and where the host did something.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct HostEvent {
     /// When.
     pub time_ns: u64,
-    /// The thread's kernel id.
+    /// The thread's kernel id; 0 for a launch whose doorbell was not seen, and whose time is
+    /// then only good for ordering.
     pub thread: u32,
     /// The thread's stack; empty if unknown.
     pub stack: HostStack,
 }
 
-/// How a range came to be addressable by a GPU.
+/// How a range came to be addressable by a GPU. The memory probes number the kinds in this order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum AllocationKind {
     /// A GPU's own memory.
