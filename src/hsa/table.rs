@@ -62,6 +62,14 @@ impl<F> Slot<F> {
         }
     }
 
+    /// The same slot, with handles and addresses spelt another way.
+    ///
+    /// # Safety
+    /// `G` takes and returns its values as `F` does.
+    pub const unsafe fn retyped<G>(self) -> Slot<G> {
+        Slot { part: self.part, index: self.index, signature: PhantomData }
+    }
+
     /// A slot of the PC sampling table.
     ///
     /// # Safety

@@ -1,0 +1,139 @@
+//! Who rang for each packet of one queue.
+//!
+//! The log has one entry for each place in the queue's ring, so no pending packet's entry is ever
+//! overwritten, and the packets themselves need no copying until a report asks for them.
+
+use std::ops::Range;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use rocr_debug_report::snapshot::{Dispatch, HostEvent, HostStack};
+
+use super::probes;
+use super::queue::Queue;
+use super::thread::Thread;
+use crate::os;
+use crate::patience::{lock, lock_within};
+
+/// How many retired packets a report looks back over.
+const HISTORY: u64 = 256;
+/// How many pending ones it looks at. Those that run are among the oldest.
+const BACKLOG: u64 = 1024;
+
+#[derive(Default)]
+struct Entry {
+    packet_index: u64,
+    time_ns: u64,
+    thread: u32,
+    /// `None` until the entry is first used.
+    stack: Option<HostStack>,
+}
+
+pub struct LaunchLog {
+    id: u64,
+    pub queue: Queue,
+    /// Writers meet only if one is a whole ring behind the other.
+    entries: Box<[Mutex<Entry>]>,
+    /// Whether the queue's producers reserve their packets through the API.
+    has_reservations: AtomicBool,
+    /// For a queue whose producers do not: the first packet that no doorbell has covered.
+    unrung: AtomicU64,
+}
+
+impl LaunchLog {
+    pub fn new(queue: Queue, id: u64) -> Self {
+        Self {
+            id,
+            entries: (0..queue.size).map(|_| Mutex::default()).collect(),
+            has_reservations: AtomicBool::new(false),
+            unrung: AtomicU64::new(queue.write_index()),
+            queue,
+        }
+    }
+
+    /// Notes that `thread` is about to ring the doorbell for the packets up to `last`.
+    #[inline]
+    pub fn ring(&self, thread: &mut Thread, last: u64) {
+        let end = last.wrapping_add(1);
+        let mut reserved = false;
+        while let Some(packets) = thread.reservations.take(self.queue.address(), end) {
+            reserved = true;
+            self.record(packets, thread);
+        }
+        match (reserved, self.has_reservations.load(Relaxed)) {
+            (true, false) => self.has_reservations.store(true, Relaxed),
+            (false, false) => {
+                let end = end.min(self.queue.write_index());
+                self.record(self.unrung.fetch_max(end, Relaxed)..end, thread);
+            }
+            (_, true) => {}
+        }
+    }
+
+    #[inline]
+    fn record(&self, packets: Range<u64>, thread: &mut Thread) {
+        let stack = thread.unwinder.capture();
+        let time_ns = os::monotonic_ns();
+        for index in packets
+            .start
+            .max(packets.end.saturating_sub(self.queue.size))..packets.end
+        {
+            let mut entry = lock(self.entry(index));
+            if entry.packet_index <= index {
+                (entry.packet_index, entry.time_ns, entry.thread) = (index, time_ns, thread.id);
+                if !entry
+                    .stack
+                    .as_ref()
+                    .is_some_and(|old| HostStack::ptr_eq(old, stack))
+                {
+                    entry.stack = Some(stack.clone());
+                }
+            }
+            drop(entry);
+            probes::dispatch(&self.queue, self.id, index);
+        }
+    }
+
+    fn entry(&self, index: u64) -> &Mutex<Entry> {
+        &self.entries[(index & (self.queue.size - 1)) as usize]
+    }
+
+    /// The latest retired launches and the oldest pending ones.
+    pub fn dispatches(&self) -> impl Iterator<Item = Dispatch> {
+        let read = self.queue.read_index();
+        let end = self.queue.write_index().min(read.saturating_add(BACKLOG));
+        let mut time_ns = 0;
+        (read.saturating_sub(HISTORY)..end).filter_map(move |packet_index| {
+            let launched = self.launched(packet_index);
+            time_ns = launched
+                .as_ref()
+                .map_or(time_ns, |launched| launched.time_ns);
+            let packet = self.queue.packet(packet_index)?;
+            // A pending packet that nobody has rung for may not have been written yet.
+            let written = launched.is_some() || packet_index < read || packet.is_published();
+            (written && packet.is_launch()).then(|| Dispatch {
+                queue: self.id,
+                packet_index,
+                packet: packet.bytes().to_vec(),
+                launched: launched.unwrap_or(HostEvent {
+                    time_ns,
+                    ..HostEvent::default()
+                }),
+            })
+        })
+    }
+
+    fn launched(&self, index: u64) -> Option<HostEvent> {
+        let entry = lock_within(self.entry(index), Duration::from_millis(20))?;
+        let stack = entry
+            .stack
+            .clone()
+            .filter(|_| entry.packet_index == index)?;
+        Some(HostEvent {
+            time_ns: entry.time_ns,
+            thread: entry.thread,
+            stack,
+        })
+    }
+}

@@ -1,0 +1,172 @@
+//! The process's one ledger of ranges, and the steps that all memory hooks share.
+
+use std::sync::Mutex;
+
+use rocr_debug_report::snapshot::{Allocation, AllocationKind, Missing};
+
+use super::ranges::{Name, Ranges, bit};
+use super::{probes, thread};
+use crate::boundary::contain;
+use crate::hsa::Gpu;
+use crate::hsa::sys::{HSA_STATUS_SUCCESS, hsa_agent_t, hsa_status_t};
+use crate::patience::{lock, lock_within};
+
+/// The lock is never held across a call into the runtime.
+static BOOK: Mutex<Option<Book>> = Mutex::new(None);
+
+pub struct Book {
+    pub ranges: Ranges,
+    pub gpus: Gpus,
+}
+
+/// Turns the runtime's handles into GPU numbers.
+pub struct Gpus(Vec<Gpu>);
+
+impl Gpus {
+    /// The GPU that a pool or region belongs to; `None` for host memory.
+    pub fn owner(&self, pool: u64) -> Option<u32> {
+        let owns = |gpu: &Gpu| gpu.pools.iter().any(|own| own.handle == pool);
+        self.0.iter().position(owns).map(|index| index as u32)
+    }
+
+    pub fn bit(&self, agent: u64) -> u64 {
+        let index = self.0.iter().position(|gpu| gpu.agent.handle == agent);
+        index.map_or(0, |index| bit(index as u32))
+    }
+
+    pub fn all(&self) -> u64 {
+        bit(self.0.len() as u32).wrapping_sub(1)
+    }
+
+    pub fn among(&self, agents: &[hsa_agent_t]) -> u64 {
+        agents
+            .iter()
+            .fold(0, |bits, agent| bits | self.bit(agent.handle))
+    }
+
+    /// For the calls in which an empty list of agents means all of them.
+    pub fn among_or_all(&self, agents: &[hsa_agent_t]) -> u64 {
+        if agents.is_empty() {
+            self.all()
+        } else {
+            self.among(agents)
+        }
+    }
+}
+
+pub fn open(gpus: &[Gpu]) {
+    *lock(&BOOK) = Some(Book {
+        ranges: Ranges::default(),
+        gpus: Gpus(gpus.to_vec()),
+    });
+}
+
+pub fn reset() {
+    *lock(&BOOK) = None;
+}
+
+/// The live ranges and the freed ones that are remembered, in order of address.
+pub fn allocations() -> Result<Vec<Allocation>, Missing> {
+    let book = lock_within(&BOOK, super::PATIENCE).ok_or_else(|| super::stuck("allocations"))?;
+    let mut ranges = book
+        .as_ref()
+        .map_or_else(Vec::new, |book| book.ranges.all());
+    drop(book);
+    ranges.sort_unstable_by_key(|range| (range.address, range.allocated.time_ns));
+    Ok(ranges)
+}
+
+/// Does nothing in a forked child, or after shutdown.
+#[inline]
+pub fn update<T>(change: impl FnOnce(&mut Book) -> T) -> Option<T> {
+    contain(|| lock(&BOOK).as_mut().map(change)).flatten()
+}
+
+/// Notes a range that the calling thread has just made. `describe` says who can use it.
+#[inline]
+pub fn acquired(
+    name: Name,
+    address: u64,
+    size: usize,
+    describe: impl FnOnce(&Gpus, &mut Allocation),
+) {
+    let Some(allocated) = contain(thread::event) else {
+        return;
+    };
+    let kind = match name {
+        Name::Buffer(_) => AllocationKind::Host,
+        Name::Other(kind, _) => kind,
+    };
+    let (gpu, accessible_by, read_only_for, freed) = (None, 0, 0, None);
+    let size = size as u64;
+    let mut range = Allocation {
+        address,
+        size,
+        kind,
+        gpu,
+        accessible_by,
+        read_only_for,
+        allocated,
+        freed,
+    };
+    let announcement = update(|book| {
+        describe(&book.gpus, &mut range);
+        let announcement = probes::Range::of(&range);
+        match kind {
+            AllocationKind::Managed => book.ranges.add_managed(range),
+            _ => book.ranges.add(name, range),
+        }
+        announcement
+    });
+    if let Some(range) = announcement {
+        probes::memory_allocate(range);
+    }
+}
+
+/// A release that has been noted, and that the runtime may yet refuse.
+struct Release {
+    name: Name,
+    when: (u64, u32),
+    range: probes::Range,
+}
+
+impl Release {
+    #[inline]
+    fn note(name: Name) -> Option<Self> {
+        let event = contain(thread::event)?;
+        let when = (event.time_ns, event.thread);
+        let range = update(|book| book.ranges.free(name, event).map(probes::Range::of))??;
+        probes::memory_free(range);
+        Some(Self { name, when, range })
+    }
+
+    fn take_back(self) {
+        update(|book| book.ranges.restore(self.name, self.when));
+        probes::memory_allocate(self.range);
+    }
+}
+
+/// Notes a release before `forward` carries it out. Afterwards would be too late: another thread
+/// may have been given the address, or a kernel have faulted on it.
+#[inline]
+pub fn releasing(name: Name, forward: impl FnOnce() -> hsa_status_t) -> hsa_status_t {
+    settle(Release::note(name), forward())
+}
+
+/// [`releasing`], for a call that lets go of several ranges.
+pub fn releasing_all(
+    names: impl Iterator<Item = Name>,
+    forward: impl FnOnce() -> hsa_status_t,
+) -> hsa_status_t {
+    settle(
+        names.filter_map(Release::note).collect::<Vec<_>>(),
+        forward(),
+    )
+}
+
+fn settle(releases: impl IntoIterator<Item = Release>, status: hsa_status_t) -> hsa_status_t {
+    if status != HSA_STATUS_SUCCESS {
+        releases.into_iter().for_each(Release::take_back);
+    }
+    status
+}

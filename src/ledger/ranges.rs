@@ -1,0 +1,193 @@
+//! The live ranges, and a bounded memory of the freed ones.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+
+use rocr_debug_report::snapshot::{Allocation, AllocationKind, HostEvent};
+use rustc_hash::FxHashMap;
+
+/// How many freed ranges of each [`Class`] are remembered.
+pub const REMEMBERED: usize = 4096;
+/// The runtime unmaps a larger buffer when it is freed, so that its use faults.
+const LARGEST_PACKED: u64 = 2 << 20;
+
+/// Freed ranges are forgotten class by class, so that a stream of small buffers, or of pins made
+/// for copies, does not push out the large buffer that a kernel is about to fault on.
+enum Class {
+    Pin,
+    Small,
+    Large,
+}
+
+impl Class {
+    fn of(range: &Allocation) -> Self {
+        match range.kind {
+            AllocationKind::Pinned => Self::Pin,
+            _ if range.size <= LARGEST_PACKED => Self::Small,
+            _ => Self::Large,
+        }
+    }
+}
+
+/// How the program names a range when it lets go of it.
+#[derive(Clone, Copy)]
+pub enum Name {
+    /// A buffer of a memory pool, by its address.
+    Buffer(u64),
+    /// Any other range, by its kind and address. A pin goes by its address on the host.
+    Other(AllocationKind, u64),
+}
+
+/// Access that GPUs have to a range: bit n stands for GPU n.
+#[derive(Clone, Copy, Default)]
+pub struct Grant {
+    /// The GPUs whose access changes.
+    pub gpus: u64,
+    pub readable: u64,
+    pub writable: u64,
+}
+
+#[derive(Default)]
+pub struct Ranges {
+    /// The records are boxed so that the table, which is probed at random, stays small.
+    buffers: FxHashMap<u64, Box<Allocation>>,
+    /// By kind, address and age: one address may be pinned or imported several times.
+    others: BTreeMap<(u8, u64, u64), Allocation>,
+    others_added: u64,
+    freed: [VecDeque<Allocation>; 3],
+}
+
+impl Ranges {
+    pub fn add(&mut self, name: Name, range: Allocation) {
+        match name {
+            Name::Buffer(address) => drop(self.buffers.insert(address, Box::new(range))),
+            Name::Other(kind, address) => {
+                self.others_added += 1;
+                self.others
+                    .insert((kind as u8, address, self.others_added), range);
+            }
+        }
+    }
+
+    /// Marks a range freed, and returns it.
+    pub fn free(&mut self, name: Name, event: HostEvent) -> Option<&Allocation> {
+        let mut range = match name {
+            Name::Buffer(address) => *self.buffers.remove(&address)?,
+            Name::Other(kind, address) => {
+                let (&key, _) = self
+                    .starting_in(kind, address..address.saturating_add(1))
+                    .next_back()?;
+                self.others.remove(&key)?
+            }
+        };
+        range.freed = Some(event);
+        let freed = &mut self.freed[Class::of(&range) as usize];
+        if freed.len() == REMEMBERED {
+            freed.pop_front();
+        }
+        freed.push_back(range);
+        freed.back()
+    }
+
+    /// Takes back the [`Self::free`] of that time and thread, which the runtime refused.
+    pub fn restore(&mut self, name: Name, (time_ns, thread): (u64, u32)) {
+        let refused = |range: &Allocation| {
+            range
+                .freed
+                .as_ref()
+                .is_some_and(|it| (it.time_ns, it.thread) == (time_ns, thread))
+        };
+        let mut lists = self.freed.iter_mut();
+        if let Some(range) = lists.find_map(|list| list.remove(list.iter().rposition(refused)?)) {
+            self.add(
+                name,
+                Allocation {
+                    freed: None,
+                    ..range
+                },
+            );
+        }
+    }
+
+    /// Replaces the GPUs that may use a buffer or a mapping. A buffer's owner always may.
+    pub fn allow(&mut self, address: u64, gpus: u64) {
+        match self.buffers.get_mut(&address) {
+            Some(buffer) => buffer.accessible_by = gpus | buffer.gpu.map_or(0, bit),
+            None => {
+                let grant = Grant {
+                    gpus,
+                    readable: gpus,
+                    writable: gpus,
+                };
+                self.grant(
+                    AllocationKind::Mapped,
+                    address..address.saturating_add(1),
+                    grant,
+                );
+            }
+        }
+    }
+
+    /// Changes the access to the ranges of a kind that start within `span`.
+    pub fn grant(&mut self, kind: AllocationKind, span: Range<u64>, grant: Grant) {
+        for (_, range) in self.others.range_mut(keys(kind, span)) {
+            range.accessible_by =
+                range.accessible_by & !grant.gpus | grant.readable | grant.writable;
+            range.read_only_for =
+                range.read_only_for & !grant.gpus | grant.readable & !grant.writable;
+        }
+    }
+
+    /// The addresses of the ranges of a kind that start within `span`.
+    pub fn addresses(&self, kind: AllocationKind, span: Range<u64>) -> Vec<u64> {
+        self.starting_in(kind, span).map(|(key, _)| key.1).collect()
+    }
+
+    /// Notes managed memory. Its release is never seen, so whatever it overlaps must be gone.
+    pub fn add_managed(&mut self, range: Allocation) {
+        let (kind, end) = (
+            AllocationKind::Managed,
+            range.address.saturating_add(range.size),
+        );
+        let overlapped: Vec<_> = self
+            .starting_in(kind, 0..end)
+            .rev()
+            .take_while(|(_, old)| old.address + old.size > range.address)
+            .map(|(&key, _)| key)
+            .collect();
+        for key in overlapped {
+            self.others.remove(&key);
+        }
+        self.add(Name::Other(kind, range.address), range);
+    }
+
+    /// Every range, in no order.
+    pub fn all(&self) -> Vec<Allocation> {
+        let live = self
+            .buffers
+            .values()
+            .map(|buffer| &**buffer)
+            .chain(self.others.values());
+        live.chain(self.freed.iter().flatten()).cloned().collect()
+    }
+
+    fn starting_in(
+        &self,
+        kind: AllocationKind,
+        span: Range<u64>,
+    ) -> impl DoubleEndedIterator<Item = (&(u8, u64, u64), &Allocation)> {
+        self.others.range(keys(kind, span))
+    }
+}
+
+fn keys(kind: AllocationKind, span: Range<u64>) -> Range<(u8, u64, u64)> {
+    (kind as u8, span.start, 0)..(kind as u8, span.end, 0)
+}
+
+/// The bit that stands for a GPU; none beyond the 64th.
+pub fn bit(gpu: u32) -> u64 {
+    1u64.checked_shl(gpu).unwrap_or(0)
+}

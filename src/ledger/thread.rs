@@ -1,0 +1,78 @@
+//! What the hooks keep for each thread.
+//!
+//! It hangs on a pthread key. A `thread_local!` with a destructor would take the loader's lock on
+//! first use, and be gone by the time that the program's static destructors free their buffers.
+#![allow(unsafe_code)]
+
+use std::cell::RefCell;
+use std::ffi::c_void;
+
+use once_cell::sync::Lazy;
+use rocr_debug_report::snapshot::{HostEvent, HostStack};
+
+use super::reservations::Reservations;
+use crate::os;
+use crate::stack::Unwinder;
+
+pub struct Thread {
+    pub id: u32,
+    pub unwinder: Unwinder,
+    pub reservations: Reservations,
+}
+
+static KEY: Lazy<Option<libc::pthread_key_t>> = Lazy::new(|| {
+    let mut key = 0;
+    // SAFETY: the library is never unloaded, so the destructor outlives every thread.
+    (unsafe { libc::pthread_key_create(&mut key, Some(destroy)) } == 0).then_some(key)
+});
+
+unsafe extern "C" fn destroy(thread: *mut c_void) {
+    // SAFETY: `create` boxed the value, and the key has been cleared of it.
+    drop(unsafe { Box::from_raw(thread.cast::<RefCell<Thread>>()) });
+}
+
+#[cold]
+fn create(key: libc::pthread_key_t) -> Option<*mut c_void> {
+    let thread = Box::into_raw(Box::new(RefCell::new(Thread {
+        id: os::thread_id(),
+        unwinder: Unwinder::new(),
+        reservations: Reservations::default(),
+    })));
+    // SAFETY: the key is valid, and the box is freed here only if the key did not take it.
+    unsafe {
+        if libc::pthread_setspecific(key, thread.cast()) != 0 {
+            destroy(thread.cast());
+            return None;
+        }
+    }
+    Some(thread.cast())
+}
+
+/// Runs `work` on the calling thread's state, unless a signal handler has interrupted a hook.
+#[inline]
+pub fn with<T>(work: impl FnOnce(&mut Thread) -> T) -> Option<T> {
+    let key = (*KEY)?;
+    // SAFETY: the key is valid.
+    let mut state = unsafe { libc::pthread_getspecific(key) };
+    if state.is_null() {
+        state = create(key)?;
+    }
+    // SAFETY: the value is this thread's own, and is destroyed only as the thread exits.
+    let state = unsafe { &*state.cast::<RefCell<Thread>>() };
+    state
+        .try_borrow_mut()
+        .ok()
+        .map(|mut thread| work(&mut thread))
+}
+
+/// Here and now.
+#[inline]
+pub fn event() -> HostEvent {
+    let known = with(|thread| (thread.id, thread.unwinder.capture().clone()));
+    let (thread, stack) = known.unwrap_or_else(|| (os::thread_id(), HostStack::default()));
+    HostEvent {
+        time_ns: os::monotonic_ns(),
+        thread,
+        stack,
+    }
+}

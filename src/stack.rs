@@ -1,0 +1,196 @@
+//! Host stacks of code built without frame pointers, cheap enough to take at every launch.
+//!
+//! Each thread has an [`Unwinder`] of its own. A stack that the thread has been on before is
+//! recognised by rereading a few of its words, with no lock, allocation or system call. A new one
+//! is walked with unwind rules that are cached by return address.
+
+mod loader;
+mod memory;
+mod modules;
+mod rules;
+#[cfg(test)]
+mod tests;
+mod walks;
+
+use rocr_debug_report::snapshot::{HostAddress, HostStack};
+use rustc_hash::FxHashMap;
+
+use memory::{Registers, StackMemory};
+use modules::{KnownModules, ModuleKey};
+pub use modules::{modules, prepare};
+use rules::{Base, Rule};
+use walks::{Check, Walk, Walks};
+
+/// The innermost frames are kept. HIP's own take about ten.
+const MAX_FRAMES: usize = 64;
+/// Our own frames, which are walked and not kept, are few unless the build is unoptimised.
+const MAX_OWN_FRAMES: usize = 32;
+const MAX_SITES: usize = 8192;
+
+/// What is known of one return address.
+#[derive(Clone, Copy)]
+struct Site {
+    module: ModuleKey,
+    /// `None` in the outermost frame, and in code without unwind tables.
+    rule: Option<Rule>,
+}
+
+/// One thread's means of taking its stack.
+pub struct Unwinder {
+    memory: StackMemory,
+    modules: KnownModules,
+    sites: FxHashMap<u64, Site>,
+    walks: Walks,
+}
+
+impl Unwinder {
+    /// An unwinder for the calling thread, and for no other.
+    pub fn new() -> Self {
+        Self {
+            memory: StackMemory::of_this_thread(),
+            modules: KnownModules::new(),
+            sites: FxHashMap::default(),
+            walks: Walks::default(),
+        }
+    }
+
+    /// The calling thread's stack, from the first frame outside this library.
+    #[inline(never)]
+    pub fn capture(&mut self) -> &HostStack {
+        // The frame pointer is left on the stack, where a walk can check it like any saved one.
+        let mut registers = Registers::default();
+        registers.fill();
+        self.memory.enter(registers.sp);
+        let known = self.walks.find(registers.sp, &mut self.memory);
+        let index = match known {
+            Some(index) if self.modules.still_loaded(&self.walks[index].unloadable) => index,
+            _ => self.learn(&registers, known.is_some()),
+        };
+        &self.walks[index].stack
+    }
+
+    #[cold]
+    fn learn(&mut self, registers: &Registers, stale: bool) -> usize {
+        if stale {
+            self.forget();
+        }
+        let mut walk = self.walk(registers);
+        if !self.modules.still_loaded(&walk.unloadable) {
+            self.forget();
+            walk = self.walk(registers);
+        }
+        self.walks.insert(registers.sp, walk)
+    }
+
+    /// Drops all that was learned of code, because some of it has been unloaded.
+    fn forget(&mut self) {
+        self.modules.clear();
+        self.sites.clear();
+        self.walks.clear();
+    }
+
+    fn walk(&mut self, registers: &Registers) -> Walk {
+        let mut frames = Vec::with_capacity(MAX_FRAMES);
+        let mut unloadable = Vec::new();
+        let mut cursor = Cursor {
+            pc: registers.pc,
+            sp: registers.sp,
+            fp: FramePointer::SavedAt((&raw const registers.fp).addr() as u64),
+            checks: Vec::with_capacity(2 * MAX_FRAMES),
+        };
+        let mut own_module = None;
+        for _ in 0..MAX_OWN_FRAMES + MAX_FRAMES {
+            let site = self.site(cursor.pc);
+            let key = site.map(|site| site.module);
+            let own = *own_module.get_or_insert(key) == key && !cfg!(test);
+            if !(own && frames.is_empty()) {
+                let module = key.and_then(|key| self.modules[key].number);
+                let address = cursor.pc;
+                frames.push(HostAddress { address, module }.pack());
+                unloadable.extend(key.filter(|&key| !self.modules[key].image.loaded_at_start));
+            }
+            let rule = site.and_then(|site| site.rule);
+            let stepped = rule.and_then(|rule| cursor.step(rule, &mut self.memory));
+            if stepped.is_none() || frames.len() == MAX_FRAMES {
+                break;
+            }
+        }
+        unloadable.sort_unstable();
+        unloadable.dedup();
+        Walk {
+            checks: cursor.checks.as_slice().into(),
+            unloadable: unloadable.as_slice().into(),
+            stack: frames.into(),
+        }
+    }
+
+    fn site(&mut self, return_address: u64) -> Option<Site> {
+        if let Some(site) = self.sites.get(&return_address) {
+            return Some(*site);
+        }
+        // A call that never returns can be the last instruction of its function.
+        let call = return_address - 1;
+        let module = self.modules.containing(call)?;
+        let rule = self.modules[module].image.rule_at(call);
+        if self.sites.len() == MAX_SITES {
+            self.sites.clear();
+        }
+        let site = Site { module, rule };
+        self.sites.insert(return_address, site);
+        Some(site)
+    }
+}
+
+/// Most functions use `rbp` for ordinary data, so it is read only once a frame is based on it.
+/// Otherwise every loop counter would make a stack look new.
+#[derive(Clone, Copy)]
+enum FramePointer {
+    SavedAt(u64),
+    Known(u64),
+}
+
+/// A position in a walk, and the words of the stack that led there.
+struct Cursor {
+    pc: u64,
+    sp: u64,
+    fp: FramePointer,
+    checks: Vec<Check>,
+}
+
+impl Cursor {
+    /// Moves to the caller. Each step goes up the stack, so a walk cannot loop.
+    fn step(&mut self, rule: Rule, memory: &mut StackMemory) -> Option<()> {
+        let base = match rule.base {
+            Base::StackPointer => self.sp,
+            Base::FramePointer | Base::Realigned => self.frame_pointer(memory)?,
+        };
+        let mut cfa = base.checked_add_signed(rule.offset.into())?;
+        if rule.base == Base::Realigned {
+            cfa = self.read(cfa, memory)?;
+            self.fp = FramePointer::SavedAt(base);
+        } else if let Some(offset) = rule.saved_frame_pointer {
+            self.fp = FramePointer::SavedAt(cfa.checked_add_signed(offset.into())?);
+        }
+        if cfa <= self.sp {
+            return None;
+        }
+        self.sp = cfa;
+        self.pc = self.read(cfa - 8, memory)?;
+        (self.pc != 0).then_some(())
+    }
+
+    fn frame_pointer(&mut self, memory: &mut StackMemory) -> Option<u64> {
+        let value = match self.fp {
+            FramePointer::SavedAt(address) => self.read(address, memory)?,
+            FramePointer::Known(value) => value,
+        };
+        self.fp = FramePointer::Known(value);
+        Some(value)
+    }
+
+    fn read(&mut self, address: u64, memory: &mut StackMemory) -> Option<u64> {
+        let value = memory.read(address)?;
+        self.checks.push(Check { address, value });
+        Some(value)
+    }
+}

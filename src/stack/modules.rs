@@ -1,0 +1,153 @@
+//! The modules that stacks pass through: each thread's view of them, and the process's list.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::ops::Index;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::sync::Mutex;
+
+use once_cell::sync::OnceCell;
+use rocr_debug_report::snapshot::HostModule;
+
+use super::loader::{self, Finder, Image};
+use crate::ledger::PATIENCE;
+use crate::patience::{lock, lock_within};
+
+/// Frames in modules beyond this many are given as bare addresses.
+const MAX_MODULES: usize = 8192;
+const PROGRAM: &str = "/proc/self/exe";
+
+/// Entries are never removed, since a stack may outlive its modules.
+static MODULES: Mutex<Vec<HostModule>> = Mutex::new(Vec::new());
+static FINDER: OnceCell<Option<Finder>> = OnceCell::new();
+
+/// Does the lookups that a hook must not. Stacks are right without it, but slower.
+pub fn prepare() {
+    FINDER.get_or_init(Finder::look_up);
+}
+
+/// The modules that the stacks taken so far refer to.
+pub fn modules() -> Vec<HostModule> {
+    lock_within(&MODULES, PATIENCE).map_or_else(Vec::new, |modules| modules.clone())
+}
+
+/// An index into one thread's [`KnownModules`].
+pub type ModuleKey = u32;
+
+pub struct Module {
+    pub image: Image,
+    /// Its place in [`modules`].
+    pub number: Option<u16>,
+}
+
+/// The modules that one thread has had frames in.
+pub struct KnownModules {
+    modules: Vec<Module>,
+    finder: Option<Finder>,
+    /// Without a finder, any unloading since this count makes all unloadable modules suspect.
+    unload_count: u64,
+}
+
+impl KnownModules {
+    pub fn new() -> Self {
+        Self {
+            modules: Vec::new(),
+            finder: FINDER.get().copied().flatten(),
+            unload_count: loader::unload_count(),
+        }
+    }
+
+    #[cfg(test)]
+    pub fn without_finder() -> Self {
+        Self {
+            finder: None,
+            ..Self::new()
+        }
+    }
+
+    pub fn clear(&mut self) {
+        self.modules.clear();
+        self.unload_count = loader::unload_count();
+    }
+
+    /// The module that is loaded at `address` now.
+    pub fn containing(&mut self, address: u64) -> Option<ModuleKey> {
+        let known = (0..self.modules.len() as ModuleKey).rfind(|&key| {
+            let image = &self[key].image;
+            image.contains(address) && (image.loaded_at_start || self.still_loaded(&[key]))
+        });
+        known.or_else(|| {
+            let image = Image::containing(address)?;
+            let number = register(describe(&image));
+            self.modules.push(Module { image, number });
+            Some(self.modules.len() as ModuleKey - 1)
+        })
+    }
+
+    #[inline]
+    pub fn still_loaded(&self, keys: &[ModuleKey]) -> bool {
+        match self.finder {
+            Some(finder) => keys.iter().all(|&key| finder.finds(&self[key].image)),
+            None => keys.is_empty() || loader::unload_count() == self.unload_count,
+        }
+    }
+}
+
+impl Index<ModuleKey> for KnownModules {
+    type Output = Module;
+
+    fn index(&self, key: ModuleKey) -> &Module {
+        &self.modules[key as usize]
+    }
+}
+
+fn register(module: HostModule) -> Option<u16> {
+    let mut modules = lock(&MODULES);
+    let known = modules.iter().position(|known| *known == module);
+    let number = known.unwrap_or(modules.len());
+    if number == MAX_MODULES {
+        return None;
+    }
+    if known.is_none() {
+        modules.push(module);
+    }
+    Some(number as u16)
+}
+
+fn describe(image: &Image) -> HostModule {
+    let name = image.name.to_bytes();
+    let identified = !image.build_id.is_empty();
+    // A relative name is void after `chdir`, and only the kernel knows if the file was replaced.
+    let path = if name.is_empty() {
+        fs::read_link(PROGRAM)
+            .ok()
+            .map(|path| path.into_os_string().into_vec())
+    } else if name.starts_with(b"/") && identified {
+        None
+    } else {
+        mapped_file(image.start())
+    };
+    let path = path.as_deref().unwrap_or(name);
+    let file_stamp = if identified {
+        None
+    } else {
+        fs::metadata(OsStr::from_bytes(path)).ok()
+    };
+    HostModule {
+        path: path.strip_suffix(b" (deleted)").unwrap_or(path).to_vec(),
+        load_bias: image.load_bias,
+        build_id: image.build_id.clone(),
+        file_stamp: file_stamp.as_ref().map(HostModule::stamp),
+    }
+}
+
+fn mapped_file(start: u64) -> Option<Vec<u8>> {
+    let prefix = format!("{start:08x}-");
+    let line = BufReader::new(File::open("/proc/self/maps").ok()?)
+        .split(b'\n')
+        .map_while(Result::ok)
+        .find(|line| line.starts_with(prefix.as_bytes()))?;
+    let path = line.iter().position(|&byte| byte == b'/')?;
+    Some(line[path..].to_vec())
+}
