@@ -118,6 +118,19 @@ fn split(value: f64) -> (f64, i32) {
     }
 }
 
+/// The first 1216 bits of 2/π.
+const TWO_OVER_PI: [u64; 19] = [0xa2f9836e4e441529, 0xfc2757d1f534ddc0, 0xdb6295993c439041, 0xfe5163abdebbc561, 0xb7246e3a424dd2e0, 0x06492eea09d1921c, 0xfe1deb1cb129a73e, 0xe88235f52ebb4484, 0xe99c7026b45f7e41, 0x3991d639835339f4, 0x9c845f8bbdf9283b, 0x1ff897ffde05980f, 0xef2f118b5a0a6d1f, 0x6d367ecf27cb09b7, 0x4f463f669e5fea2d, 0x7527bac7ebe5f17b, 0x3d0739f78a5292ea, 0x6bfb5fb11f8d5d08, 0x56033046fc7b6bab];
+
+/// `v_trig_preop_f64`: 53 of the bits of 2/π that matter when reducing `angle`.
+fn segment_of_two_over_pi(angle: f64, segment: u32) -> f64 {
+    let exponent = (angle.to_bits() >> 52 & 0x7ff) as usize;
+    let first = segment as usize % 32 * 53 + exponent.saturating_sub(1077);
+    let word = |index: usize| u128::from(*TWO_OVER_PI.get(first / 64 + index).unwrap_or(&0));
+    let bits = (word(0) << 64 | word(1)) << (first % 64) >> (128 - 53);
+    let against_underflow = if exponent >= 1968 { 128 } else { 0 };
+    scale(bits as f64, against_underflow - 53 - first as i32)
+}
+
 fn to_half_toward_zero(value: f32) -> u32 {
     let nearest = f16::from_f32(value);
     u32::from(nearest.to_bits()) - u32::from(nearest.to_f32().abs() > value.abs())
@@ -176,12 +189,13 @@ pub(super) fn look_up(stem: &str, result: Type, source: Type) -> Option<Operatio
         ("cvt", _) => convert(result, source)?,
         // It is the one instruction of these with two results: the second says "not scaled".
         ("div_scale", Type::F32) => unary(|a: u32| (a, false)),
+        ("trig_preop", _) => binary(segment_of_two_over_pi),
         (_, Type::F64) => double(stem)?,
         _ => single(stem).or_else(|| only_single(stem))?,
     };
     let (result, sources) = match stem {
         "ldexp" if source == Type::F16 => (result, [source, Type::Signed(16), source]),
-        "ldexp" => (result, [source, Type::I32, source]),
+        "ldexp" | "trig_preop" => (result, [source, Type::I32, source]),
         "cvt_pkrtz" | "cvt_pk_rtz" => (Type::U32, [source; 3]),
         "dot2" | "dot2c" | "dot2acc" => (result, [Type::U32, Type::U32, result]),
         _ if stem.starts_with("cvt_f32") => (Type::F32, [source; 3]),
