@@ -5,6 +5,7 @@ mod bundle;
 mod manual;
 mod merge;
 mod run;
+mod show;
 
 use std::io;
 use std::process::ExitCode;
@@ -17,6 +18,8 @@ use clap::Parser;
 enum Command {
     /// Run a program with the agent loaded
     Run(run::Arguments),
+    /// Print a report again from a core file or from JSON
+    Show(show::Arguments),
     /// Group the reports of many ranks by bug
     Merge(merge::Arguments),
     /// Build, pack and inspect bundles of device code
@@ -42,6 +45,7 @@ impl std::error::Error for UsageError {}
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(arguments) => run::main(arguments),
+        Command::Show(arguments) => show::main(arguments),
         Command::Merge(arguments) => merge::main(arguments),
         Command::Bundle(command) => bundle::main(command),
         Command::Manual(arguments) => manual::main(arguments),

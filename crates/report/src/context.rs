@@ -11,6 +11,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 pub(crate) use answers::Answers;
+pub(crate) use source::line_of;
 
 use crate::bytes::Bytes;
 use crate::code::disassembler::Disassembler;

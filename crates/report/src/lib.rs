@@ -7,6 +7,7 @@ mod analysis;
 pub mod bytes;
 pub mod code;
 mod context;
+mod core_file;
 mod diagnosis;
 pub mod elf;
 pub mod host_symbols;
@@ -16,13 +17,16 @@ pub mod model;
 pub mod options;
 pub mod packet;
 pub mod snapshot;
+mod source_map;
 pub mod target;
 mod text;
 pub mod trap_record;
 pub mod wave;
 
 pub use context::Context;
-pub use json::{json_schema, read_json, write_json};
+pub use core_file::{CoreError, CoreFile, write_core};
+pub use json::{JsonError, json_schema, read_json, write_json};
+pub use source_map::SourceMap;
 pub use text::{printable, write_text};
 
 /// What a report holds, and how its text looks.

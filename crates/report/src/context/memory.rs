@@ -11,7 +11,7 @@ const PAGE_SIZE: u64 = 4096;
 const MAX_READ: usize = 64 << 20;
 
 /// By address; `None` for a page that cannot be read whole.
-pub(super) type Pages = BTreeMap<u64, Option<Box<[u8]>>>;
+pub(crate) type Pages = BTreeMap<u64, Option<Box<[u8]>>>;
 
 impl Context<'_> {
     /// Memory of the GPU or the host, if all of it can be read.
@@ -47,6 +47,19 @@ impl Context<'_> {
     /// A 64-bit word of memory.
     pub fn read_u64(&self, address: u64) -> Option<u64> {
         u64_at(&self.read(address, 8)?, 0)
+    }
+
+    /// The pages that have been asked for.
+    pub(crate) fn kept_pages(&self) -> std::cell::Ref<'_, Pages> {
+        self.pages.borrow()
+    }
+
+    /// As much of a range as can be read, for a core file to store.
+    pub(crate) fn read_unkept(&self, address: u64, size: u64) -> Vec<u8> {
+        let mut bytes = vec![0; size.min(MAX_READ as u64) as usize];
+        let count = self.target.read_memory(address, &mut bytes);
+        bytes.truncate(count);
+        bytes
     }
 
     fn ask(&self, address: u64, size: usize) -> Option<Box<[u8]>> {

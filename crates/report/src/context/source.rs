@@ -21,11 +21,7 @@ impl Context<'_> {
         let contents = cached(&self.sources, file.to_owned(), || {
             Bytes::map(&self.target.source_path(file)).ok()
         })?;
-        let bytes = contents
-            .split(|&byte| byte == b'\n')
-            .nth(line.checked_sub(1)? as usize)?;
-        let text = String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_LINE_BYTES)]);
-        let text = text.trim_start_matches('\u{feff}').trim_end().to_owned();
+        let text = line_of(&contents, line)?;
         self.answers
             .borrow_mut()
             .source_lines
@@ -57,4 +53,13 @@ impl Context<'_> {
         }
         frames
     }
+}
+
+/// One line of a source file, from 1.
+pub(crate) fn line_of(contents: &[u8], line: u32) -> Option<String> {
+    let bytes = contents
+        .split(|&byte| byte == b'\n')
+        .nth(line.checked_sub(1)? as usize)?;
+    let text = String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_LINE_BYTES)]);
+    Some(text.trim_start_matches('\u{feff}').trim_end().to_owned())
 }

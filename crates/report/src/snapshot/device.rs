@@ -9,8 +9,8 @@ use crate::trap_record::TrapRing;
 pub struct Region {
     /// Where they were.
     pub address: u64,
-    /// The copy.
-    #[serde(with = "serde_bytes")]
+    /// The copy. A core file stores it apart.
+    #[serde(skip)]
     pub bytes: Vec<u8>,
 }
 

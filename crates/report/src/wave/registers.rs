@@ -20,6 +20,7 @@ const GFX12_EXCP_FLAG_USER: usize = 11;
 const GFX12_TRAP_CTRL: usize = 12;
 const GFX12_STATUS: usize = 13;
 
+const STATUS_FATAL_HALT_BIT: u32 = 23;
 const STATUS_NO_VGPRS_BIT: u32 = 24;
 
 /// The saved registers of a wave.
@@ -150,6 +151,7 @@ impl<'s> Registers<'s> {
 
     pub(super) fn halted(&self) -> bool {
         bit(self.hardware(STATUS), self.isa.layout.flags.halt_bit)
+            || bit(self.status(), STATUS_FATAL_HALT_BIT)
     }
 
     pub(super) fn exception_registers(&self) -> ExceptionRegisters {
