@@ -1,0 +1,169 @@
+//! One GPU's page table. Every access that the device makes goes through it.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::abi::{Errno, Result};
+use crate::host::{PAGE, Span};
+use crate::memory::Pages;
+
+/// An access that the page table refused.
+#[derive(Clone, Copy, Debug)]
+pub struct PageFault {
+    pub address: u64,
+    pub is_write: bool,
+    /// The page is mapped, but not for this kind of access.
+    pub is_present: bool,
+}
+
+pub type Access<T = ()> = std::result::Result<T, PageFault>;
+
+#[derive(Clone, Copy)]
+pub struct Permissions {
+    pub writable: bool,
+    pub executable: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Entry {
+    start: u64,
+    span: Span,
+    permissions: Permissions,
+}
+
+impl Entry {
+    fn covers(&self, address: u64) -> bool {
+        address.wrapping_sub(self.start) < self.span.size
+    }
+}
+
+#[derive(Default)]
+pub struct AddressSpace {
+    /// By start address; each entry keeps its pages alive.
+    entries: BTreeMap<u64, (Entry, Arc<Pages>)>,
+    /// The lanes of a wave mostly touch one buffer.
+    last_used: Cell<Option<Entry>>,
+}
+
+impl AddressSpace {
+    pub fn map(
+        &mut self,
+        start: u64,
+        pages: &Arc<Pages>,
+        part: Range<u64>,
+        permissions: Permissions,
+    ) -> Result {
+        let invalid = Errno(libc::EINVAL);
+        if part.is_empty() || part.end > pages.span().size || !start.is_multiple_of(PAGE) {
+            return Err(invalid);
+        }
+        let span = pages.span().part(part.start, part.end - part.start);
+        let end = start.checked_add(span.size).ok_or(invalid)?;
+        let below_end = self.entries.range(..end).next_back();
+        if below_end.is_some_and(|(_, (other, _))| other.start + other.span.size > start) {
+            return Err(invalid);
+        }
+        self.entries.insert(
+            start,
+            (
+                Entry {
+                    start,
+                    span,
+                    permissions,
+                },
+                pages.clone(),
+            ),
+        );
+        Ok(())
+    }
+
+    pub fn unmap(&mut self, start: u64) {
+        self.entries.remove(&start);
+        self.last_used.set(None);
+    }
+
+    fn find(&self, address: u64) -> Option<Entry> {
+        self.last_used
+            .get()
+            .filter(|entry| entry.covers(address))
+            .or_else(|| {
+                let (_, &(entry, _)) = self.entries.range(..=address).next_back()?;
+                self.last_used.set(Some(entry));
+                entry.covers(address).then_some(entry)
+            })
+    }
+
+    /// The mapping that holds `address`.
+    pub fn mapping(&self, address: u64) -> Option<(Range<u64>, Permissions)> {
+        let entry = self.find(address)?;
+        Some((
+            entry.start..entry.start + entry.span.size,
+            entry.permissions,
+        ))
+    }
+
+    /// As much of the range as lies in the mapping where it starts.
+    fn translate(&self, address: u64, size: usize, is_write: bool) -> Access<Span> {
+        match self.find(address) {
+            Some(entry) if entry.permissions.writable || !is_write => {
+                Ok(entry.span.part(address - entry.start, size as u64))
+            }
+            entry => Err(PageFault {
+                address,
+                is_write,
+                is_present: entry.is_some(),
+            }),
+        }
+    }
+
+    pub fn read(&self, mut address: u64, mut bytes: &mut [u8]) -> Access {
+        while !bytes.is_empty() {
+            let span = self.translate(address, bytes.len(), false)?;
+            let (head, tail) = bytes.split_at_mut(span.size as usize);
+            span.read(head);
+            (address, bytes) = (address + span.size, tail);
+        }
+        Ok(())
+    }
+
+    pub fn write(&self, mut address: u64, mut bytes: &[u8]) -> Access {
+        while !bytes.is_empty() {
+            let span = self.translate(address, bytes.len(), true)?;
+            let (head, tail) = bytes.split_at(span.size as usize);
+            span.write(head);
+            (address, bytes) = (address + span.size, tail);
+        }
+        Ok(())
+    }
+
+    pub fn load<T: FromBytes + IntoBytes>(&self, address: u64) -> Access<T> {
+        let mut value = T::new_zeroed();
+        self.read(address, value.as_mut_bytes())?;
+        Ok(value)
+    }
+
+    pub fn store<T: IntoBytes + Immutable>(&self, address: u64, value: T) -> Access {
+        self.write(address, value.as_bytes())
+    }
+
+    /// Changes a word of `size` bytes and returns what it held: atomically, if it is aligned.
+    pub fn update(
+        &self,
+        address: u64,
+        size: usize,
+        mut change: impl FnMut(u64) -> u64,
+    ) -> Access<u64> {
+        if let Some(old) = self.translate(address, size, true)?.update(&mut change) {
+            return Ok(old);
+        }
+        let mut old = [0; 8];
+        self.read(address, &mut old[..size])?;
+        let old = u64::from_le_bytes(old);
+        self.write(address, &change(old).to_le_bytes()[..size])?;
+        Ok(old)
+    }
+}

@@ -1,0 +1,152 @@
+//! The parts of libdrm that the runtime calls (xf86drm.h, amdgpu.h).
+//!
+//! Handles are opaque to the caller: a device's is its render descriptor, and a buffer object's
+//! is its id.
+
+use std::collections::BTreeMap;
+use std::ffi::{c_char, c_int, c_ulong};
+use std::sync::Mutex;
+
+use super::{files, status};
+use crate::abi::{Errno, Result};
+use crate::driver::{self, Driver};
+use crate::host::{self, PAGE};
+
+/// Which GPU each render descriptor was opened for.
+static RENDER_NODES: Mutex<BTreeMap<c_int, usize>> = Mutex::new(BTreeMap::new());
+
+/// libdrm returns a negative errno.
+fn attempt(call: impl FnOnce(&'static Driver) -> Result) -> c_int {
+    let driver = Driver::current().ok_or(Errno(libc::ENODEV));
+    driver
+        .and_then(call)
+        .map_or_else(|Errno(errno)| -errno, |()| 0)
+}
+
+fn render_nodes() -> std::sync::MutexGuard<'static, BTreeMap<c_int, usize>> {
+    RENDER_NODES
+        .lock()
+        .unwrap_or_else(|error| error.into_inner())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn drmOpenRender(minor: c_int) -> c_int {
+    let open = |machine: &'static rocr_sim_machine::Machine| {
+        let gpus = machine.gpus();
+        let gpu = gpus
+            .iter()
+            .position(|gpu| gpu.render_minor() == minor as u32)?;
+        Some(files::open_node(machine).inspect(|&fd| _ = render_nodes().insert(fd, gpu)))
+    };
+    status(
+        driver::machine()
+            .and_then(open)
+            .unwrap_or(Err(Errno(libc::ENOENT))),
+    )
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn drmClose(fd: c_int) -> c_int {
+    render_nodes().remove(&fd);
+    // SAFETY: the caller owns the descriptor and gives it up.
+    unsafe { libc::close(fd) }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn amdgpu_device_initialize(fd: c_int, major: u64, minor: u64, device: u64) -> c_int {
+    attempt(|_| {
+        host::write_user(major, &3u32)?;
+        host::write_user(minor, &59u32)?;
+        host::write_user(device, &(fd as u64))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn amdgpu_device_deinitialize(_device: usize) -> c_int {
+    0
+}
+
+/// The library's own descriptor, which outlives the one that the device was made from.
+#[unsafe(no_mangle)]
+extern "C" fn amdgpu_device_get_fd(_device: usize) -> c_int {
+    let machine = driver::machine().ok_or(Errno(libc::ENODEV));
+    status(machine.and_then(files::open_node))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn amdgpu_get_marketing_name(_device: usize) -> *const c_char {
+    c"Simulated AMD GPU".as_ptr()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn amdgpu_query_gpu_info(_device: usize, info: u64) -> c_int {
+    // The runtime reads the family id (word 3) and the clock in kHz (word 18).
+    let mut words = [0u32; 19];
+    words[18] = 100_000;
+    attempt(|_| host::write_user(info, &words))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn amdgpu_bo_import(device: usize, _kind: c_int, dmabuf: c_int, result: u64) -> c_int {
+    attempt(|driver| {
+        let gpu = render_nodes()
+            .get(&(device as c_int))
+            .copied()
+            .ok_or(Errno(libc::EINVAL))?;
+        let (id, size) = driver.import_object(gpu, dmabuf)?;
+        host::write_user(result, &[u64::from(id), size])
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn amdgpu_bo_export(object: usize, _kind: c_int, handle: u64) -> c_int {
+    attempt(|_| host::write_user(handle, &(object as u32)))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn amdgpu_bo_free(object: usize) -> c_int {
+    attempt(|driver| driver.lock().imports.free_object(object as u32))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn amdgpu_bo_va_op(
+    object: usize,
+    offset: u64,
+    size: u64,
+    address: u64,
+    _flags: u64,
+    operation: u32,
+) -> c_int {
+    const MAP: u32 = 1;
+    const UNMAP: u32 = 2;
+    // libdrm ignores the flags and maps with every permission (amdgpu_bo.c: amdgpu_bo_va_op).
+    attempt(|driver| match operation {
+        MAP => {
+            driver
+                .lock()
+                .map_object(object as u32, offset, size.next_multiple_of(PAGE), address)
+        }
+        UNMAP => driver.lock().unmap_object(object as u32, address),
+        _ => Err(Errno(libc::EINVAL)),
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn drmCommandWriteRead(
+    _fd: c_int,
+    command: c_ulong,
+    data: u64,
+    _size: c_ulong,
+) -> c_int {
+    const GEM_MMAP: c_ulong = 1;
+    attempt(|driver| match command {
+        GEM_MMAP => host::write_user(
+            data,
+            &driver
+                .lock()
+                .imports
+                .object_mmap_offset(host::read_user(data)?)?,
+        ),
+        _ => Err(Errno(libc::EINVAL)),
+    })
+}
