@@ -76,6 +76,11 @@ impl Machine {
             .collect()
     }
 
+    /// The GPU whose render node has this minor number.
+    pub fn render_node(&self, minor: u32) -> Option<Gpu> {
+        self.gpus().into_iter().find(|gpu| gpu.render_minor() == minor)
+    }
+
     /// Whether the driver has the debug and runtime-enable ioctls.
     pub fn has_debug_ioctl(&self) -> bool {
         self.kfd_minor >= 13

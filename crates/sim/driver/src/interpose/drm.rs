@@ -7,13 +7,15 @@ use std::collections::BTreeMap;
 use std::ffi::{c_char, c_int, c_ulong};
 use std::sync::Mutex;
 
+use rocr_sim_machine::{Generation, Gpu, Machine};
+
 use super::{files, status};
 use crate::abi::{Errno, Result};
 use crate::driver::{self, Driver};
 use crate::host::{self, PAGE};
 
 /// Which GPU each render descriptor was opened for.
-static RENDER_NODES: Mutex<BTreeMap<c_int, usize>> = Mutex::new(BTreeMap::new());
+static RENDER_NODES: Mutex<BTreeMap<c_int, Gpu>> = Mutex::new(BTreeMap::new());
 
 /// libdrm returns a negative errno.
 fn attempt(call: impl FnOnce(&'static Driver) -> Result) -> c_int {
@@ -23,20 +25,29 @@ fn attempt(call: impl FnOnce(&'static Driver) -> Result) -> c_int {
         .map_or_else(|Errno(errno)| -errno, |()| 0)
 }
 
-fn render_nodes() -> std::sync::MutexGuard<'static, BTreeMap<c_int, usize>> {
+fn render_nodes() -> std::sync::MutexGuard<'static, BTreeMap<c_int, Gpu>> {
     RENDER_NODES
         .lock()
         .unwrap_or_else(|error| error.into_inner())
 }
 
+/// The GPU of a device handle.
+fn gpu_of(device: usize) -> Result<Gpu> {
+    let gpu = render_nodes().get(&(device as c_int)).copied();
+    gpu.ok_or(Errno(libc::EINVAL))
+}
+
+pub fn open_render_node(machine: &'static Machine, gpu: Gpu) -> Result<c_int> {
+    files::open_node(machine).inspect(|&fd| _ = render_nodes().insert(fd, gpu))
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn drmOpenRender(minor: c_int) -> c_int {
-    let open = |machine: &'static rocr_sim_machine::Machine| {
-        let gpus = machine.gpus();
-        let gpu = gpus
-            .iter()
-            .position(|gpu| gpu.render_minor() == minor as u32)?;
-        Some(files::open_node(machine).inspect(|&fd| _ = render_nodes().insert(fd, gpu)))
+    let open = |machine: &'static Machine| {
+        Some(open_render_node(
+            machine,
+            machine.render_node(minor as u32)?,
+        ))
     };
     status(
         driver::machine()
@@ -47,7 +58,6 @@ extern "C" fn drmOpenRender(minor: c_int) -> c_int {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn drmClose(fd: c_int) -> c_int {
-    render_nodes().remove(&fd);
     // SAFETY: the caller owns the descriptor and gives it up.
     unsafe { libc::close(fd) }
 }
@@ -79,21 +89,29 @@ extern "C" fn amdgpu_get_marketing_name(_device: usize) -> *const c_char {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn amdgpu_query_gpu_info(_device: usize, info: u64) -> c_int {
-    // The runtime reads the family id (word 3) and the clock in kHz (word 18).
-    let mut words = [0u32; 19];
-    words[18] = 100_000;
-    attempt(|_| host::write_user(info, &words))
+extern "C" fn amdgpu_query_gpu_info(device: usize, info: u64) -> c_int {
+    const FAMILY: usize = 3;
+    const CLOCK_KHZ: usize = 18;
+    attempt(|_| {
+        let model = gpu_of(device)?.model;
+        let mut words = [0u32; CLOCK_KHZ + 1];
+        // amdgpu_drm.h: AMDGPU_FAMILY_*.
+        words[FAMILY] = match model.generation {
+            Generation::Gfx8 => 130,
+            Generation::Gfx10 => 143,
+            Generation::Gfx11 => 145,
+            Generation::Gfx12 => 152,
+            _ => 141,
+        };
+        words[CLOCK_KHZ] = 100_000;
+        host::write_user(info, &words)
+    })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn amdgpu_bo_import(device: usize, _kind: c_int, dmabuf: c_int, result: u64) -> c_int {
     attempt(|driver| {
-        let gpu = render_nodes()
-            .get(&(device as c_int))
-            .copied()
-            .ok_or(Errno(libc::EINVAL))?;
-        let (id, size) = driver.import_object(gpu, dmabuf)?;
+        let (id, size) = driver.import_object(gpu_of(device)?.index, dmabuf)?;
         host::write_user(result, &[u64::from(id), size])
     })
 }

@@ -5,9 +5,9 @@ use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
 use std::os::fd::IntoRawFd;
 use std::os::unix::ffi::OsStringExt;
 
-use rocr_sim_machine::{Machine, TOPOLOGY_VARIABLE};
+use rocr_sim_machine::{Gpu, Machine, TOPOLOGY_VARIABLE};
 
-use super::{next, status};
+use super::{drm, next, status};
 use crate::abi::Result;
 use crate::driver::{self, Driver};
 
@@ -19,7 +19,8 @@ const TOPOLOGY_ROOTS: [&[u8]; 2] = [
 enum Route {
     /// Not ours.
     Real,
-    DeviceNode(&'static Machine),
+    Kfd(&'static Machine),
+    RenderNode(&'static Machine, Gpu),
     Topology(CString),
 }
 
@@ -34,15 +35,12 @@ impl Route {
 
     fn simulated(path: &[u8]) -> Option<Self> {
         if path == b"/dev/kfd" {
-            return driver::machine().map(Self::DeviceNode);
+            return driver::machine().map(Self::Kfd);
         }
         if let Some(minor) = path.strip_prefix(b"/dev/dri/renderD") {
             let machine = driver::machine()?;
-            let exists = machine
-                .gpus()
-                .iter()
-                .any(|gpu| gpu.render_minor().to_string().as_bytes() == minor);
-            return exists.then_some(Self::DeviceNode(machine));
+            let gpu = machine.render_node(str::from_utf8(minor).ok()?.parse().ok()?)?;
+            return Some(Self::RenderNode(machine, gpu));
         }
         let rest = TOPOLOGY_ROOTS
             .iter()
@@ -56,7 +54,7 @@ impl Route {
     fn path(&self, original: *const c_char) -> *const c_char {
         match self {
             Self::Real => original,
-            Self::DeviceNode(_) => c"/dev/null".as_ptr(),
+            Self::Kfd(_) | Self::RenderNode(..) => c"/dev/null".as_ptr(),
             Self::Topology(path) => path.as_ptr(),
         }
     }
@@ -75,7 +73,8 @@ macro_rules! opening {
             // SAFETY: the caller passes a C string. Its other arguments go on unchanged.
             unsafe {
                 match Route::of(path) {
-                    Route::DeviceNode(machine) => status(open_node(machine)),
+                    Route::Kfd(machine) => status(open_node(machine)),
+                    Route::RenderNode(machine, gpu) => status(drm::open_render_node(machine, gpu)),
                     route => next!($name: Next, $($before,)? route.path(path), $($after),*),
                 }
             }
