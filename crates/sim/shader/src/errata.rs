@@ -14,6 +14,7 @@ use crate::unit::Unit;
 const LONGEST_HANDLER: u32 = 100_000;
 /// From gfx11 on, three cache lines of 64 bytes are fetched ahead of the pc.
 const PREFETCH_BYTES: u64 = 192;
+const SGPR_HAZARD_PADDING: u32 = 8;
 
 /// Watches one wave's stay in the trap handler.
 #[derive(Default)]
@@ -24,6 +25,9 @@ pub(crate) struct HandlerWatch {
     scalar_store_in_flight: bool,
     scalar_cache_dirty: bool,
     valu_cleared: bool,
+    /// Registers that the VALU has lately used, and the padding since.
+    valu_registers: Vec<Range<usize>>,
+    padding: u32,
 }
 
 /// Numbers all registers in one sequence, so that ranges can be compared.
@@ -35,6 +39,11 @@ fn span(operand: &Operand) -> Range<usize> {
         _ => return 0..0,
     };
     first..first + operand.count
+}
+
+fn touches(instruction: &Instruction, registers: &Range<usize>) -> bool {
+    let mut used = instruction.operands.iter().map(span);
+    used.any(|used| registers.start < used.end && used.start < registers.end)
 }
 
 fn refuse_if(condition: bool, reason: &'static str) -> Result<(), &'static str> {
@@ -54,6 +63,9 @@ impl HandlerWatch {
         )?;
         self.check_waits(next)?;
         self.check_stores(unit, next)?;
+        if family == Family::Gfx12 {
+            self.check_shared_sgprs(next)?;
+        }
 
         let hardware = &unit.wave.hardware;
         let after_alu_exception = hardware.trap_status & unit.wave.enabled_alu_exceptions() != 0;
@@ -65,14 +77,28 @@ impl HandlerWatch {
         )
     }
 
+    /// KFD's `valu_sgpr_hazard`.
+    fn check_shared_sgprs(&mut self, next: &Instruction) -> Result<(), &'static str> {
+        if next.class == Class::Vector {
+            self.valu_registers.extend(next.operands.iter().map(span));
+            self.padding = 0;
+        } else if next.text.starts_with("ds_nop") {
+            self.padding += 1;
+            if self.padding == SGPR_HAZARD_PADDING {
+                self.valu_registers.clear();
+            }
+        }
+        refuse_if(
+            next.class == Class::Scalar
+                && self.valu_registers.iter().any(|used| touches(next, used)),
+            "the SALU uses a register that the VALU has just used: pad with eight ds_nop",
+        )
+    }
+
     /// Loads complete at once here, so a missing wait would otherwise go unnoticed.
     fn check_waits(&mut self, next: &Instruction) -> Result<(), &'static str> {
-        let overlaps = |used: Range<usize>| {
-            let mut loading = self.loading.iter();
-            loading.any(|(_, busy)| busy.start < used.end && used.start < busy.end)
-        };
         refuse_if(
-            next.operands.iter().map(span).any(overlaps),
+            self.loading.iter().any(|(_, busy)| touches(next, busy)),
             "it uses a register before waiting for the load into it",
         )?;
         match next.class {

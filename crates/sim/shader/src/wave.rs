@@ -162,7 +162,7 @@ impl Wave {
     }
 
     pub(crate) fn pair(&self, slot: usize) -> u64 {
-        u64::from(self.scalars[slot]) | u64::from(self.scalars[slot + 1]) << 32
+        u64::from(self.scalars[slot]) | u64::from(self.scalars[(slot + 1) % 128]) << 32
     }
 
     pub(crate) fn set_pair(&mut self, slot: usize, value: u64) {

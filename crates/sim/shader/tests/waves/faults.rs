@@ -1,0 +1,249 @@
+//! The simulator is no kinder than hardware, and each switch changes what it says it does.
+
+use std::collections::BTreeSet;
+
+use rocr_sim_shader::{Access, Error, HardwareRegister, Stop, Target, Unknowns, Wave};
+
+use crate::machine::{Machine, assemble, shader};
+use crate::{CODE, DATA, UNMAPPED, launch, load};
+
+const MEM_VIOL: u32 = 1 << 8;
+const XNACK_ERROR: u32 = 1 << 28;
+const ILLEGAL_INST: u32 = 1 << 11;
+
+/// Halts the wave where the trap found it.
+const HALT: &str = "s_sethalt 1\n s_and_b32 ttmp1, ttmp1, 0xffff\n s_rfe_b64 ttmp[0:1]";
+const LOAD: &str = "global_load_dword v1, v0, s[0:1]";
+const STORE: &str = "global_store_dword v0, v1, s[0:1]";
+/// Where the wait is in [`load_then_wait`].
+const WAIT: u64 = 8 + 20 * 4;
+
+fn load_then_wait() -> Machine {
+    let kernel = format!("{LOAD}\n .rept 20\n s_nop 0\n .endr\n s_waitcnt vmcnt(0)\n s_endpgm");
+    load("gfx900", &kernel, HALT)
+}
+
+fn halt(machine: &mut Machine, switches: &[(&str, &str)], mut wave: Wave) -> Wave {
+    let stop = machine.run(&mut shader(wave.target.name, switches), &mut wave);
+    assert_eq!(stop.unwrap(), Stop::Halted);
+    wave
+}
+
+fn flags(wave: &Wave) -> u32 {
+    wave.register(HardwareRegister::TrapStatus)
+}
+
+#[test]
+fn waves_of_one_fault_stop_at_different_places_the_same_each_time() {
+    let mut machine = load_then_wait();
+    let mut stops = |switches: &[_], precise_memory| -> Vec<u64> {
+        machine.setup.precise_memory = precise_memory;
+        let waves = (0..32).map(|group| launch("gfx900", group, UNMAPPED));
+        waves
+            .map(|wave| halt(&mut machine, switches, wave).pc - CODE)
+            .collect()
+    };
+    let varied = stops(&[], false);
+    assert_eq!(varied, stops(&[], false));
+    assert!(varied.iter().all(|&pc| 8 < pc && pc <= WAIT));
+    assert!(BTreeSet::from_iter(varied).len() > 5);
+    assert_eq!(stops(&[("run-on", "longest")], false), [WAIT; 32]);
+    assert_eq!(stops(&[("run-on", "shortest")], false), [8; 32]);
+    assert_eq!(stops(&[("run-on", "longest")], true), [8; 32]);
+}
+
+#[test]
+fn a_wait_for_older_loads_only_does_not_stop_the_wave() {
+    let kernel = format!(
+        "{LOAD}\n s_waitcnt vmcnt(1)\n s_waitcnt lgkmcnt(0)\n {LOAD}\n s_waitcnt vmcnt(1)\n s_endpgm"
+    );
+    let mut machine = load("gfx900", &kernel, HALT);
+    let wave = halt(
+        &mut machine,
+        &[("run-on", "longest")],
+        launch("gfx900", 0, UNMAPPED),
+    );
+    assert_eq!(wave.pc - CODE, 24);
+}
+
+#[test]
+fn switches_choose_what_a_failed_load_leaves() {
+    let mut machine = load_then_wait();
+    // Lane 0 reads the last mapped word, and the others read the next page.
+    let mut first_lanes = |switches: &[_]| {
+        let mut wave = launch("gfx900", 0, UNMAPPED - 4);
+        wave.vgprs[1] = [99; 64];
+        let wave = halt(&mut machine, switches, wave);
+        assert_eq!(flags(&wave), MEM_VIOL | XNACK_ERROR);
+        assert_eq!(machine.faults.split_off(0), [(UNMAPPED, Access::Read)]);
+        [wave.vgprs[1][0], wave.vgprs[1][1]]
+    };
+    assert_eq!(first_lanes(&[]), [0x0707_0707, 0]);
+    assert_eq!(first_lanes(&[("failed-load", "keep")]), [0x0707_0707, 99]);
+    assert_eq!(
+        first_lanes(&[("failed-load", "keep"), ("good-lanes", "drop")]),
+        [99, 99]
+    );
+    assert!(![0, 99].contains(&first_lanes(&[("failed-load", "garbage")])[1]));
+}
+
+#[test]
+fn switches_choose_the_fate_of_a_wave_with_a_bad_store_in_flight() {
+    let kernel = format!("{STORE}\n s_sendmsg sendmsg(MSG_DEALLOC_VGPRS)\n s_endpgm");
+    let mut machine = load("gfx1150", &kernel, HALT);
+    for (reading, stop, released) in [
+        ("trap", Stop::Halted, false),
+        ("late", Stop::Halted, true),
+        ("end", Stop::Ended, true),
+    ] {
+        let mut wave = launch("gfx1150", 0, UNMAPPED);
+        let outcome = machine.run(
+            &mut shader("gfx1150", &[("store-in-flight", reading)]),
+            &mut wave,
+        );
+        assert_eq!(
+            (outcome.unwrap(), wave.has_released_vgprs()),
+            (stop, released)
+        );
+        assert_eq!(machine.faults.split_off(0), [(UNMAPPED, Access::Write)]);
+    }
+}
+
+#[test]
+fn the_driver_hears_nothing_of_an_aperture_violation() {
+    let mut machine = load_then_wait();
+    let wave = halt(&mut machine, &[], launch("gfx900", 0, 0xdead << 48));
+    assert_eq!((flags(&wave), machine.faults), (MEM_VIOL, Vec::new()));
+}
+
+#[test]
+fn a_jump_to_nowhere_halts_without_the_handler() {
+    let mut machine = load("gfx900", "s_setpc_b64 s[0:1]", "s_endpgm");
+    let wave = halt(&mut machine, &[], launch("gfx900", 0, UNMAPPED));
+    assert_eq!(
+        (wave.pc, machine.faults),
+        (UNMAPPED, vec![(UNMAPPED, Access::Execute)])
+    );
+}
+
+#[test]
+fn without_a_second_level_traps_are_passed_and_exceptions_rewind() {
+    let mut machine = load(
+        "gfx942",
+        "s_nop 0\n s_nop 0\n s_trap 2\n .long 0xbfff0000",
+        "",
+    );
+    let wave = halt(&mut machine, &[], launch("gfx942", 0, DATA));
+    assert_eq!((wave.pc - CODE, flags(&wave)), (12 - 8, ILLEGAL_INST));
+}
+
+#[test]
+fn with_traps_off_no_handler_runs() {
+    let kernel = format!("s_trap 2\n {LOAD}\n s_waitcnt vmcnt(0)\n s_endpgm");
+    let mut machine = load(
+        "gfx1100",
+        &kernel,
+        "s_sendmsg sendmsg(MSG_INTERRUPT)\n s_endpgm",
+    );
+    machine.setup.traps_off = true;
+    for (reading, stop) in [("halt", Stop::Halted), ("ignore", Stop::Ended)] {
+        let mut shader = shader("gfx1100", &[("untrapped-exception", reading)]);
+        assert_eq!(
+            machine
+                .run(&mut shader, &mut launch("gfx1100", 0, UNMAPPED))
+                .unwrap(),
+            stop
+        );
+    }
+    assert_eq!(machine.interrupts, []);
+}
+
+#[test]
+fn an_alu_exception_traps_only_if_enabled_and_not_suppressed() {
+    const DIVIDE_BY_ZERO: u32 = 1 << 2;
+    const DX10_CLAMP: u32 = 1 << 8;
+    let mut machine = load("gfx900", "v_rcp_f32 v1, 0\n s_endpgm", HALT);
+    let enabled = DIVIDE_BY_ZERO << 12;
+    for (mode, stop) in [
+        (0, Stop::Ended),
+        (enabled | DX10_CLAMP, Stop::Ended),
+        (enabled, Stop::Halted),
+    ] {
+        let mut wave = launch("gfx900", 0, DATA);
+        wave.set_register(HardwareRegister::Mode, mode);
+        let outcome = machine.run(&mut shader("gfx900", &[]), &mut wave);
+        assert_eq!((outcome.unwrap(), flags(&wave)), (stop, DIVIDE_BY_ZERO));
+    }
+}
+
+#[test]
+fn a_missing_instruction_is_a_loud_error() {
+    let mut machine = load("gfx908", "v_mfma_f32_4x4x1f32 a[0:3], v0, v1, a[0:3]", HALT);
+    let error = machine
+        .run(&mut shader("gfx908", &[]), &mut launch("gfx908", 0, DATA))
+        .unwrap_err();
+    assert!(matches!(error, Error::Unsupported { pc: CODE, .. }));
+    assert!(error.to_string().contains("v_mfma_f32_4x4x1f32"));
+}
+
+#[test]
+fn old_code_runs_until_it_is_invalidated() {
+    let mut machine = load("gfx900", "s_endpgm", "");
+    let mut shader = shader("gfx900", &[]);
+    for (invalidate, stop) in [
+        (false, Stop::Ended),
+        (false, Stop::Ended),
+        (true, Stop::Halted),
+    ] {
+        if invalidate {
+            shader.invalidate_code();
+        }
+        assert_eq!(
+            machine
+                .run(&mut shader, &mut launch("gfx900", 0, DATA))
+                .unwrap(),
+            stop
+        );
+        machine.map(CODE, &assemble("gfx900", "s_sethalt 1"));
+    }
+}
+
+#[test]
+fn every_listed_reading_can_be_chosen_and_the_first_is_the_default() {
+    for (switch, readings) in Unknowns::SWITCHES {
+        for (index, reading) in readings.iter().enumerate() {
+            let mut unknowns = Unknowns::default();
+            assert!(unknowns.set(switch, reading));
+            assert_eq!(unknowns == Unknowns::default(), index == 0);
+        }
+        assert!(!Unknowns::default().set(switch, "other"));
+    }
+}
+
+/// A wild jump makes the wave execute data. That may be an error, but never a crash.
+#[test]
+fn random_bytes_never_crash_any_target() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for target in Target::ALL {
+        let mut shader = shader(target.name, &[]);
+        let mut outcomes = BTreeSet::new();
+        for _ in 0..2000 {
+            let mut machine = Machine::default();
+            machine.map(CODE, &random.u128(..).to_le_bytes());
+            let lanes = if target.family.is_rdna() && random.bool() {
+                32
+            } else {
+                64
+            };
+            let mut wave = Wave::new(*target, lanes, 256, 8);
+            wave.pc = CODE;
+            wave.set_exec(random.u64(..));
+            wave.set_m0(random.u32(..));
+            wave.sgprs_mut().fill_with(|| random.u32(..));
+            shader.invalidate_code();
+            let outcome = shader.run(&mut wave, &mut [0; 64], &mut machine, 1);
+            outcomes.insert(outcome.map(|stop| stop == Stop::Halted).ok());
+        }
+        assert_eq!(outcomes.len(), 3, "on {}", target.name);
+    }
+}
