@@ -27,19 +27,25 @@ pub fn library() -> Result<PathBuf> {
 pub fn environment(words: &[OsString]) -> Result<Vec<(&'static str, OsString)>> {
     let option_string = option_string(words)?;
     let options = check(&option_string)?;
+    let mut variables = loading_environment()?;
+    variables.push((options::VARIABLE, option_string));
+    if options.guard {
+        variables.push(("HSA_DISABLE_FRAGMENT_ALLOCATOR", "1".into()));
+    }
+    Ok(variables)
+}
+
+/// The variables that load the agent, whatever its options.
+pub fn loading_environment() -> Result<Vec<(&'static str, OsString)>> {
     let library = library()?;
     let mut variables = rocr_debug_companion::preload(&library)?;
     variables.extend([
-        (options::VARIABLE, option_string),
         ("HSA_TOOLS_LIB", tools_list(&library)),
         // Without it, waves on gfx90a are launched without their block ids.
         ("HSA_ENABLE_DEBUG", "1".into()),
         // Without it, the runtime skips all tools in a process that has a rocprofiler client.
         ("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1".into()),
     ]);
-    if options.guard {
-        variables.push(("HSA_DISABLE_FRAGMENT_ALLOCATOR", "1".into()));
-    }
     Ok(variables)
 }
 

@@ -2,6 +2,7 @@
 
 mod agent;
 mod bundle;
+mod doctor;
 mod manual;
 mod merge;
 mod run;
@@ -22,6 +23,8 @@ enum Command {
     Show(show::Arguments),
     /// Group the reports of many ranks by bug
     Merge(merge::Arguments),
+    /// Check this machine, and say what a report will contain here
+    Doctor(doctor::Arguments),
     /// Build, pack and inspect bundles of device code
     #[command(subcommand)]
     Bundle(bundle::Command),
@@ -47,6 +50,7 @@ fn main() -> ExitCode {
         Command::Run(arguments) => run::main(arguments),
         Command::Show(arguments) => show::main(arguments),
         Command::Merge(arguments) => merge::main(arguments),
+        Command::Doctor(arguments) => doctor::main(arguments),
         Command::Bundle(command) => bundle::main(command),
         Command::Manual(arguments) => manual::main(arguments),
     };

@@ -1,0 +1,86 @@
+//! What a report will hold, given the driver, the runtime and the GPU (docs/support.md).
+
+use std::collections::BTreeMap;
+
+use rocr_debug_report::code::disassembler::Disassembler;
+use rocr_debug_report::isa::{Family, Isa};
+
+use super::Finding;
+use super::Verdict::{Limited, Ok as Good};
+use super::driver::{FIRST_WITH_DEBUG, Gpu};
+use super::trial::Trial;
+
+/// The `r_version` of ROCr 5.7, the first to use a mainline driver's debug interface.
+const FIRST_NEW_RUNTIME: u32 = 9;
+
+/// The forecast for each kind of GPU that the runtime offers.
+pub fn by_isa<'a>(minor: u32, gpus: &[Gpu], trial: &'a Trial) -> BTreeMap<&'a str, Vec<Finding>> {
+    // What keeps the runtime on its old exception path (libhsakmt `debug.c: hsaKmtRuntimeEnable`).
+    let upgrade = if trial.r_version < FIRST_NEW_RUNTIME {
+        Some("ROCm 5.7 or later")
+    } else if minor < FIRST_WITH_DEBUG {
+        Some("a newer kernel")
+    } else if gpus.iter().any(|gpu| !gpu.has_debug_firmware) {
+        Some("newer firmware for every GPU")
+    } else {
+        None
+    };
+    let forecast = |name: &'a String| match Isa::named(name) {
+        Some(isa) => (&**name, supported(isa, upgrade)),
+        None => (&**name, unsupported()),
+    };
+    trial.isas.iter().map(forecast).collect()
+}
+
+fn unsupported() -> Vec<Finding> {
+    vec![Limited.on(
+        "events",
+        "the faulting page, its buffer and the pending kernels; no waves",
+    )]
+}
+
+fn supported(isa: &'static Isa, upgrade: Option<&str>) -> Vec<Finding> {
+    let block = match upgrade.filter(|_| isa.name == "gfx90a") {
+        Some(upgrade) => Limited
+            .on(
+                "thread",
+                "no block or thread: waves are launched without their ids",
+            )
+            .remedy(format!("get {upgrade}")),
+        None => Good.on("thread", "the block and the thread"),
+    };
+    let access = match Disassembler::open(isa, 64) {
+        Ok(_) => Good.on(
+            "access",
+            "the guilty instruction, its address and the buffer",
+        ),
+        Err(_) => Limited.on("access", "only the page, and where the waves stopped"),
+    };
+    vec![
+        events(isa, upgrade),
+        Good.on(
+            "place",
+            "the kernel and its launch stack; source lines if built with -g",
+        ),
+        block,
+        access,
+    ]
+}
+
+fn events(isa: &Isa, upgrade: Option<&str>) -> Finding {
+    const WATCH: &str = "--hang-timeout=SECONDS reports such a hang";
+    let text = match (upgrade, isa.family) {
+        (Some(_), Family::Gfx9 | Family::Gfx101) => {
+            "faults and traps; an ALU exception or __builtin_debugtrap() hangs the program"
+        }
+        (Some(_), _) => "page faults and bad packets; traps and other exceptions hang the program",
+        (None, _) if isa.name.starts_with("gfx110") => {
+            "page faults, aborts and bad packets; with traps off, other exceptions raise no event"
+        }
+        (None, _) => return Good.on("events", "every fault, trap, exception and bad packet"),
+    };
+    Limited.on("events", text).remedy(match upgrade {
+        Some(upgrade) => format!("get {upgrade}; until then, {WATCH}"),
+        None => WATCH.into(),
+    })
+}
