@@ -5,4 +5,9 @@
 #[allow(dead_code, unused_imports)]
 mod harness;
 
+mod bundle;
 mod catalogue;
+mod doctor;
+mod launcher;
+mod library;
+mod merge;

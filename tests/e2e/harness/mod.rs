@@ -36,7 +36,7 @@ pub use process::Running;
 pub use product::{agent_library, rocr_debug, rocr_sim};
 pub use program::{Program, clang};
 pub use run::{Loading, Run};
-pub use target::{Runtime, Target, pairings, pairings_of, simulated, targets};
+pub use target::{Runtime, Target, on_each, pairings, pairings_of, simulated, targets};
 
 /// The root of the checkout.
 pub fn repository() -> &'static Path {

@@ -1,15 +1,15 @@
 //! The pairings of GPU and runtime that tests run on.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::{env, fmt, fs};
 
 use super::{full_matrix, on_hardware, skip};
 
 const OLD_ISAS: &[&str] = &["gfx900", "gfx906", "gfx908", "gfx90a", "gfx1010", "gfx1030"];
-const NEW_ISAS: &[&str] = &[
-    "gfx942", "gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151", "gfx1200",
-    "gfx1201",
-];
+const NEW_ISAS: &[&str] = &["gfx942", "gfx1100", "gfx1151", "gfx1201"];
+/// These differ from one of the above in little but their names.
+const RELATIVES: &[&str] = &["gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1200"];
 
 /// An installation of ROCr and, usually, HIP.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,6 +85,11 @@ pub struct Target {
 }
 
 impl Target {
+    /// Whether the GPU enters no trap handler unless a debug session is open.
+    pub fn has_traps_off(&self) -> bool {
+        self.isa.starts_with("gfx110")
+    }
+
     /// Whether the GPU has both wave32 and wave64.
     pub fn has_wave32(&self) -> bool {
         self.isa.starts_with("gfx1")
@@ -117,13 +122,28 @@ pub fn simulated(isas: &[&'static str]) -> Vec<Target> {
     targets(isas)
 }
 
-/// Every supported ISA on every runtime that knows it. On hardware, the machine's first GPU.
+/// Every family on every runtime that knows it; in the full matrix, every supported ISA.
+///
+/// On hardware this is the machine's first GPU, whichever that is.
 pub fn pairings() -> Vec<Target> {
-    match (on_hardware(), runtimes().contains(&Runtime::Other)) {
-        (true, _) => pairings_of(&physical_isas()[..1]),
-        (false, true) => pairings_of(&[OLD_ISAS, NEW_ISAS, &["gfx950"]].concat()),
-        (false, false) => pairings_of(&[OLD_ISAS, NEW_ISAS].concat()),
+    if on_hardware() {
+        return pairings_of(&physical_isas()[..1]);
     }
+    let mut isas = [OLD_ISAS, NEW_ISAS].concat();
+    isas.extend(RELATIVES.iter().filter(|_| full_matrix()));
+    isas.extend(runtimes().contains(&Runtime::Other).then_some("gfx950"));
+    pairings_of(&isas)
+}
+
+/// Runs `check` on all of `targets`, and only then fails, naming each on which it did.
+pub fn on_each(targets: impl IntoIterator<Item = Target>, check: impl Fn(&Target)) {
+    let fails = |target: &Target| catch_unwind(AssertUnwindSafe(|| check(target))).is_err();
+    let failed: Vec<String> = targets
+        .into_iter()
+        .filter(fails)
+        .map(|it| it.to_string())
+        .collect();
+    assert!(failed.is_empty(), "failed for {}", failed.join(", "));
 }
 
 /// Each of `isas` on every runtime that knows it, the newest first.

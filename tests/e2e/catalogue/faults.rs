@@ -1,0 +1,339 @@
+//! Faulty programs die as they would without the agent, which says where.
+
+use rocr_sim_shader::Unknowns;
+use serde_json::{Value, json};
+
+use super::{hip_pairings, wave64_pairings};
+use crate::harness::{Outcome, Program, Run, Target, full_matrix, on_each, pairings, simulated};
+
+/// A program in which one thread of block (2,1,0) goes wrong, on the line marked `fault`.
+struct Fault {
+    program: &'static str,
+    kernel: &'static str,
+    kind: &'static str,
+    /// AMD's name for why the wave stopped.
+    reason: &'static str,
+    /// Part of the runtime's own last words.
+    message: &'static str,
+    thread: [u32; 3],
+}
+
+const BLOCK: [u32; 3] = [2, 1, 0];
+const GATHER: &str = "gather(int*, int const*, int const*)";
+
+const MEMORY_FAULT: Fault = Fault {
+    program: "memory_fault",
+    kernel: GATHER,
+    kind: "memory_fault",
+    reason: "MEMORY_VIOLATION",
+    message: "Memory access fault by GPU node-",
+    thread: [37, 0, 0],
+};
+const APERTURE_VIOLATION: Fault = Fault {
+    program: "aperture_violation",
+    reason: "ADDRESS_ERROR",
+    message: "HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION",
+    ..MEMORY_FAULT
+};
+const TRAP: Fault = Fault {
+    program: "trap",
+    kernel: "validate(int*, unsigned int)",
+    kind: "trap",
+    reason: "ASSERT_TRAP",
+    message: "HSA_STATUS_ERROR_EXCEPTION",
+    thread: [5, 9, 0],
+};
+const ILLEGAL_INSTRUCTION: Fault = Fault {
+    program: "illegal_instruction",
+    kernel: "decode(int*)",
+    kind: "illegal_instruction",
+    reason: "ILLEGAL_INSTRUCTION",
+    message: "HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION",
+    thread: [37, 0, 0],
+};
+const ALU_EXCEPTION: Fault = Fault {
+    program: "alu_exception",
+    kernel: "invert(float*, float)",
+    kind: "alu_exception",
+    reason: "FP_DIVIDE_BY_0",
+    message: "HSA_STATUS_ERROR_EXCEPTION",
+    thread: [37, 0, 0],
+};
+
+impl Fault {
+    /// Whether the runtime ever hears of it. If not, the program hangs (docs/support.md).
+    fn raises_an_event(&self, target: &Target) -> bool {
+        let old_path = target.runtime.is_old();
+        match self.program {
+            "memory_fault" => true,
+            _ if old_path && target.isa.starts_with("gfx103") => false,
+            "trap" => true,
+            "alu_exception" if old_path => false,
+            _ => !target.has_traps_off(),
+        }
+    }
+
+    fn check_everywhere(&self, program: Program, targets: Vec<Target>) {
+        on_each(targets, |target| {
+            let run = Run::new(&program, target);
+            if self.raises_an_event(target) {
+                self.check_death(&run.clone().no_agent().finish());
+            }
+            self.check(run, target);
+        });
+    }
+
+    fn check_on_hsa(&self) {
+        self.check_everywhere(Program::new(self.program).plain_hsa(), pairings());
+    }
+
+    fn check_on_hip(&self, isas: &[&'static str]) {
+        self.check_everywhere(Program::new(self.program), hip_pairings(isas));
+    }
+
+    fn check(&self, run: Run, target: &Target) {
+        if self.raises_an_event(target) {
+            let outcome = run.finish();
+            self.check_death(&outcome);
+            assert_eq!(outcome.files(), ["report.json"]);
+            self.check_culprit(&outcome, target);
+            self.check_waves(&outcome.report(), target);
+        } else {
+            let outcome = run
+                .agent(["--hang-timeout=0.5", "--abort-on-hang"])
+                .finish();
+            outcome.assert_aborted();
+            assert_eq!(outcome.report()["kind"], "hang");
+            self.check_waves(&outcome.report(), target);
+        }
+    }
+
+    fn check_death(&self, outcome: &Outcome) {
+        outcome.assert_aborted();
+        // The agent may quote the runtime, but it indents what it says.
+        let mut lines = outcome.stderr.lines().filter(|line| !line.starts_with(' '));
+        assert!(
+            lines.any(|line| line.contains(self.message)),
+            "no {}",
+            self.message
+        );
+    }
+
+    fn check_culprit(&self, outcome: &Outcome, target: &Target) {
+        let report = outcome.report();
+        let culprit = &report["culprit"];
+        assert_eq!(report["kind"], self.kind);
+        assert_eq!(report["process"]["pid"], outcome.pid);
+        assert_eq!(culprit["kernel"], self.kernel);
+        outcome.assert_stderr_has(self.kernel);
+        outcome.assert_stderr_has(&format!("Disassembly for function {}:", self.kernel));
+
+        assert_eq!(culprit["block"], block_on(target));
+        if culprit["block"].is_null() {
+            assert!(report["missing"].to_string().contains("block"));
+        }
+        // Where an access or an ALU exception happened has to be inferred, which may fail.
+        let exact = matches!(self.kind, "trap" | "illegal_instruction");
+        if exact || !culprit["frames"].is_null() {
+            assert_eq!(culprit["frames"][0]["line"], outcome.line("fault"));
+        }
+        if exact && !culprit["block"].is_null() || !culprit["thread"].is_null() {
+            assert_eq!(culprit["thread"], json!(self.thread));
+        }
+        if !culprit["address"].is_null() {
+            assert_eq!(culprit["address"], outcome.printed("address"));
+        }
+    }
+
+    /// The wave as decoded from the save area, and as our trap handler recorded it.
+    fn check_waves(&self, report: &Value, target: &Target) {
+        let groups = report["wave_groups"].as_array().unwrap();
+        let stopped: Vec<_> = groups
+            .iter()
+            .filter(|it| it["reason"] == self.reason)
+            .collect();
+        let [group] = stopped[..] else {
+            panic!("{} groups stopped for {}", stopped.len(), self.reason);
+        };
+        assert_eq!(group["count"], 1);
+        assert_eq!(group["kernel"], self.kernel);
+        assert_eq!(group["wave"]["block"], block_on(target));
+
+        let records = report["trap_records"].as_array().unwrap();
+        assert_eq!(records.len(), usize::from(!target.has_traps_off()));
+        for record in records {
+            assert_eq!(record["order"], 1);
+            assert_eq!(record["function"], self.kernel);
+            assert_eq!(record["reason"], self.reason);
+            assert_eq!(record["block"], block_on(target));
+            assert_eq!(record["exec"], group["wave"]["exec"]);
+            assert_eq!(record["pc"], group["disassembly"]["current"]);
+            assert_eq!(record["trap_id"], json!((self.kind == "trap").then_some(2)));
+        }
+    }
+}
+
+/// ROCr 5.2.3 cannot ask the driver to give gfx90a's waves their ids.
+fn block_on(target: &Target) -> Value {
+    json!((target.isa != "gfx90a" || !target.runtime.is_old()).then_some(BLOCK))
+}
+
+#[test]
+fn memory_fault_on_every_pairing() {
+    MEMORY_FAULT.check_on_hsa();
+}
+
+#[test]
+fn aperture_violation_on_every_pairing() {
+    APERTURE_VIOLATION.check_on_hsa();
+}
+
+#[test]
+fn trap_on_every_pairing() {
+    TRAP.check_on_hsa();
+}
+
+#[test]
+fn illegal_instruction_on_every_pairing() {
+    ILLEGAL_INSTRUCTION.check_on_hsa();
+}
+
+#[test]
+fn alu_exception_on_every_pairing() {
+    ALU_EXCEPTION.check_on_hsa();
+}
+
+#[test]
+fn memory_fault_under_hip() {
+    MEMORY_FAULT.check_on_hip(&["gfx900", "gfx90a", "gfx1201"]);
+}
+
+#[test]
+fn trap_under_hip() {
+    TRAP.check_on_hip(&["gfx906", "gfx908", "gfx1100"]);
+}
+
+#[test]
+fn other_exceptions_under_hip() {
+    for fault in [APERTURE_VIOLATION, ILLEGAL_INSTRUCTION, ALU_EXCEPTION] {
+        fault.check_on_hip(&["gfx942"]);
+    }
+}
+
+/// All the faults in the full matrix, else the commonest two.
+fn swept_faults() -> impl Iterator<Item = Fault> {
+    let all = [
+        MEMORY_FAULT,
+        TRAP,
+        APERTURE_VIOLATION,
+        ILLEGAL_INSTRUCTION,
+        ALU_EXCEPTION,
+    ];
+    all.into_iter()
+        .take(if full_matrix() { usize::MAX } else { 2 })
+}
+
+#[test]
+fn faults_in_wave64() {
+    for fault in swept_faults() {
+        let program = Program::new(fault.program).plain_hsa();
+        fault.check_everywhere(program.flag("-mwavefrontsize64"), wave64_pairings());
+    }
+}
+
+#[test]
+fn faults_under_every_reading_of_unknown_hardware() {
+    let isas = simulated(&["gfx908", "gfx942", "gfx1100", "gfx1201"]);
+    let wanted = |target: &Target| {
+        !isas.is_empty() && (full_matrix() || isas.iter().any(|it| it.isa == target.isa))
+    };
+    for fault in swept_faults() {
+        let program = Program::new(fault.program).plain_hsa();
+        on_each(pairings().into_iter().filter(wanted), |target| {
+            for (switch, readings) in Unknowns::SWITCHES {
+                for reading in &readings[1..] {
+                    let choice = format!("{switch}={reading}");
+                    let run = Run::new(&program, target).sim(["--unknown", &choice]);
+                    if choice == "untrapped-exception=ignore" && !fault.raises_an_event(target) {
+                        check_same_ending(run, target);
+                    } else {
+                        fault.check(run, target);
+                    }
+                }
+            }
+        });
+    }
+}
+
+/// A GPU that ignores an exception leaves nothing to report.
+fn check_same_ending(run: Run, target: &Target) {
+    if target.has_traps_off() {
+        assert_eq!(run.clone().no_agent().finish().status, run.finish().status);
+    }
+}
+
+#[test]
+fn a_trap_names_the_inlined_function_and_its_caller() {
+    on_each(
+        hip_pairings(&["gfx906", "gfx908", "gfx1100"]).pop(),
+        |target| {
+            let outcome = Run::new("trap", target).finish();
+            let frames = &outcome.report()["culprit"]["frames"];
+            assert_eq!(frames[0]["function"], "require(bool)");
+            assert_eq!(frames[0]["inlined"], true);
+            assert_eq!(frames[1]["function"], TRAP.kernel);
+            assert_eq!(frames[1]["line"], outcome.line("call"));
+            outcome.assert_stderr_has(&format!("trap.hip:{}", outcome.line("fault")));
+            outcome.assert_stderr_has("if (!condition) __builtin_trap();");
+        },
+    );
+}
+
+#[test]
+fn a_failed_device_assert() {
+    let heard = hip_pairings(&["gfx908"])
+        .into_iter()
+        .filter(|it| TRAP.raises_an_event(it));
+    on_each(heard, |target| {
+        let run = Run::new("printf_assert", target).args(["fail"]);
+        let (bare, watched) = (run.clone().no_agent().finish(), run.finish());
+        for outcome in [&bare, &watched] {
+            TRAP.check_death(outcome);
+            outcome.assert_stderr_has("Device-side assertion");
+        }
+        let culprit = &watched.report()["culprit"];
+        assert_eq!(culprit["kernel"], "validate(unsigned int)");
+        assert_eq!(culprit["block"], block_on(target));
+        let outermost = culprit["frames"].as_array().unwrap().last().unwrap();
+        assert_eq!(outermost["line"], watched.line("fault"));
+    });
+}
+
+#[test]
+fn bad_packets_and_exhausted_scratch() {
+    let program = Program::new("bad_packet").plain_hsa();
+    let targets = match full_matrix() {
+        true => pairings(),
+        false => crate::harness::pairings_of(&["gfx908", "gfx1201"]),
+    };
+    on_each(targets, |target| {
+        for (mistake, status) in [
+            ("type", "HSA_STATUS_ERROR_INVALID_PACKET_FORMAT"),
+            ("dimensions", "HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS"),
+            ("lds", "HSA_STATUS_ERROR_INVALID_ALLOCATION"),
+            ("code", "HSA_STATUS_ERROR_INVALID_CODE_OBJECT"),
+            ("scratch", "HSA_STATUS_ERROR_OUT_OF_RESOURCES"),
+        ] {
+            let run = Run::new(&program, target).args([mistake]);
+            let (bare, watched) = (run.clone().no_agent().finish(), run.finish());
+            bare.assert_aborted();
+            bare.assert_stderr_has(status);
+            watched.assert_aborted();
+            watched.assert_stderr_has(bare.stderr.lines().last().unwrap());
+            assert_eq!(watched.files(), ["report.json"]);
+            let report = watched.report();
+            assert_eq!(report["kind"], "queue_error");
+            assert!(report["message"].as_str().unwrap().contains(status));
+        }
+    });
+}
