@@ -40,8 +40,13 @@ pub struct TrapSetup {
 /// No access crosses a 4 KiB boundary. A refused access must have no side effect:
 /// [`Device::page_fault`] follows if it counts as a fault.
 pub trait Device {
-    /// Reads data or code.
+    /// Reads data.
     fn read(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), PageFault>;
+
+    /// Reads code, which a page table may forbid where it allows reading data.
+    fn fetch(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), PageFault> {
+        self.read(address, bytes)
+    }
 
     /// Writes data. The host may be polling, so an aligned 4 or 8 bytes must not tear.
     fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), PageFault>;

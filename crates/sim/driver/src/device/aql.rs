@@ -7,7 +7,7 @@ use rocr_sim_machine::{Generation, Gpu};
 use rocr_sim_shader::{Kernel, Launch, Shader};
 
 use super::bus::{Bus, Interrupt, signal};
-use super::dispatch::{Dispatch, DispatchPacket, Scratch};
+use super::dispatch::{Dispatch, DispatchPacket, Preload, Scratch};
 use super::occupancy::{Occupancy, Resources};
 use super::save_area::SavedContext;
 use super::{Activity, clock, target};
@@ -324,7 +324,7 @@ impl AqlEngine {
         if let Some(&(_, error)) = checks.iter().find(|(is_bad, _)| *is_bad) {
             return Ok(Outcome::Reject(error));
         }
-        let kernel = Kernel::parse(
+        let mut kernel = Kernel::parse(
             target(bus.gpu),
             packet.kernel_object,
             &bus.memory.load(packet.kernel_object)?,
@@ -366,6 +366,7 @@ impl AqlEngine {
             ..Launch::default()
         };
         Ok(Outcome::Launch(Box::new(Dispatch {
+            preload: Preload::read(bus, &mut kernel, &packet)?,
             kernel,
             packet,
             scratch,

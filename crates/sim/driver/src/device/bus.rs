@@ -68,6 +68,13 @@ impl shader::Device for Bus<'_> {
             .map_err(|_| shader::PageFault)
     }
 
+    fn fetch(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), shader::PageFault> {
+        match self.memory.mapping(address) {
+            Some((_, permissions)) if permissions.executable => self.read(address, bytes),
+            _ => Err(shader::PageFault),
+        }
+    }
+
     fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), shader::PageFault> {
         self.memory
             .write(address, bytes)

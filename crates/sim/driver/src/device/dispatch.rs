@@ -5,11 +5,13 @@ use std::time::Instant;
 
 use rocr_sim_machine::{Generation, Gpu};
 use rocr_sim_shader::{HardwareRegister, Kernel, Launch, LaunchIds, Shader, Stop, Wave};
+use zerocopy::IntoBytes;
 
 use super::Activity;
 use super::bus::Bus;
 use super::occupancy::{Occupancy, Placement, Resources};
 use crate::abi::structures;
+use crate::address_space::Access;
 use crate::debug::{LAUNCH_HALTED, LAUNCH_STEPPING};
 use crate::host;
 use crate::session::{Controls, RUNTIME_DISABLED};
@@ -34,6 +36,41 @@ pub struct Scratch {
     pub slots_per_engine: u32,
 }
 
+/// Kernel arguments that the packet processor loads into the last user SGPRs (LLVM's AMDGPUUsage,
+/// "Preloaded Kernel Arguments").
+#[derive(Default)]
+pub struct Preload {
+    first_sgpr: usize,
+    words: Vec<u32>,
+}
+
+impl Preload {
+    pub fn read(bus: &Bus, kernel: &mut Kernel, packet: &DispatchPacket) -> Access<Self> {
+        const USER_SGPR_COUNT: u64 = 52;
+        const LENGTH_AND_OFFSET: u64 = 58;
+        /// Code for firmware that cannot preload comes first.
+        const COMPATIBILITY_BYTES: u64 = 256;
+        let request: u16 = bus.memory.load(packet.kernel_object + LENGTH_AND_OFFSET)?;
+        let mut words = vec![0; usize::from(request & 0x7f)];
+        if words.is_empty() || !kernel.target.has_unified_vgprs() {
+            return Ok(Self::default());
+        }
+        let arguments = packet.kernarg.wrapping_add(4 * u64::from(request >> 7));
+        bus.memory.read(arguments, words.as_mut_bytes())?;
+        let user_sgprs = bus
+            .memory
+            .load::<u8>(packet.kernel_object + USER_SGPR_COUNT)?
+            >> 1
+            & 0x1f;
+        words.truncate(user_sgprs.into());
+        kernel.entry += COMPATIBILITY_BYTES;
+        Ok(Self {
+            first_sgpr: usize::from(user_sgprs) - words.len(),
+            words,
+        })
+    }
+}
+
 /// A wave on the GPU.
 pub struct Resident {
     pub wave: Wave,
@@ -55,6 +92,7 @@ pub struct Dispatch {
     pub scratch: Scratch,
     /// The values that all of its waves start with.
     pub launch: Launch,
+    pub preload: Preload,
     pub ring_index: u32,
     /// When it began, if the GPU is to be reset while it runs.
     pub watched_since: Option<Instant>,
@@ -171,6 +209,8 @@ impl Dispatch {
             self.scratch.base + u64::from(placement.xcc) * self.scratch.bytes_per_xcc;
         launch.scratch_wave_offset = slot.wrapping_mul(self.scratch.bytes_per_wave);
         let mut wave = Wave::launch(&self.kernel, &launch);
+        let Preload { first_sgpr, words } = &self.preload;
+        wave.sgprs_mut()[*first_sgpr..][..words.len()].copy_from_slice(words);
         set_hardware_ids(&mut wave, bus.gpu, placement, placement.wave_slots[index]);
         if let Some(controls) = bus.controls {
             apply_controls(&mut wave, bus.gpu, controls);

@@ -91,7 +91,7 @@ impl Code {
         let mut bytes = Vec::new();
         for address in (pc & !3..).step_by(4).take(LONGEST_WORDS) {
             let mut word = [0; 4];
-            if device.read(address, &mut word).is_err() {
+            if device.fetch(address, &mut word).is_err() {
                 break;
             }
             bytes.extend(word);

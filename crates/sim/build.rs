@@ -1,0 +1,5 @@
+//! Embeds the driver, if the `embed` feature asks for that.
+
+fn main() {
+    rocr_debug_companion::embed("rocr-sim-driver", "librocr_sim.so");
+}
