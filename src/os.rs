@@ -93,16 +93,13 @@ pub fn past_standard_streams(file: File) -> io::Result<File> {
 }
 
 /// Waits until one of the files can be read, or the time is up.
-pub fn poll(files: &[BorrowedFd], timeout: Option<Duration>) {
-    let watch = |file: &BorrowedFd| libc::pollfd {
-        fd: file.as_raw_fd(),
+pub fn poll<const COUNT: usize>(files: [Option<BorrowedFd>; COUNT], timeout: Option<Duration>) {
+    let mut watched = files.map(|file| libc::pollfd {
+        fd: file.map_or(-1, |file| file.as_raw_fd()),
         events: libc::POLLIN,
         revents: 0,
-    };
-    let mut watched: Vec<_> = files.iter().map(watch).collect();
-    let timeout = timeout.map_or(-1, |time| {
-        time.as_millis().clamp(1, i32::MAX as u128) as i32
     });
+    let timeout = timeout.map_or(-1, |time| time.as_millis().clamp(1, i32::MAX as u128) as i32);
     // SAFETY: the pointer and the count describe `watched`.
-    unsafe { libc::poll(watched.as_mut_ptr(), watched.len() as libc::nfds_t, timeout) };
+    unsafe { libc::poll(watched.as_mut_ptr(), COUNT as libc::nfds_t, timeout) };
 }

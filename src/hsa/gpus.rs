@@ -32,6 +32,8 @@ pub struct Gpu {
     pub driver_id: Option<u32>,
     /// The PCI domain, and the bus, device and function.
     pub pci: (u32, u32),
+    /// The memory's clock.
+    pub memory_mhz: u32,
     /// Its own memory pools.
     pub pools: Vec<hsa_amd_memory_pool_t>,
 }
@@ -51,6 +53,7 @@ impl Runtime {
                 self.agent_number(agent, HSA_AMD_AGENT_INFO_BDFID)
                     .unwrap_or(0),
             ),
+            memory_mhz: self.agent_number(agent, HSA_AMD_AGENT_INFO_MEMORY_MAX_FREQUENCY).unwrap_or(0),
             pools: self.pools(agent),
         };
         self.agents(HSA_DEVICE_TYPE_GPU)

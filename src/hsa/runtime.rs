@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_void};
-use std::ptr;
+use std::ptr::{self, NonNull};
 
 use super::sys::{
     HSA_STATUS_ERROR_INVALID_ARGUMENT, HSA_STATUS_SUCCESS, hsa_agent_t, hsa_amd_memory_pool_t,
@@ -79,35 +79,32 @@ impl Runtime {
         }
     }
 
-    /// Allocates host memory that the GPUs can read, write and execute.
-    pub fn allocate_for_gpus(&self, size: usize, gpus: &[Gpu]) -> Result<*mut u8, Status> {
+    /// Allocates host memory that a GPU can read, write and execute.
+    pub fn allocate_for(&self, gpu: &Gpu, size: usize) -> Result<NonNull<u8>, Status> {
         // SAFETY: these are hsa_amd_memory_pool_allocate and hsa_amd_agents_allow_access.
         let (allocate, allow) =
             unsafe { (Slot::<Allocate>::amd(13), Slot::<AllowAccess>::amd(19)) };
         let allocate = self.table.get(allocate).ok_or(Status::Unavailable)?;
         let allow = self.table.get(allow).ok_or(Status::Unavailable)?;
         let pool = self.kernarg_pool().ok_or(Status::Unavailable)?;
-        let agents: Vec<_> = gpus.iter().map(|gpu| gpu.agent).collect();
 
         let mut memory = ptr::null_mut();
-        // SAFETY: the pool and agents are the runtime's own, and the pointers outlive the calls.
+        // SAFETY: the pool and the agent are the runtime's own, and the pointers outlive the calls.
         unsafe {
             check(match allocate(pool, size, EXECUTABLE, &mut memory) {
                 HSA_STATUS_ERROR_INVALID_ARGUMENT => allocate(pool, size, 0, &mut memory),
                 status => status,
             })?;
-            check(allow(
-                agents.len() as u32,
-                agents.as_ptr(),
+            check(allow(1, &gpu.agent,
                 ptr::null(),
                 memory,
             ))
             .inspect_err(|_| self.free(memory.cast()))?;
         }
-        Ok(memory.cast())
+        NonNull::new(memory.cast()).ok_or(Status::Unavailable)
     }
 
-    /// Frees what [`Runtime::allocate_for_gpus`] gave.
+    /// Frees what [`Runtime::allocate_for`] gave.
     ///
     /// # Safety
     /// Neither the host nor a GPU uses the memory any more.

@@ -203,12 +203,6 @@ impl Table {
         }
     }
 
-    /// The addresses of the core table's functions.
-    pub fn core_functions(&self) -> impl Iterator<Item = usize> {
-        let core = self.part(Part::Core);
-        (0..).map_while(move |index| Some(word(core?, index)?.load(Ordering::Relaxed).addr()))
-    }
-
     /// An address inside the runtime's library.
     pub fn address(&self) -> usize {
         self.0.addr().get()

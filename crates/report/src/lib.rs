@@ -4,6 +4,7 @@
 //! [`Context::analyse`], and give the report to [`write_text`] or [`write_json`].
 
 mod analysis;
+pub mod beacon;
 pub mod bytes;
 pub mod code;
 mod context;

@@ -1,7 +1,7 @@
 //! What our trap handler writes. `trap_handlers/layout.inc` spells out the same layout.
 
 use serde::{Deserialize, Serialize};
-use zerocopy::{FromBytes, Immutable, KnownLayout};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 /// The version of this layout. A handler bundle of another version is refused.
 pub const RECORD_VERSION: u32 = 1;
@@ -18,6 +18,7 @@ pub const RECORD_VERSION: u32 = 1;
     Deserialize,
     FromBytes,
     Immutable,
+    IntoBytes,
     KnownLayout,
 )]
 #[repr(C)]

@@ -1,0 +1,184 @@
+//! The program's queues: hooks on their creation and destruction, and on their error callbacks.
+#![allow(unsafe_code)]
+
+mod descriptors;
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::ffi::c_void;
+use std::sync::Mutex;
+
+use rocr_debug_report::snapshot::Incident;
+
+use crate::boundary::contain;
+use crate::hsa::sys::{HSA_STATUS_SUCCESS, hsa_agent_t, hsa_queue_t, hsa_status_t};
+use crate::hsa::table::core_slot;
+use crate::hsa::{Hook, Runtime, Slot};
+use crate::log::{self, log};
+use crate::patience::lock;
+use crate::{agent, debugger, reporter};
+
+type Callback = Option<unsafe extern "C" fn(hsa_status_t, *mut hsa_queue_t, *mut c_void)>;
+type Create = unsafe extern "C" fn(hsa_agent_t, u32, u32, Callback, *mut c_void, u32, u32, *mut *mut hsa_queue_t) -> hsa_status_t;
+type Destroy = unsafe extern "C" fn(*mut hsa_queue_t) -> hsa_status_t;
+
+static CREATE: Hook<Create> = Hook::new();
+static CREATE_INTERCEPTED: Hook<Create> = Hook::new();
+static DESTROY: Hook<Destroy> = Hook::new();
+
+/// By address. A GPU has one cooperative queue, which the runtime hands out again and again.
+static QUEUES: Mutex<BTreeMap<usize, Queue>> = Mutex::new(BTreeMap::new());
+
+thread_local! {
+    /// Another tool may answer one hooked call by making another.
+    static CREATING: Cell<bool> = const { Cell::new(false) };
+}
+
+struct Queue {
+    id: u64,
+    /// One for each creation. The runtime holds their addresses.
+    #[allow(clippy::vec_box)]
+    callbacks: Vec<Box<ProgramCallback>>,
+}
+
+/// What the program asked to have called on an error.
+#[derive(Clone, Copy)]
+struct ProgramCallback {
+    function: Callback,
+    data: *mut c_void,
+}
+
+// SAFETY: the program gave `data` to be used on the runtime's threads; we only pass it on.
+unsafe impl Send for ProgramCallback {}
+
+/// Installs the hooks.
+pub fn hook(runtime: &Runtime) {
+    let table = &runtime.table;
+    table.hook(core_slot!(hsa_queue_create_fn), &CREATE, create);
+    table.hook(core_slot!(hsa_queue_destroy_fn), &DESTROY, destroy);
+    // SAFETY: slot 37 is hsa_amd_queue_intercept_create, which profilers make queues with.
+    table.hook(unsafe { Slot::amd(37) }, &CREATE_INTERCEPTED, create_intercepted);
+    descriptors::hook(runtime);
+}
+
+/// Whether the program made the queue with this id.
+pub fn is_programs(id: u64) -> bool {
+    lock(&QUEUES).values().any(|queue| queue.id == id)
+}
+
+/// Forgets the queues that the runtime is about to destroy at shutdown.
+pub fn forget_all() {
+    // Until then it may still call one's callback, so those stay allocated.
+    std::mem::take(&mut *lock(&QUEUES)).into_values().for_each(std::mem::forget);
+}
+
+/// Runs a creation with the program's callbacks wrapped, unless they are already.
+fn outermost(wrapped: impl FnOnce() -> hsa_status_t) -> Option<hsa_status_t> {
+    if crate::boundary::inert() || CREATING.replace(true) {
+        return None;
+    }
+    let status = wrapped();
+    CREATING.set(false);
+    Some(status)
+}
+
+macro_rules! creation_hook {
+    ($name:ident, $hook:ident) => {
+        unsafe extern "C" fn $name(
+            agent: hsa_agent_t,
+            size: u32,
+            kind: u32,
+            function: Callback,
+            data: *mut c_void,
+            private_size: u32,
+            group_size: u32,
+            queue: *mut *mut hsa_queue_t,
+        ) -> hsa_status_t {
+            // SAFETY: the caller's own call, with a callback that gets the data it expects.
+            let pass_on = |function, data| unsafe {
+                $hook.previous()(agent, size, kind, function, data, private_size, group_size, queue)
+            };
+            let wrapped = || {
+                let callback = Box::new(ProgramCallback { function, data });
+                let status = pass_on(Some(on_error), (&raw const *callback).cast_mut().cast());
+                if status == HSA_STATUS_SUCCESS {
+                    // SAFETY: on success the runtime has stored a live queue there.
+                    unsafe { created(agent, *queue, callback) };
+                }
+                status
+            };
+            outermost(wrapped).unwrap_or_else(|| pass_on(function, data))
+        }
+    };
+}
+
+creation_hook!(create, CREATE);
+creation_hook!(create_intercepted, CREATE_INTERCEPTED);
+
+/// # Safety
+/// `queue` is live.
+unsafe fn created(agent: hsa_agent_t, queue: *mut hsa_queue_t, callback: Box<ProgramCallback>) {
+    // SAFETY: the caller's promise.
+    let (address, id) = (queue.expose_provenance(), unsafe { (*queue).id });
+    contain(|| {
+        let first = {
+            let mut queues = lock(&QUEUES);
+            let known = queues.entry(address).or_insert(Queue { id, callbacks: Vec::new() });
+            known.callbacks.push(callback);
+            known.callbacks.len() == 1
+        };
+        if first {
+            debugger::lists::add_queue(agent.handle, address, id);
+            log!(Verbose, "queue {id} created");
+        }
+    });
+}
+
+unsafe extern "C" fn destroy(queue: *mut hsa_queue_t) -> hsa_status_t {
+    let address = queue.addr();
+    // Taken out first, since the next queue may get the same address at once.
+    let _callback = contain(|| {
+        let (id, callback, last) = reporter::between_reports(|| release(address))?;
+        if last {
+            debugger::lists::remove_queue(address);
+            log!(Verbose, "queue {id} destroyed");
+        }
+        Some(callback)
+    });
+    // SAFETY: the caller's own call. It waits for a running callback, so ours can go after it.
+    unsafe { DESTROY.previous()(queue) }
+}
+
+fn release(address: usize) -> Option<(u64, Option<Box<ProgramCallback>>, bool)> {
+    let mut queues = lock(&QUEUES);
+    let known = queues.get_mut(&address)?;
+    let released = (known.id, known.callbacks.pop(), known.callbacks.is_empty());
+    if known.callbacks.is_empty() {
+        queues.remove(&address);
+    }
+    Some(released)
+}
+
+unsafe extern "C" fn on_error(status: hsa_status_t, queue: *mut hsa_queue_t, data: *mut c_void) {
+    // SAFETY: the queue is live while its callback runs, and so is the box that `data` points to.
+    let (id, program) = unsafe { (queue.as_ref().map_or(0, |queue| queue.id), *data.cast::<ProgramCallback>()) };
+    let text = contain(|| agent::current()?.runtime.status_text(status)).flatten();
+    let message = text.unwrap_or_else(|| "UNKNOWN ERROR".to_owned());
+    contain(|| {
+        debugger::lists::mark_failed(queue.addr());
+        reporter::report(Incident::QueueError { queue: id, status, message: message.clone() });
+    });
+    match program.function {
+        // SAFETY: the call that the runtime would have made without us.
+        Some(function) => unsafe { function(status, queue, program.data) },
+        None => act_as_default_callback(queue, &message),
+    }
+}
+
+/// What the runtime does for a queue without a callback (ROCr `Queue::DefaultErrorHandler`).
+fn act_as_default_callback(queue: *mut hsa_queue_t, message: &str) {
+    if std::env::var_os("HSA_ENABLE_QUEUE_FAULT_MESSAGE").is_none_or(|value| value != "0") {
+        contain(|| log::print(format!("Queue at {queue:p} inactivated due to async error:\n\t{message}\n"), None));
+        std::process::abort();
+    }
+}

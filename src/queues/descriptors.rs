@@ -1,0 +1,101 @@
+//! `hsa_amd_queue_create`, with which the newest HIP makes its queues.
+//!
+//! Untested: no runtime that can be installed beside the simulator has it. Its slot is known from
+//! no release, so it is hooked only once a call of the export has been seen to arrive there.
+
+use std::ffi::c_void;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::{mem, ptr, slice};
+
+use super::{Callback, ProgramCallback, created, on_error, outermost};
+use crate::hsa::sys::{HSA_STATUS_ERROR_INVALID_ARGUMENT, hsa_agent_t, hsa_queue_t, hsa_status_t};
+use crate::hsa::{Hook, Runtime, Slot};
+use crate::log::log;
+
+const VERSION: u16 = 1;
+const COMPUTE_ENGINE: u8 = 0;
+
+/// Version 1 of `hsa_amd_queue_create_desc_t` (ROCr `hsa_ext_amd.h`).
+#[repr(C)]
+struct Descriptor {
+    version: u16,
+    flags: u16,
+    engine: u8,
+    sizes: [u8; 11],
+    callback: Callback,
+    data: *mut c_void,
+    queue: *mut hsa_queue_t,
+    rest: [u8; 56],
+}
+
+type Create = unsafe extern "C" fn(hsa_agent_t, *mut Descriptor, u32) -> hsa_status_t;
+
+static CREATE: Hook<Create> = Hook::new();
+static PROVEN: AtomicBool = AtomicBool::new(false);
+
+fn slot() -> Slot<Create> {
+    // SAFETY: nothing is called through this slot before `hook` has proved what it holds.
+    unsafe { Slot::amd(86) }
+}
+
+pub(super) fn hook(runtime: &Runtime) {
+    let export = runtime.library.as_ref().and_then(|library| library.symbol(c"hsa_amd_queue_create"));
+    let Some(export) = export else {
+        return;
+    };
+    PROVEN.store(false, Ordering::Relaxed);
+    if runtime.table.hook(slot(), &CREATE, prove) {
+        // SAFETY: the export has this signature, and refuses these arguments wherever they go.
+        unsafe {
+            let export: Create = mem::transmute(ptr::with_exposed_provenance::<c_void>(export));
+            export(hsa_agent_t { handle: 0 }, ptr::null_mut(), 0);
+        }
+        runtime.table.unhook(slot(), &CREATE);
+    }
+    if PROVEN.load(Ordering::Relaxed) {
+        runtime.table.hook(slot(), &CREATE, create);
+    } else {
+        log!(Warning, "hsa_amd_queue_create is not where this agent expects it; its queues' errors are reported only on an abort");
+    }
+}
+
+unsafe extern "C" fn prove(_: hsa_agent_t, _: *mut Descriptor, _: u32) -> hsa_status_t {
+    PROVEN.store(true, Ordering::Relaxed);
+    HSA_STATUS_ERROR_INVALID_ARGUMENT
+}
+
+unsafe extern "C" fn create(agent: hsa_agent_t, first: *mut Descriptor, count: u32) -> hsa_status_t {
+    // SAFETY: the caller's own call.
+    let pass_on = || unsafe { CREATE.previous()(agent, first, count) };
+    // SAFETY: every version of the descriptor starts with its number.
+    if first.is_null() || count == 0 || unsafe { first.cast::<u16>().read() } != VERSION {
+        return pass_on();
+    }
+    // SAFETY: the caller lends `count` descriptors of this version; no slice is held over the call.
+    let descriptors = || unsafe { slice::from_raw_parts_mut(first, count as usize) }.iter_mut();
+    let wrapped = || {
+        let callbacks: Vec<_> = descriptors().map(wrap).collect();
+        let status = pass_on();
+        for (descriptor, callback) in descriptors().zip(callbacks) {
+            let Some(callback) = callback else { continue };
+            (descriptor.callback, descriptor.data) = (callback.function, callback.data);
+            // Some queues can be made although the call fails.
+            if !descriptor.queue.is_null() {
+                // SAFETY: `wrap` cleared the field, so the runtime has put a new queue there.
+                unsafe { created(agent, descriptor.queue, callback) };
+            }
+        }
+        status
+    };
+    outermost(wrapped).unwrap_or_else(pass_on)
+}
+
+fn wrap(descriptor: &mut Descriptor) -> Option<Box<ProgramCallback>> {
+    (descriptor.version == VERSION && descriptor.engine == COMPUTE_ENGINE).then(|| {
+        let callback = Box::new(ProgramCallback { function: descriptor.callback, data: descriptor.data });
+        descriptor.callback = Some(on_error);
+        descriptor.data = (&raw const *callback).cast_mut().cast();
+        descriptor.queue = ptr::null_mut();
+        callback
+    })
+}

@@ -1,0 +1,89 @@
+//! PC sampling needs the runtime's own handler and TMA, and reinstalls both when a session is
+//! created (ROCr `amd_gpu_agent.cpp: UpdateTrapHandlerWithPCS`). We give way for good.
+#![allow(unsafe_code)]
+
+use std::ffi::c_void;
+use std::sync::Mutex;
+
+use crate::boundary::contain;
+use crate::hsa::sys::{HSA_STATUS_SUCCESS, hsa_agent_t, hsa_status_t};
+use crate::hsa::{Gpu, Hook, Runtime, Slot, Table};
+use crate::libraries::{self, Library};
+use crate::patience::lock;
+
+type Opaque = *mut c_void;
+type Visit = unsafe extern "C" fn(*const c_void, Opaque) -> hsa_status_t;
+type Configurations = unsafe extern "C" fn(hsa_agent_t, Visit, Opaque) -> hsa_status_t;
+type Create = unsafe extern "C" fn(hsa_agent_t, u32, u32, usize, usize, usize, Opaque, Opaque, Opaque) -> hsa_status_t;
+type CreateFromId = unsafe extern "C" fn(u32, hsa_agent_t, u32, u32, usize, usize, usize, Opaque, Opaque, Opaque) -> hsa_status_t;
+
+static CREATE: Hook<Create> = Hook::new();
+static CREATE_FROM_ID: Hook<CreateFromId> = Hook::new();
+static SAMPLED: Mutex<Vec<u64>> = Mutex::new(Vec::new());
+
+/// Notes the sessions that are created from now on.
+pub fn watch(table: &Table) {
+    lock(&SAMPLED).clear();
+    // SAFETY: these are hsa_ven_amd_pcs_create and hsa_ven_amd_pcs_create_from_id.
+    let slots = unsafe { (Slot::pc_sampling(1), Slot::pc_sampling(2)) };
+    table.hook(slots.0, &CREATE, create);
+    table.hook(slots.1, &CREATE_FROM_ID, create_from_id);
+}
+
+/// Whether a session was created on this agent since [`watch`].
+pub fn began_on(agent: u64) -> bool {
+    lock(&SAMPLED).contains(&agent)
+}
+
+/// No call tells whether a session exists. One may, if the GPU can sample and another tool is
+/// loaded, which may have had the API table before us.
+pub fn may_have_begun(runtime: &Runtime, gpu: &Gpu) -> bool {
+    can_sample(&runtime.table, gpu.agent) && another_tool_is_loaded()
+}
+
+fn another_tool_is_loaded() -> bool {
+    let ours = Library::ours();
+    let is_tool = |library: &Library| {
+        [c"OnLoad", c"rocprofiler_configure"].iter().any(|entry| library.symbol(entry).is_some())
+    };
+    libraries::loaded().iter().any(|library| Some(library) != ours.as_ref() && is_tool(library))
+}
+
+fn can_sample(table: &Table, agent: hsa_agent_t) -> bool {
+    unsafe extern "C" fn found(_: *const c_void, any: Opaque) -> hsa_status_t {
+        // SAFETY: `any` is the flag below.
+        unsafe { any.cast::<bool>().write(true) };
+        HSA_STATUS_SUCCESS
+    }
+    let mut any = false;
+    // SAFETY: slot 0 is hsa_ven_amd_pcs_iterate_configuration, and `found` gets its flag.
+    unsafe {
+        if let Some(iterate) = table.get(Slot::<Configurations>::pc_sampling(0)) {
+            iterate(agent, found, (&raw mut any).cast());
+        }
+    }
+    any
+}
+
+fn note(agent: hsa_agent_t, status: hsa_status_t) -> hsa_status_t {
+    if status == HSA_STATUS_SUCCESS {
+        contain(|| lock(&SAMPLED).push(agent.handle));
+    }
+    status
+}
+
+macro_rules! noting_hook {
+    ($name:ident, $hook:ident, $agent:ident, $($argument:ident: $type:ty),+) => {
+        unsafe extern "C" fn $name($($argument: $type),+) -> hsa_status_t {
+            // SAFETY: the caller's own call, unchanged.
+            note($agent, unsafe { $hook.previous()($($argument),+) })
+        }
+    };
+}
+
+noting_hook!(create, CREATE, agent,
+    agent: hsa_agent_t, method: u32, units: u32, interval: usize, latency: usize,
+    buffer_size: usize, callback: Opaque, data: Opaque, session: Opaque);
+noting_hook!(create_from_id, CREATE_FROM_ID, agent,
+    id: u32, agent: hsa_agent_t, method: u32, units: u32, interval: usize, latency: usize,
+    buffer_size: usize, callback: Opaque, data: Opaque, session: Opaque);

@@ -1,0 +1,63 @@
+//! Finds the runtime's trap handler, for which the driver has no getter.
+//!
+//! An `hsa_agent_t` points to the runtime's `GpuAgent`, where the handler's address, its size and
+//! the old path's TMA are three adjacent words (ROCr `amd_gpu_agent.h: trap_code_buf_`). That
+//! layout is private, so only a single, fully plausible candidate counts.
+
+use rocr_debug_report::snapshot::RuntimeHandler;
+use zerocopy::IntoBytes;
+
+use crate::hsa::Gpu;
+use crate::memory::Memory;
+
+const PAGE: u64 = 4096;
+/// More than a `GpuAgent` has before those words in any known release.
+const WORDS_TO_SCAN: usize = 256;
+const LARGEST_HANDLER: u64 = 16 * PAGE;
+
+/// `s_rfe_b64 ttmp[0:1]`, with which every handler ends.
+fn return_instruction(isa: &str) -> u32 {
+    match isa {
+        _ if isa.starts_with("gfx9") => 0xBE80_1F6C,
+        _ if isa.starts_with("gfx10") => 0xBE80_226C,
+        _ => 0xBE80_4A6C,
+    }
+}
+
+/// Why the scan failed.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub enum NotFound {
+    /// The runtime has none for this GPU, or keeps it elsewhere.
+    #[error("the runtime's own trap handler, which ours must chain to, was not found")]
+    Nothing,
+    /// It cannot be told which is meant.
+    #[error("the runtime's own trap handler, which ours must chain to, has several candidates")]
+    Several,
+}
+
+/// Scans the object behind a GPU's handle, up to the next of `all`.
+pub fn find(memory: &Memory, gpu: &Gpu, all: &[Gpu]) -> Result<RuntimeHandler, NotFound> {
+    let start = gpu.agent.handle;
+    let distances = all.iter().filter_map(|other| other.agent.handle.checked_sub(start));
+    let size = distances.filter(|&distance| distance > 0).min().unwrap_or(u64::MAX);
+    let mut words = [0u64; WORDS_TO_SCAN];
+    let readable = memory.read(start, words.as_mut_bytes()).min(size as usize);
+    let mut candidates = words[..readable / size_of::<u64>()]
+        .windows(3)
+        .map(|words| RuntimeHandler { address: words[0], size: words[1], tma: words[2] })
+        .filter(|candidate| is_handler(memory, candidate, return_instruction(&gpu.isa)));
+    match (candidates.next(), candidates.next()) {
+        (Some(handler), None) => Ok(handler),
+        (None, _) => Err(NotFound::Nothing),
+        _ => Err(NotFound::Several),
+    }
+}
+
+fn is_handler(memory: &Memory, candidate: &RuntimeHandler, last_instruction: u32) -> bool {
+    let RuntimeHandler { address, size, tma } = *candidate;
+    [address, size, tma].iter().all(|word| word % PAGE == 0)
+        && (PAGE..=LARGEST_HANDLER).contains(&size)
+        && memory.region(address, size as usize).is_some_and(|code| {
+            code.bytes.as_chunks().0.contains(&last_instruction.to_le_bytes())
+        })
+}
