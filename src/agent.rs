@@ -16,7 +16,7 @@ use crate::memory::Memory;
 use crate::patience::lock;
 use crate::settings::Settings;
 use crate::trap_handler::{self, Site, TrapHandler};
-use crate::{debugger, events, files, queues, reporter, signals};
+use crate::{debugger, events, files, ledger, queues, reporter, signals};
 
 static CURRENT: Mutex<Option<Arc<Agent>>> = Mutex::new(None);
 
@@ -84,6 +84,8 @@ pub fn start(table: Table) -> Result<(), StartError> {
     TrapHandler::watch_sampling(&agent.runtime);
     queues::hook(&agent.runtime);
     code_objects::hook(&table);
+    let gpus: Vec<_> = agent.devices.iter().map(|device| device.gpu.clone()).collect();
+    ledger::install(&agent.runtime, &gpus, &agent.settings.options);
     events::listen(&table);
     signals::install(&agent.settings);
     log!(Info, "loaded, on {} GPUs", agent.devices.len());
@@ -101,6 +103,7 @@ pub fn stop() -> bool {
     agent.held_session.close();
     agent.devices.iter().for_each(|device| device.trap_handler.uninstall(&agent.kfd));
     queues::forget_all();
+    ledger::reset();
     debugger::lists::clear();
     log!(Info, "unloaded");
 

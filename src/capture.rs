@@ -17,7 +17,7 @@ pub use session::HeldSession;
 
 use crate::agent::{Agent, Device};
 use crate::driver::{DeviceEntry, watch};
-use crate::os;
+use crate::{ledger, os, stack};
 use live::LiveProcess;
 use session::Access;
 use stop::Stopped;
@@ -75,8 +75,11 @@ impl<'a> Capture<'a> {
             incident,
             queues,
             code_objects: target.code_objects(),
+            allocations: ledger::allocations().map_err(|why| missing.push(why)).unwrap_or_default(),
+            dispatches: ledger::dispatches().map_err(|why| missing.push(why)).unwrap_or_default(),
+            // After the stacks that refer to them.
+            host_modules: stack::modules(),
             missing,
-            ..Snapshot::default()
         };
         Self { snapshot, target, agent, stopped, _access: access }
     }

@@ -16,7 +16,7 @@ use crate::hsa::table::core_slot;
 use crate::hsa::{Hook, Runtime, Slot};
 use crate::log::{self, log};
 use crate::patience::lock;
-use crate::{agent, debugger, reporter};
+use crate::{agent, debugger, ledger, reporter};
 
 type Callback = Option<unsafe extern "C" fn(hsa_status_t, *mut hsa_queue_t, *mut c_void)>;
 type Create = unsafe extern "C" fn(hsa_agent_t, u32, u32, Callback, *mut c_void, u32, u32, *mut *mut hsa_queue_t) -> hsa_status_t;
@@ -127,6 +127,8 @@ unsafe fn created(agent: hsa_agent_t, queue: *mut hsa_queue_t, callback: Box<Pro
             known.callbacks.push(callback);
             known.callbacks.len() == 1
         };
+        // SAFETY: the caller's promise; `destroy` tells the ledger before the queue goes.
+        unsafe { ledger::queue_created(address, id) };
         if first {
             debugger::lists::add_queue(agent.handle, address, id);
             log!(Verbose, "queue {id} created");
@@ -139,6 +141,7 @@ unsafe extern "C" fn destroy(queue: *mut hsa_queue_t) -> hsa_status_t {
     // Taken out first, since the next queue may get the same address at once.
     let _callback = contain(|| {
         let (id, callback, last) = reporter::between_reports(|| release(address))?;
+        ledger::queue_destroyed(address);
         if last {
             debugger::lists::remove_queue(address);
             log!(Verbose, "queue {id} destroyed");

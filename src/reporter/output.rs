@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use rocr_debug_report::model::{Missing, Report};
-use rocr_debug_report::{Context, View, write_json, write_text};
+use rocr_debug_report::{Context, View, write_core, write_json, write_text};
 
 use crate::agent::Agent;
 use crate::files::{self, Created};
@@ -35,6 +35,10 @@ impl Output {
         if let Some(path) = settings.options.json.as_ref().map(|name| settings.path(name)) {
             let written = write_file(&path, rank, &|mut out| write_json(report, Some(context), &view, &mut out));
             report.missing.extend(written.err().map(|error| unwritable("JSON file", &path, &error)));
+        }
+        if let Some(path) = settings.options.core.as_ref().map(|name| settings.path(name)) {
+            let written = write_file(&path, rank, &|mut out| write_core(context, &mut out));
+            report.missing.extend(written.err().map(|error| unwritable("core file", &path, &error)));
         }
         for (object, file) in context.code_objects_used() {
             code_objects::save(agent, object, file.elf.bytes());
