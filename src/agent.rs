@@ -73,7 +73,11 @@ pub fn start(table: Table) -> Result<(), StartError> {
     if let Some(agent) = current() {
         // A runtime that is given two names of one library calls it twice.
         let again = agent.runtime.table.address() == table.address();
-        return if again { Ok(()) } else { Err(StartError::SecondRuntime) };
+        return if again {
+            Ok(())
+        } else {
+            Err(StartError::SecondRuntime)
+        };
     }
     Lazy::force(&files::STARTED);
     let agent = Arc::new(Agent::new(table)?);
@@ -84,7 +88,11 @@ pub fn start(table: Table) -> Result<(), StartError> {
     TrapHandler::watch_sampling(&agent.runtime);
     queues::hook(&agent.runtime);
     code_objects::hook(&table);
-    let gpus: Vec<_> = agent.devices.iter().map(|device| device.gpu.clone()).collect();
+    let gpus: Vec<_> = agent
+        .devices
+        .iter()
+        .map(|device| device.gpu.clone())
+        .collect();
     ledger::install(&agent.runtime, &gpus, &agent.settings.options);
     events::listen(&table);
     signals::install(&agent.settings);
@@ -101,57 +109,102 @@ pub fn stop() -> bool {
     signals::uninstall();
     // hsa_shut_down would wait for ever for an open session to answer.
     agent.held_session.close();
-    agent.devices.iter().for_each(|device| device.trap_handler.uninstall(&agent.kfd));
+    agent
+        .devices
+        .iter()
+        .for_each(|device| device.trap_handler.uninstall(&agent.kfd));
     queues::forget_all();
     ledger::reset();
     debugger::lists::clear();
     log!(Info, "unloaded");
 
-    let Some(Agent { devices, runtime, .. }) = Arc::into_inner(agent) else {
+    let Some(Agent {
+        devices, runtime, ..
+    }) = Arc::into_inner(agent)
+    else {
         return false;
     };
-    devices.into_iter().for_each(|device| device.trap_handler.free(&runtime));
+    devices
+        .into_iter()
+        .for_each(|device| device.trap_handler.free(&runtime));
     reporter_ended
 }
 
 impl Agent {
     fn new(table: Table) -> Result<Self, StartError> {
         let settings = Settings::from_environment();
-        let memory = Memory::open().map_err(|error| StartError::Unavailable("/proc/self/mem", error))?;
+        let memory =
+            Memory::open().map_err(|error| StartError::Unavailable("/proc/self/mem", error))?;
         let kfd = Kfd::open().map_err(|error| StartError::Unavailable("/dev/kfd", error))?;
         let runtime = Runtime::new(table);
 
         let mut limits = Vec::new();
         if let Err(error) = table.check_amd() {
-            log!(Warning, "memory faults will be heard only through the runtime's abort: {error}");
-            limits.push(Missing::new("faulting address and buffers", error.to_string()).remedy("update the agent"));
+            log!(
+                Warning,
+                "memory faults will be heard only through the runtime's abort: {error}"
+            );
+            limits.push(
+                Missing::new("faulting address and buffers", error.to_string())
+                    .remedy("update the agent"),
+            );
         }
         if !watch::start(&runtime) {
-            log!(Info, "cannot watch the runtime's ioctls; reports will need a debug session");
+            log!(
+                Info,
+                "cannot watch the runtime's ioctls; reports will need a debug session"
+            );
         }
 
         let (gpus, nodes) = (runtime.gpus(), topology::nodes());
         let bundle = trap_handler::bundle(settings.options.trap_handlers.as_deref());
         let device = |gpu: &Gpu| {
             let node = topology::find(&nodes, gpu).cloned().unwrap_or_default();
-            let site = Site { runtime: &runtime, kfd: &kfd, memory: &memory, gpus: &gpus, gpu, gpu_id: node.gpu_id };
-            Device { gpu: gpu.clone(), node, trap_handler: TrapHandler::install(&site, &bundle) }
+            let site = Site {
+                runtime: &runtime,
+                kfd: &kfd,
+                memory: &memory,
+                gpus: &gpus,
+                gpu,
+                gpu_id: node.gpu_id,
+            };
+            Device {
+                gpu: gpu.clone(),
+                node,
+                trap_handler: TrapHandler::install(&site, &bundle),
+            }
         };
         let devices: Vec<_> = gpus.iter().map(device).collect();
         let held_session = HeldSession::open(&kfd, &devices, &settings.options, &mut limits);
         let code_objects = CodeObjects::default();
-        Ok(Self { settings, runtime, kfd, memory, devices, nodes, code_objects, held_session, limits })
+        Ok(Self {
+            settings,
+            runtime,
+            kfd,
+            memory,
+            devices,
+            nodes,
+            code_objects,
+            held_session,
+            limits,
+        })
     }
 
     /// The index of the GPU behind one of the runtime's handles.
     pub fn gpu_of_agent(&self, handle: u64) -> Option<u32> {
-        let index = self.devices.iter().position(|device| device.gpu.agent.handle == handle)?;
+        let index = self
+            .devices
+            .iter()
+            .position(|device| device.gpu.agent.handle == handle)?;
         Some(index as u32)
     }
 
     /// The index of the GPU with one of the driver's ids.
     pub fn gpu_of_driver_id(&self, gpu_id: u32) -> Option<u32> {
-        let index = self.devices.iter().position(|device| device.node.gpu_id == gpu_id)?;
+        let index = self
+            .devices
+            .iter()
+            .position(|device| device.node.gpu_id == gpu_id)?;
         Some(index as u32)
     }
 }

@@ -39,8 +39,16 @@ pub struct Capture<'a> {
 
 impl<'a> Capture<'a> {
     /// Captures an incident. The waves of the `failed` queues have had their report.
-    pub fn take(agent: &'a Agent, incident: Incident, failed: &BTreeSet<u64>, progress: fn()) -> Self {
-        let (time_ns, unix_time) = (os::monotonic_ns(), SystemTime::now().duration_since(UNIX_EPOCH));
+    pub fn take(
+        agent: &'a Agent,
+        incident: Incident,
+        failed: &BTreeSet<u64>,
+        progress: fn(),
+    ) -> Self {
+        let (time_ns, unix_time) = (
+            os::monotonic_ns(),
+            SystemTime::now().duration_since(UNIX_EPOCH),
+        );
         let running = matches!(incident, Incident::Requested | Incident::Hang { .. });
         let mut missing = agent.limits.clone();
         let access = Access::obtain(agent, running, &mut missing);
@@ -65,30 +73,50 @@ impl<'a> Capture<'a> {
 
         let target = LiveProcess::new(agent);
         let handlers = agent.devices.iter().map(|device| &device.trap_handler);
-        missing.extend(handlers.enumerate().filter_map(|(index, handler)| handler.missing(index)));
+        missing.extend(
+            handlers
+                .enumerate()
+                .filter_map(|(index, handler)| handler.missing(index)),
+        );
         let snapshot = Snapshot {
             process: agent.settings.process.clone(),
             time_ns,
             unix_time_ns: unix_time.unwrap_or_default().as_nanos() as u64,
             runtime: describe_runtime(agent, &access, &mut missing),
-            gpus: agent.devices.iter().map(|device| describe_gpu(device, &access.devices)).collect(),
+            gpus: agent
+                .devices
+                .iter()
+                .map(|device| describe_gpu(device, &access.devices))
+                .collect(),
             incident,
             queues,
             code_objects: target.code_objects(),
-            allocations: ledger::allocations().map_err(|why| missing.push(why)).unwrap_or_default(),
-            dispatches: ledger::dispatches().map_err(|why| missing.push(why)).unwrap_or_default(),
+            allocations: ledger::allocations()
+                .map_err(|why| missing.push(why))
+                .unwrap_or_default(),
+            dispatches: ledger::dispatches()
+                .map_err(|why| missing.push(why))
+                .unwrap_or_default(),
             // After the stacks that refer to them.
             host_modules: stack::modules(),
             missing,
         };
-        Self { snapshot, target, agent, stopped, _access: access }
+        Self {
+            snapshot,
+            target,
+            agent,
+            stopped,
+            _access: access,
+        }
     }
 
     /// Notes that the incident has had its report, and returns the queues that it ended.
     pub fn acknowledge(&self) -> Vec<u64> {
         let ended = |queue: &&snapshot::Queue| match self.snapshot.incident {
             Incident::QueueError { queue: id, .. } => queue.id == id,
-            Incident::MemoryFault { gpu, .. } | Incident::HardwareException { gpu, .. } => queue.gpu == gpu,
+            Incident::MemoryFault { gpu, .. } | Incident::HardwareException { gpu, .. } => {
+                queue.gpu == gpu
+            }
             Incident::Abort => true,
             Incident::Breakpoint | Incident::Hang { .. } | Incident::Requested => false,
         };
@@ -100,7 +128,9 @@ impl<'a> Capture<'a> {
             let here = ended.iter().filter(|queue| queue.gpu == Some(index));
             let doorbells: Vec<_> = here.filter_map(|queue| queue.doorbell_id).collect();
             if !doorbells.is_empty() && self.stopped.covers(device.node.gpu_id) {
-                ring.retain(|record| !doorbells.contains(&(record.doorbell & queue::DOORBELL_MASK)));
+                ring.retain(|record| {
+                    !doorbells.contains(&(record.doorbell & queue::DOORBELL_MASK))
+                });
             }
             ring.mark_reported();
         }
@@ -111,19 +141,34 @@ impl<'a> Capture<'a> {
 /// Whether a wave has trapped, or the runtime has stopped a queue, with no report made of it.
 /// Allocates nothing.
 pub fn has_unreported_failure(agent: &Agent, failed: &BTreeSet<u64>) -> bool {
-    let mut rings = agent.devices.iter().filter_map(|device| device.trap_handler.rings());
+    let mut rings = agent
+        .devices
+        .iter()
+        .filter_map(|device| device.trap_handler.rings());
     rings.any(|rings| rings.faults.has_news())
         || watch::any(|queue| {
             queue.percentage == 0
-                && Descriptor::read(&agent.memory, queue).is_some_and(|queue| !failed.contains(&queue.id))
+                && Descriptor::read(&agent.memory, queue)
+                    .is_some_and(|queue| !failed.contains(&queue.id))
         })
 }
 
-fn describe_runtime(agent: &Agent, access: &Access, missing: &mut Vec<Missing>) -> snapshot::Runtime {
+fn describe_runtime(
+    agent: &Agent,
+    access: &Access,
+    missing: &mut Vec<Missing>,
+) -> snapshot::Runtime {
     let library = agent.runtime.library.as_ref();
-    let r_debug = library.and_then(|library| library.symbol(c"_amdgpu_r_debug")).map(|address| address as u64);
+    let r_debug = library
+        .and_then(|library| library.symbol(c"_amdgpu_r_debug"))
+        .map(|address| address as u64);
     let version = agent.kfd.version();
-    missing.extend(version.as_ref().err().map(|error| Missing::new("driver version", error.to_string())));
+    missing.extend(
+        version
+            .as_ref()
+            .err()
+            .map(|error| Missing::new("driver version", error.to_string())),
+    );
     snapshot::Runtime {
         kfd_version: version.unwrap_or_default(),
         r_debug,
@@ -136,8 +181,18 @@ fn describe_runtime(agent: &Agent, access: &Access, missing: &mut Vec<Missing>) 
     }
 }
 
-fn describe_gpu(Device { gpu, node, trap_handler }: &Device, entries: &[DeviceEntry]) -> snapshot::Gpu {
-    let entry = entries.iter().find(|entry| entry.gpu_id == node.gpu_id).copied();
+fn describe_gpu(
+    Device {
+        gpu,
+        node,
+        trap_handler,
+    }: &Device,
+    entries: &[DeviceEntry],
+) -> snapshot::Gpu {
+    let entry = entries
+        .iter()
+        .find(|entry| entry.gpu_id == node.gpu_id)
+        .copied();
     let rings = trap_handler.rings();
     snapshot::Gpu {
         isa: gpu.isa.clone(),
@@ -145,13 +200,18 @@ fn describe_gpu(Device { gpu, node, trap_handler }: &Device, entries: &[DeviceEn
         node: gpu.node,
         gpu_id: node.gpu_id,
         num_xcc: node.xcc_count(),
-        array_count: node.number("array_count"),
+        array_count: node.number("array_count") / node.xcc_count(),
         simd_arrays_per_engine: node.number("simd_arrays_per_engine"),
         capability: node.number("capability"),
         debug_prop: node.number("debug_prop").into(),
-        device_entry: entry.unwrap_or_else(|| node.device_entry()).as_bytes().to_vec(),
+        device_entry: entry
+            .unwrap_or_else(|| node.device_entry())
+            .as_bytes()
+            .to_vec(),
         runtime_handler: trap_handler.original,
         faults: rings.map(|rings| rings.faults.read()).unwrap_or_default(),
-        debug_traps: rings.map(|rings| rings.debug_traps.read()).unwrap_or_default(),
+        debug_traps: rings
+            .map(|rings| rings.debug_traps.read())
+            .unwrap_or_default(),
     }
 }

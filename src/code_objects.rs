@@ -53,7 +53,11 @@ impl CodeObjects {
     }
 
     fn of(&self, executable: u64) -> Vec<Arc<Entry>> {
-        lock(&self.0).by_executable.get(&executable).cloned().unwrap_or_default()
+        lock(&self.0)
+            .by_executable
+            .get(&executable)
+            .cloned()
+            .unwrap_or_default()
     }
 
     fn containing(&self, address: u64) -> Option<Arc<Entry>> {
@@ -74,22 +78,46 @@ impl CodeObjects {
             lists.loaded_so_far
         };
         let storage = Storage::new(&loaded.uri, file, agent.settings.options.loading);
-        let LoadedObject { uri, load_base, load_size, load_delta, .. } = loaded;
+        let LoadedObject {
+            uri,
+            load_base,
+            load_size,
+            load_delta,
+            ..
+        } = loaded;
         let gpu = agent.gpu_of_agent(loaded.agent);
-        let object = CodeObject { id, gpu, uri, load_base, load_size, load_delta };
+        let object = CodeObject {
+            id,
+            gpu,
+            uri,
+            load_base,
+            load_size,
+            load_delta,
+        };
         log!(Verbose, "code object {id} loaded from {}", object.uri);
         let saved = save_at_load(agent, &object, file);
 
-        let entry = Arc::new(Entry { object, storage, saved, kernel_names: Mutex::default() });
+        let entry = Arc::new(Entry {
+            object,
+            storage,
+            saved,
+            kernel_names: Mutex::default(),
+        });
         let mut lists = lock(&self.0);
         lists.by_address.insert(load_base, Arc::clone(&entry));
-        lists.by_executable.entry(executable).or_default().push(entry);
+        lists
+            .by_executable
+            .entry(executable)
+            .or_default()
+            .push(entry);
     }
 
     fn remove(&self, executable: u64) -> Vec<Arc<Entry>> {
         let mut lists = lock(&self.0);
         let entries = lists.by_executable.remove(&executable).unwrap_or_default();
-        entries.iter().for_each(|entry| drop(lists.by_address.remove(&entry.object.load_base)));
+        entries
+            .iter()
+            .for_each(|entry| drop(lists.by_address.remove(&entry.object.load_base)));
         entries
     }
 }
@@ -124,9 +152,19 @@ pub fn save(agent: &Agent, object: &CodeObject, file: &[u8]) {
     let Some(directory) = &agent.settings.options.save_code_objects else {
         return;
     };
-    let plain = |c: char| if ":/#?&=".contains(c) || !c.is_ascii_graphic() { '_' } else { c };
+    let plain = |c: char| {
+        if ":/#?&=".contains(c) || !c.is_ascii_graphic() {
+            '_'
+        } else {
+            c
+        }
+    };
     let uri: String = object.uri.chars().map(plain).collect();
-    let name = format!("{}_{}", object.id, &uri[uri.len().saturating_sub(LONGEST_NAME - 20)..]);
+    let name = format!(
+        "{}_{}",
+        object.id,
+        &uri[uri.len().saturating_sub(LONGEST_NAME - 20)..]
+    );
     save_as(agent.settings.path(directory), &name, file);
 }
 
@@ -135,10 +173,22 @@ fn save_at_load(agent: &Agent, object: &CodeObject, file: &[u8]) -> Option<PathB
         save(agent, object, file);
     }
     let directory = agent.settings.numbered_code_objects.clone()?;
-    save_as(directory, &format!("ROCm_Code_Object_{}", object.id - 1), file)
+    save_as(
+        directory,
+        &format!("ROCm_Code_Object_{}", object.id - 1),
+        file,
+    )
 }
 
 fn save_as(directory: PathBuf, name: &str, file: &[u8]) -> Option<PathBuf> {
     let saved = files::save(&directory, name, file);
-    saved.inspect_err(|error| log!(Error, "cannot save {name} in {}: {error}", directory.display())).ok()
+    saved
+        .inspect_err(|error| {
+            log!(
+                Error,
+                "cannot save {name} in {}: {error}",
+                directory.display()
+            )
+        })
+        .ok()
 }

@@ -85,7 +85,9 @@ static CONSTRUCTOR: extern "C" fn() = on_preload;
 /// Sets what the runtime reads before it loads its tools, which only a preloaded library can.
 extern "C" fn on_preload() {
     contain(|| {
-        let Some(library) = Library::ours().filter(|library| is_listed("LD_PRELOAD", &library.path)) else {
+        let Some(library) =
+            Library::ours().filter(|library| is_listed("LD_PRELOAD", &library.path))
+        else {
             return;
         };
         let set = |name: &str, value: OsString| {
@@ -94,7 +96,10 @@ extern "C" fn on_preload() {
         };
         // ROCr 5.2 knows no other way to find a tool.
         if !is_listed("HSA_TOOLS_LIB", &library.path) {
-            set("HSA_TOOLS_LIB", with_tool(env::var_os("HSA_TOOLS_LIB"), &library.path));
+            set(
+                "HSA_TOOLS_LIB",
+                with_tool(env::var_os("HSA_TOOLS_LIB"), &library.path),
+            );
         }
         // Else rocprofiler-register skips all tools when it finds a profiler, as in PyTorch.
         if env::var_os("HSA_TOOLS_ROCPROFILER_V1_TOOLS").is_none() {

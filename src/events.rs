@@ -44,8 +44,15 @@ unsafe extern "C" fn on_event(event: *const Event, _: *mut c_void) -> hsa_status
         let incident = unsafe {
             let gpu = || agent::current()?.gpu_of_agent((*event).agent);
             match (*event).kind {
-                MEMORY_FAULT => Incident::MemoryFault { gpu: gpu(), page: (*event).detail, reasons: (*event).fault_reasons },
-                HARDWARE_EXCEPTION => Incident::HardwareException { gpu: gpu(), cause: ((*event).detail >> 32) as u32 },
+                MEMORY_FAULT => Incident::MemoryFault {
+                    gpu: gpu(),
+                    page: (*event).detail,
+                    reasons: (*event).fault_reasons,
+                },
+                HARDWARE_EXCEPTION => Incident::HardwareException {
+                    gpu: gpu(),
+                    cause: ((*event).detail >> 32) as u32,
+                },
                 _ => return,
             }
         };

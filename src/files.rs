@@ -59,7 +59,11 @@ pub struct Created {
 /// ours gets the rank or a number before its extension.
 pub fn create(wanted: &Path, rank: Option<u32>) -> io::Result<Created> {
     if is_special(wanted) {
-        return Ok(Created { file: append(wanted)?, path: wanted.to_owned(), special: true });
+        return Ok(Created {
+            file: append(wanted)?,
+            path: wanted.to_owned(),
+            special: true,
+        });
     }
     if rank.is_none() {
         let _ = remove_if_stale(wanted);
@@ -67,10 +71,20 @@ pub fn create(wanted: &Path, rank: Option<u32>) -> io::Result<Created> {
     let ranked = rank.map(|rank| tagged(wanted, &format!("rank{rank}")));
     let stem = ranked.clone().unwrap_or_else(|| wanted.to_owned());
     let numbered = (2..MOST_NAMESAKES).map(|number| tagged(&stem, &number.to_string()));
-    for path in [wanted.to_owned()].into_iter().chain(ranked).chain(numbered) {
+    for path in [wanted.to_owned()]
+        .into_iter()
+        .chain(ranked)
+        .chain(numbered)
+    {
         match open(&path, OpenOptions::new().append(true).create_new(true)) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-            opened => return opened.map(|file| Created { file, path, special: false }),
+            opened => {
+                return opened.map(|file| Created {
+                    file,
+                    path,
+                    special: false,
+                });
+            }
         }
     }
     Err(ErrorKind::AlreadyExists.into())
@@ -79,7 +93,9 @@ pub fn create(wanted: &Path, rank: Option<u32>) -> io::Result<Created> {
 /// `/dev/stdout` is special even while it leads to a plain file.
 fn is_special(path: &Path) -> bool {
     let names_descriptor = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"];
-    names_descriptor.iter().any(|prefix| path.starts_with(prefix))
+    names_descriptor
+        .iter()
+        .any(|prefix| path.starts_with(prefix))
         || fs::metadata(path).is_ok_and(|found| !found.is_file())
 }
 

@@ -58,25 +58,36 @@ pub struct Image {
 impl Image {
     /// The loaded ranges of the segments of one type.
     pub fn segments(&self, kind: u32) -> impl Iterator<Item = Range<usize>> {
-        self.headers.iter().filter(move |header| header.p_type == kind).map(|header| {
-            let start = self.base.wrapping_add(header.p_vaddr as usize);
-            start..start + header.p_memsz as usize
-        })
+        self.headers
+            .iter()
+            .filter(move |header| header.p_type == kind)
+            .map(|header| {
+                let start = self.base.wrapping_add(header.p_vaddr as usize);
+                start..start + header.p_memsz as usize
+            })
     }
 
     /// Whether `address` lies in one of its segments.
     pub fn contains(&self, address: usize) -> bool {
-        self.segments(libc::PT_LOAD).any(|segment| segment.contains(&address))
+        self.segments(libc::PT_LOAD)
+            .any(|segment| segment.contains(&address))
     }
 }
 
 /// Everything that is loaded.
 pub fn images() -> Vec<Image> {
-    unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, list: *mut c_void) -> c_int {
+    unsafe extern "C" fn visit(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        list: *mut c_void,
+    ) -> c_int {
         // SAFETY: the loader describes a loaded object, and `list` is the vector below.
         unsafe {
             let headers = slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into());
-            let image = Image { base: (*info).dlpi_addr as usize, headers: headers.to_vec() };
+            let image = Image {
+                base: (*info).dlpi_addr as usize,
+                headers: headers.to_vec(),
+            };
             (*list.cast::<Vec<Image>>()).push(image);
         }
         0

@@ -8,7 +8,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 
 use rocr_debug_report::snapshot::Region;
-use zerocopy::{FromBytes, IntoBytes};
+use zerocopy::{FromBytes, FromZeros, IntoBytes};
 
 use crate::os;
 
@@ -27,7 +27,10 @@ impl Memory {
     pub fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
         let mut done = 0;
         while done < buffer.len() {
-            match self.0.read_at(&mut buffer[done..], address.wrapping_add(done as u64)) {
+            match self
+                .0
+                .read_at(&mut buffer[done..], address.wrapping_add(done as u64))
+            {
                 Ok(count @ 1..) => done += count,
                 _ => break,
             }
@@ -43,12 +46,15 @@ impl Memory {
 
     /// Copies a whole range, or nothing.
     pub fn region(&self, address: u64, size: usize) -> Option<Region> {
-        let mut bytes = zerocopy::FromZeros::new_vec_zeroed(size).ok()?;
+        let mut bytes = u8::new_vec_zeroed(size).ok()?;
         (self.read(address, &mut bytes) == size).then_some(Region { address, bytes })
     }
 
     /// Writes bytes. Only resuming waves from a breakpoint does, so no writable view is kept.
     pub fn write(address: u64, bytes: &[u8]) -> io::Result<()> {
-        OpenOptions::new().write(true).open(PATH)?.write_all_at(bytes, address)
+        OpenOptions::new()
+            .write(true)
+            .open(PATH)?
+            .write_all_at(bytes, address)
     }
 }

@@ -99,7 +99,9 @@ pub fn poll<const COUNT: usize>(files: [Option<BorrowedFd>; COUNT], timeout: Opt
         events: libc::POLLIN,
         revents: 0,
     });
-    let timeout = timeout.map_or(-1, |time| time.as_millis().clamp(1, i32::MAX as u128) as i32);
+    let timeout = timeout.map_or(-1, |time| {
+        time.as_millis().clamp(1, i32::MAX as u128) as i32
+    });
     // SAFETY: the pointer and the count describe `watched`.
     unsafe { libc::poll(watched.as_mut_ptr(), COUNT as libc::nfds_t, timeout) };
 }

@@ -20,9 +20,13 @@ const LAUNCHERS: [(&str, &str); 5] = [
 /// Describes this process.
 pub fn describe() -> Process {
     let number = |name| env::var(name).ok()?.trim().parse().ok();
-    let job = LAUNCHERS.iter().find_map(|(rank, size)| Some((number(rank)?, number(size))));
+    let job = LAUNCHERS
+        .iter()
+        .find_map(|(rank, size)| Some((number(rank)?, number(size))));
     let program = env::args_os().next();
-    let program = program.as_ref().and_then(|path| Path::new(path).file_name());
+    let program = program
+        .as_ref()
+        .and_then(|path| Path::new(path).file_name());
     Process {
         pid: std::process::id(),
         host: os::host_name(),

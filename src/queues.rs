@@ -19,7 +19,16 @@ use crate::patience::lock;
 use crate::{agent, debugger, ledger, reporter};
 
 type Callback = Option<unsafe extern "C" fn(hsa_status_t, *mut hsa_queue_t, *mut c_void)>;
-type Create = unsafe extern "C" fn(hsa_agent_t, u32, u32, Callback, *mut c_void, u32, u32, *mut *mut hsa_queue_t) -> hsa_status_t;
+type Create = unsafe extern "C" fn(
+    hsa_agent_t,
+    u32,
+    u32,
+    Callback,
+    *mut c_void,
+    u32,
+    u32,
+    *mut *mut hsa_queue_t,
+) -> hsa_status_t;
 type Destroy = unsafe extern "C" fn(*mut hsa_queue_t) -> hsa_status_t;
 
 static CREATE: Hook<Create> = Hook::new();
@@ -57,7 +66,11 @@ pub fn hook(runtime: &Runtime) {
     table.hook(core_slot!(hsa_queue_create_fn), &CREATE, create);
     table.hook(core_slot!(hsa_queue_destroy_fn), &DESTROY, destroy);
     // SAFETY: slot 37 is hsa_amd_queue_intercept_create, which profilers make queues with.
-    table.hook(unsafe { Slot::amd(37) }, &CREATE_INTERCEPTED, create_intercepted);
+    table.hook(
+        unsafe { Slot::amd(37) },
+        &CREATE_INTERCEPTED,
+        create_intercepted,
+    );
     descriptors::hook(runtime);
 }
 
@@ -69,7 +82,9 @@ pub fn is_programs(id: u64) -> bool {
 /// Forgets the queues that the runtime is about to destroy at shutdown.
 pub fn forget_all() {
     // Until then it may still call one's callback, so those stay allocated.
-    std::mem::take(&mut *lock(&QUEUES)).into_values().for_each(std::mem::forget);
+    std::mem::take(&mut *lock(&QUEUES))
+        .into_values()
+        .for_each(std::mem::forget);
 }
 
 /// Runs a creation with the program's callbacks wrapped, unless they are already.
@@ -96,7 +111,16 @@ macro_rules! creation_hook {
         ) -> hsa_status_t {
             // SAFETY: the caller's own call, with a callback that gets the data it expects.
             let pass_on = |function, data| unsafe {
-                $hook.previous()(agent, size, kind, function, data, private_size, group_size, queue)
+                $hook.previous()(
+                    agent,
+                    size,
+                    kind,
+                    function,
+                    data,
+                    private_size,
+                    group_size,
+                    queue,
+                )
             };
             let wrapped = || {
                 let callback = Box::new(ProgramCallback { function, data });
@@ -123,7 +147,10 @@ unsafe fn created(agent: hsa_agent_t, queue: *mut hsa_queue_t, callback: Box<Pro
     contain(|| {
         let first = {
             let mut queues = lock(&QUEUES);
-            let known = queues.entry(address).or_insert(Queue { id, callbacks: Vec::new() });
+            let known = queues.entry(address).or_insert(Queue {
+                id,
+                callbacks: Vec::new(),
+            });
             known.callbacks.push(callback);
             known.callbacks.len() == 1
         };
@@ -164,12 +191,21 @@ fn release(address: usize) -> Option<(u64, Option<Box<ProgramCallback>>, bool)> 
 
 unsafe extern "C" fn on_error(status: hsa_status_t, queue: *mut hsa_queue_t, data: *mut c_void) {
     // SAFETY: the queue is live while its callback runs, and so is the box that `data` points to.
-    let (id, program) = unsafe { (queue.as_ref().map_or(0, |queue| queue.id), *data.cast::<ProgramCallback>()) };
+    let (id, program) = unsafe {
+        (
+            queue.as_ref().map_or(0, |queue| queue.id),
+            *data.cast::<ProgramCallback>(),
+        )
+    };
     let text = contain(|| agent::current()?.runtime.status_text(status)).flatten();
     let message = text.unwrap_or_else(|| "UNKNOWN ERROR".to_owned());
     contain(|| {
         debugger::lists::mark_failed(queue.addr());
-        reporter::report(Incident::QueueError { queue: id, status, message: message.clone() });
+        reporter::report(Incident::QueueError {
+            queue: id,
+            status,
+            message: message.clone(),
+        });
     });
     match program.function {
         // SAFETY: the call that the runtime would have made without us.
@@ -181,7 +217,12 @@ unsafe extern "C" fn on_error(status: hsa_status_t, queue: *mut hsa_queue_t, dat
 /// What the runtime does for a queue without a callback (ROCr `Queue::DefaultErrorHandler`).
 fn act_as_default_callback(queue: *mut hsa_queue_t, message: &str) {
     if std::env::var_os("HSA_ENABLE_QUEUE_FAULT_MESSAGE").is_none_or(|value| value != "0") {
-        contain(|| log::print(format!("Queue at {queue:p} inactivated due to async error:\n\t{message}\n"), None));
+        contain(|| {
+            log::print(
+                format!("Queue at {queue:p} inactivated due to async error:\n\t{message}\n"),
+                None,
+            )
+        });
         std::process::abort();
     }
 }

@@ -54,7 +54,10 @@ struct Tickets {
 
 impl Tickets {
     const fn new() -> Self {
-        Self { issued: AtomicU64::new(0), served: AtomicU64::new(0) }
+        Self {
+            issued: AtomicU64::new(0),
+            served: AtomicU64::new(0),
+        }
     }
 
     fn issue(&self) -> u64 {
@@ -76,7 +79,9 @@ impl Tickets {
     }
 
     fn wait_for_all(&self) {
-        self.waiting().into_iter().for_each(|ticket| self.wait_for(ticket));
+        self.waiting()
+            .into_iter()
+            .for_each(|ticket| self.wait_for(ticket));
     }
 }
 
@@ -175,7 +180,10 @@ fn wait_for_thread(mut done: impl FnMut() -> bool) {
     while !done() && os::thread_id() != THREAD_ID.load(SeqCst) {
         let progress = PROGRESS.load(SeqCst);
         let stuck = || GAVE_UP_AT.load(SeqCst) == progress;
-        if !wait_until(PATIENCE, || done() || stuck() || PROGRESS.load(SeqCst) != progress) || stuck() {
+        if !wait_until(PATIENCE, || {
+            done() || stuck() || PROGRESS.load(SeqCst) != progress
+        }) || stuck()
+        {
             return GAVE_UP_AT.store(progress, SeqCst);
         }
     }

@@ -57,22 +57,29 @@ impl Settings {
             log!(Error, "{error}; see --help in {}", options::VARIABLE);
         }
         if options.help {
-            log::print(format!("{} holds these.\n\n{}", options::VARIABLE, options::USAGE), None);
+            log::print(
+                format!("{} holds these.\n\n{}", options::VARIABLE, options::USAGE),
+                None,
+            );
         }
         if options.format.is_none() && loaded_under_amd_name() {
             options.format = Some(Format::Classic);
         }
 
         let directory = env::current_dir().unwrap_or_default();
-        let numbered_code_objects = variable("ROCM_DEBUG_SAVE_CODE_OBJECT").map(|name| directory.join(name));
-        let text = match (&options.output, choice("ROCM_DEBUG_WAVE_STATE_DUMP", ["stdout", "file"])) {
+        let numbered_code_objects =
+            variable("ROCM_DEBUG_SAVE_CODE_OBJECT").map(|name| directory.join(name));
+        let text = match (
+            &options.output,
+            choice("ROCM_DEBUG_WAVE_STATE_DUMP", ["stdout", "file"]),
+        ) {
             (Some(name), _) => TextOutput::File(name.clone()),
             (None, Some("stdout")) => TextOutput::Stdout,
-            (None, Some(_)) => TextOutput::WaveStateDump(
-                numbered_code_objects
-                    .clone()
-                    .unwrap_or_else(|| env::temp_dir().join(format!("ROCm_Tmp_PID_{}", process.pid))),
-            ),
+            (None, Some(_)) => {
+                TextOutput::WaveStateDump(numbered_code_objects.clone().unwrap_or_else(|| {
+                    env::temp_dir().join(format!("ROCm_Tmp_PID_{}", process.pid))
+                }))
+            }
             (None, None) => TextOutput::Stderr,
         };
         Self {
@@ -80,7 +87,8 @@ impl Settings {
             process,
             text,
             numbered_code_objects,
-            report_on_termination: choice("ROCM_DEBUG_ENABLE_LINUX_SIGNALS", ["0", "1"]) == Some("1"),
+            report_on_termination: choice("ROCM_DEBUG_ENABLE_LINUX_SIGNALS", ["0", "1"])
+                == Some("1"),
             runtime_debug_enabled: variable("HSA_ENABLE_DEBUG").is_some_and(|value| value == "1"),
             directory,
         }
@@ -89,8 +97,16 @@ impl Settings {
     /// The path that a name stands for now.
     pub fn path(&self, name: &FileName) -> PathBuf {
         let (uid, gid) = os::user_and_group();
-        let epoch_seconds = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
-        let tokens = Tokens { process: self.process.clone(), epoch_seconds, uid, gid };
+        let epoch_seconds = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default()
+            .as_secs();
+        let tokens = Tokens {
+            process: self.process.clone(),
+            epoch_seconds,
+            uid,
+            gid,
+        };
         self.directory.join(name.expand(&tokens))
     }
 }
@@ -101,9 +117,16 @@ fn variable(name: &str) -> Option<OsString> {
 
 fn choice(name: &str, choices: [&'static str; 2]) -> Option<&'static str> {
     let value = variable(name)?;
-    let chosen = choices.into_iter().find(|choice| value.to_string_lossy().trim() == *choice);
+    let chosen = choices
+        .into_iter()
+        .find(|choice| value.to_string_lossy().trim() == *choice);
     if chosen.is_none() {
-        log!(Error, "{name} takes {} or {}, not {value:?}", choices[0], choices[1]);
+        log!(
+            Error,
+            "{name} takes {} or {}, not {value:?}",
+            choices[0],
+            choices[1]
+        );
     }
     chosen
 }

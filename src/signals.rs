@@ -22,7 +22,11 @@ struct Previous {
 }
 
 static PREVIOUS: [Previous; SIGNALS.len()] = [const {
-    Previous { replaced: AtomicBool::new(false), handler: AtomicUsize::new(SIG_DFL), flags: AtomicUsize::new(0) }
+    Previous {
+        replaced: AtomicBool::new(false),
+        handler: AtomicUsize::new(SIG_DFL),
+        flags: AtomicUsize::new(0),
+    }
 }; SIGNALS.len()];
 
 fn ours() -> usize {
@@ -51,8 +55,12 @@ pub fn install(settings: &Settings) {
             continue;
         }
         let mut action = disposition(signal);
-        previous.handler.store(action.sa_sigaction, Ordering::Release);
-        previous.flags.store(action.sa_flags as usize, Ordering::Release);
+        previous
+            .handler
+            .store(action.sa_sigaction, Ordering::Release);
+        previous
+            .flags
+            .store(action.sa_flags as usize, Ordering::Release);
         if [SIG_DFL, SIG_IGN].contains(&action.sa_sigaction) {
             action.sa_flags = libc::SA_RESTART | libc::SA_ONSTACK;
         }
@@ -89,7 +97,11 @@ pub fn terminate(signal: c_int) {
 }
 
 unsafe extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
-    let Some(previous) = SIGNALS.iter().position(|&known| known == signal).map(|index| &PREVIOUS[index]) else {
+    let Some(previous) = SIGNALS
+        .iter()
+        .position(|&known| known == signal)
+        .map(|index| &PREVIOUS[index])
+    else {
         return;
     };
     let handler = previous.handler.load(Ordering::Acquire);
@@ -119,7 +131,10 @@ unsafe extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, contex
         } else if ![SIG_DFL, SIG_IGN].contains(&handler) {
             let handler = ptr::with_exposed_provenance::<c_void>(handler);
             if previous.flags.load(Ordering::Acquire) as c_int & libc::SA_SIGINFO != 0 {
-                mem::transmute::<*const c_void, extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void)>(handler)(signal, info, context);
+                mem::transmute::<
+                    *const c_void,
+                    extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void),
+                >(handler)(signal, info, context);
             } else {
                 mem::transmute::<*const c_void, extern "C" fn(c_int)>(handler)(signal);
             }

@@ -66,7 +66,11 @@ pub fn bundle(path: Option<&Path>) -> Cow<'static, [u8]> {
         Ok(bytes)
     };
     read().map(Cow::from).unwrap_or_else(|error| {
-        log!(Error, "refusing --trap-handlers={}: {error}; using the built-in ones", path.display());
+        log!(
+            Error,
+            "refusing --trap-handlers={}: {error}; using the built-in ones",
+            path.display()
+        );
         EMBEDDED.into()
     })
 }
@@ -80,7 +84,12 @@ impl TrapHandler {
         if let Err(why) = &ours {
             log!(Info, "no trap handler on {}: {why}", site.gpu.isa);
         }
-        Self { agent: site.gpu.agent.handle, gpu_id: site.gpu_id, original: original.ok(), ours }
+        Self {
+            agent: site.gpu.agent.handle,
+            gpu_id: site.gpu_id,
+            original: original.ok(),
+            ours,
+        }
     }
 
     /// Follows PC sampling, which puts the runtime's handler back over ours.
@@ -111,8 +120,14 @@ impl TrapHandler {
     /// Keeps `s_trap 3` harmless under a debug session, until the returned action runs.
     pub fn hide_debug_session(&self) -> impl FnOnce() + Send + Sync + use<> {
         let memory = self.ours.as_ref().ok().cloned();
-        memory.iter().for_each(|memory| memory.rings().hide_debug_session(true));
-        move || memory.iter().for_each(|memory| memory.rings().hide_debug_session(false))
+        memory
+            .iter()
+            .for_each(|memory| memory.rings().hide_debug_session(true));
+        move || {
+            memory
+                .iter()
+                .for_each(|memory| memory.rings().hide_debug_session(false))
+        }
     }
 
     /// Gives the runtime its handler back.
@@ -141,7 +156,9 @@ fn install(
 ) -> Result<Arc<HandlerMemory>, String> {
     let bundle = HandlerBundle::parse(bundle, RECORD_VERSION).map_err(|error| error.to_string())?;
     let isa = &site.gpu.isa;
-    let image = bundle.image_for(isa).ok_or_else(|| format!("this agent has no trap handler for {isa}"))?;
+    let image = bundle
+        .image_for(isa)
+        .ok_or_else(|| format!("this agent has no trap handler for {isa}"))?;
     let original = original.map_err(|error| error.to_string())?;
     if site.gpu_id == 0 {
         return Err("the GPU is not in the driver's topology".into());

@@ -17,11 +17,17 @@ pub struct LiveProcess<'a> {
 
 impl<'a> LiveProcess<'a> {
     pub(super) fn new(agent: &'a Agent) -> Self {
-        Self { agent, entries: agent.code_objects.all() }
+        Self {
+            agent,
+            entries: agent.code_objects.all(),
+        }
     }
 
     pub(super) fn code_objects(&self) -> Vec<CodeObject> {
-        self.entries.iter().map(|entry| entry.object.clone()).collect()
+        self.entries
+            .iter()
+            .map(|entry| entry.object.clone())
+            .collect()
     }
 }
 
@@ -31,7 +37,9 @@ impl Target for LiveProcess<'_> {
     }
 
     fn code_object_bytes(&self, object: &CodeObject) -> Result<SharedBytes, String> {
-        let index = self.entries.binary_search_by_key(&object.id, |entry| entry.object.id);
+        let index = self
+            .entries
+            .binary_search_by_key(&object.id, |entry| entry.object.id);
         self.entries[index.map_err(|_| "it is not loaded")?].bytes(self.agent)
     }
 }

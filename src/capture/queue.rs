@@ -63,13 +63,20 @@ pub(super) fn read(
     missing: &mut Vec<Missing>,
 ) -> Option<snapshot::Queue> {
     let memory = &agent.memory;
-    let Descriptor { id, read_index, write_index, doorbell_signal } = Descriptor::read(memory, queue)?;
+    let Descriptor {
+        id,
+        read_index,
+        write_index,
+        doorbell_signal,
+    } = Descriptor::read(memory, queue)?;
     let gpu = agent.gpu_of_driver_id(queue.gpu_id);
     let mut save_areas = Vec::new();
     if waves_wanted(id) {
         match read_save_areas(agent, queue, gpu, hold) {
             Ok(areas) => save_areas = areas,
-            Err(why) if read_index < write_index => missing.push(Missing::new(format!("wave state of queue {id}"), why)),
+            Err(why) if read_index < write_index => {
+                missing.push(Missing::new(format!("wave state of queue {id}"), why))
+            }
             Err(_) => {}
         }
     }
@@ -95,8 +102,15 @@ pub(super) fn read(
     })
 }
 
-fn read_save_areas(agent: &Agent, queue: &DriverQueue, gpu: Option<u32>, hold: &Hold) -> Result<Vec<Region>, String> {
-    let device = gpu.and_then(|index| agent.devices.get(index as usize)).ok_or("its GPU is unknown")?;
+fn read_save_areas(
+    agent: &Agent,
+    queue: &DriverQueue,
+    gpu: Option<u32>,
+    hold: &Hold,
+) -> Result<Vec<Region>, String> {
+    let device = gpu
+        .and_then(|index| agent.devices.get(index as usize))
+        .ok_or("its GPU is unknown")?;
     let areas = device.node.xcc_count();
     let asked = || agent.kfd.wave_state(queue, areas);
     let state = match hold {
@@ -115,17 +129,25 @@ fn read_save_areas(agent: &Agent, queue: &DriverQueue, gpu: Option<u32>, hold: &
             None => agent.memory.value(address)?,
         };
         // A header that is out of bounds is kept for the decoder to name.
-        let size = header.wave_state_offset.min(queue.save_area_size).max(HEADER_SIZE);
+        let size = header
+            .wave_state_offset
+            .min(queue.save_area_size)
+            .max(HEADER_SIZE);
         let mut area = agent.memory.region(address, size as usize)?;
         if let Some(state) = state.as_ref().filter(|_| stack_from_driver) {
             let start = header.control_stack_offset as usize;
             let stack = start..start + header.control_stack_size as usize;
-            area.bytes.get_mut(stack.clone())?.copy_from_slice(state.buffer[offset..].get(stack)?);
+            area.bytes
+                .get_mut(stack.clone())?
+                .copy_from_slice(state.buffer[offset..].get(stack)?);
         }
         header.write_to_prefix(&mut area.bytes).ok()?;
         Some(area)
     };
-    (0..areas).map(read_area).collect::<Option<_>>().ok_or_else(|| "its save area is corrupt or cannot be read".into())
+    (0..areas)
+        .map(read_area)
+        .collect::<Option<_>>()
+        .ok_or_else(|| "its save area is corrupt or cannot be read".into())
 }
 
 /// The whole `kfd_context_save_area_header`.
@@ -133,12 +155,21 @@ const HEADER_SIZE: u32 = 40;
 
 /// Before KFD 1.13 the driver gives two sizes and no header. The control stack then ends, and the
 /// wave data begins, where the room for the stack ends.
-fn header_from_driver(state: &WaveState, offset: usize, queue: &DriverQueue) -> Option<WaveStateHeader> {
+fn header_from_driver(
+    state: &WaveState,
+    offset: usize,
+    queue: &DriverQueue,
+) -> Option<WaveStateHeader> {
     let (header, _) = WaveStateHeader::read_from_prefix(state.buffer.get(offset..)?).ok()?;
-    let boundary = header.control_stack_offset.checked_add(header.control_stack_size);
+    let boundary = header
+        .control_stack_offset
+        .checked_add(header.control_stack_size);
     let is_header = header.wave_state_offset != 0
         && boundary == header.wave_state_offset.checked_sub(header.wave_state_size);
-    let Some(room) = queue.control_stack_size.filter(|_| !is_header && offset == 0) else {
+    let Some(room) = queue
+        .control_stack_size
+        .filter(|_| !is_header && offset == 0)
+    else {
         return Some(header);
     };
     Some(WaveStateHeader {

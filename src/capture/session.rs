@@ -22,8 +22,13 @@ const PRECISE_ALU: u32 = 2;
 
 /// Opens the session so that `s_trap 3` stays harmless, unless `breakpoints` are wanted.
 fn open(kfd: &Kfd, devices: &[Device], breakpoints: bool) -> Result<Session, DriverError> {
-    let handlers = devices.iter().map(|device| &device.trap_handler).filter(|_| !breakpoints);
-    let undo: Vec<_> = handlers.map(|handler| handler.hide_debug_session()).collect();
+    let handlers = devices
+        .iter()
+        .map(|device| &device.trap_handler)
+        .filter(|_| !breakpoints);
+    let undo: Vec<_> = handlers
+        .map(|handler| handler.hide_debug_session())
+        .collect();
     let undo = move || undo.into_iter().for_each(|undo| undo());
     match Session::open(kfd, if breakpoints { exception::WAVE_TRAP } else { 0 }) {
         Ok(mut session) => {
@@ -42,9 +47,13 @@ fn open(kfd: &Kfd, devices: &[Device], breakpoints: bool) -> Result<Session, Dri
 fn why_not_opened(error: &DriverError) -> String {
     match error.errno() {
         Some(libc::EALREADY) => "a debugger such as ROCgdb has the process's debug session".into(),
-        Some(libc::ENODEV) => "the driver cannot debug a process that has a GPU older than gfx9".into(),
+        Some(libc::ENODEV) => {
+            "the driver cannot debug a process that has a GPU older than gfx9".into()
+        }
         Some(libc::EBUSY) => "the driver cannot debug a cooperative queue on this GPU".into(),
-        Some(libc::ENOTTY | libc::EINVAL) => format!("{error}; the debug ioctl needs KFD 1.13 (Linux 6.5)"),
+        Some(libc::ENOTTY | libc::EINVAL) => {
+            format!("{error}; the debug ioctl needs KFD 1.13 (Linux 6.5)")
+        }
         _ => error.to_string(),
     }
 }
@@ -70,18 +79,27 @@ pub struct HeldSession {
 
 impl HeldSession {
     /// Opens it if an option needs it. An option that cannot work is warned of, and added to `limits`.
-    pub fn open(kfd: &Kfd, devices: &[Device], options: &Options, limits: &mut Vec<Missing>) -> Self {
+    pub fn open(
+        kfd: &Kfd,
+        devices: &[Device],
+        options: &Options,
+        limits: &mut Vec<Missing>,
+    ) -> Self {
         if !(options.breakpoints || options.precise_memory || options.precise_alu) {
             return Self::default();
         }
         let session = open(kfd, devices, options.breakpoints)
             .map_err(|error| why_not_opened(&error))
-            .and_then(|session| why_not_active(session.state).map_or(Ok(session), |why| Err(why.into())));
+            .and_then(|session| {
+                why_not_active(session.state).map_or(Ok(session), |why| Err(why.into()))
+            });
 
         let mut flags = 0;
         let mut enable = |wanted: bool, option: &str, flag: u32| {
             let set = |session: &Session| match session.set_flags(flags | flag) {
-                Err(error) if error.errno() == Some(libc::EACCES) => Err("not all GPUs support it".to_owned()),
+                Err(error) if error.errno() == Some(libc::EACCES) => {
+                    Err("not all GPUs support it".to_owned())
+                }
                 outcome => outcome.map_err(|error| error.to_string()),
             };
             match wanted.then(|| session.as_ref().map_err(String::clone).and_then(set)) {
@@ -98,8 +116,14 @@ impl HeldSession {
         let breakpoints = enable(options.breakpoints, "--breakpoints", 0);
         let precise_memory = enable(options.precise_memory, "--precise-memory", PRECISE_MEMORY);
         let precise_alu = enable(options.precise_alu, "--precise-alu-exceptions", PRECISE_ALU);
-        let session = session.ok().filter(|_| breakpoints || precise_memory || precise_alu);
-        Self { session: Mutex::new(session.map(Arc::new)), precise_memory, precise_alu }
+        let session = session
+            .ok()
+            .filter(|_| breakpoints || precise_memory || precise_alu);
+        Self {
+            session: Mutex::new(session.map(Arc::new)),
+            precise_memory,
+            precise_alu,
+        }
     }
 
     /// The session, if it is held.
@@ -133,10 +157,16 @@ impl Access {
     /// Takes the held session, or opens one unless that would disturb a `running` program.
     pub fn obtain(agent: &Agent, running: bool, missing: &mut Vec<Missing>) -> Self {
         let held = agent.held_session.get();
-        let mut access = Self { launch_ids: held.is_some() || launch_ids_asked_for(agent), ..Self::default() };
+        let mut access = Self {
+            launch_ids: held.is_some() || launch_ids_asked_for(agent),
+            ..Self::default()
+        };
         // Without our handler, a session makes `s_trap 3` fatal.
         let disturbs = agent.nodes.iter().any(|node| node.session_disturbs())
-            || agent.devices.iter().any(|device| !device.trap_handler.is_installed());
+            || agent
+                .devices
+                .iter()
+                .any(|device| !device.trap_handler.is_installed());
         if held.is_none() && running && disturbs {
             return access;
         }
@@ -150,13 +180,22 @@ impl Access {
         };
         access.state = Some(session.state);
         access.launch_ids |= session.launch_ids;
-        access.devices = session.devices().map_err(|error| lacking(error.to_string())).unwrap_or_default();
+        access.devices = session
+            .devices()
+            .map_err(|error| lacking(error.to_string()))
+            .unwrap_or_default();
         match session.state {
             SessionState::Active => access.session = Some(session),
             // Closed at once: while a session that failed is open, the driver drops exceptions.
             state => {
-                access.queues = session.queues().map_err(|error| lacking(error.to_string())).unwrap_or_default();
-                why_not_active(state).filter(|_| state != SessionState::OldRuntime).into_iter().for_each(|why| lacking(why.into()));
+                access.queues = session
+                    .queues()
+                    .map_err(|error| lacking(error.to_string()))
+                    .unwrap_or_default();
+                why_not_active(state)
+                    .filter(|_| state != SessionState::OldRuntime)
+                    .into_iter()
+                    .for_each(|why| lacking(why.into()));
             }
         }
         access
@@ -175,6 +214,9 @@ fn open_for_report(agent: &Agent) -> Result<Session, DriverError> {
 
 /// Only a runtime on the new exception path passes `HSA_ENABLE_DEBUG` on to the driver.
 fn launch_ids_asked_for(agent: &Agent) -> bool {
-    let mut handlers = agent.devices.iter().filter_map(|device| device.trap_handler.original);
+    let mut handlers = agent
+        .devices
+        .iter()
+        .filter_map(|device| device.trap_handler.original);
     agent.settings.runtime_debug_enabled && handlers.any(|handler| handler.tma == 0)
 }

@@ -10,8 +10,19 @@ use crate::hsa::table::core_slot;
 use crate::hsa::{Hook, Table};
 use crate::{agent, debugger, reporter};
 
-type LoadFromReader = unsafe extern "C" fn(hsa_executable_t, hsa_agent_t, hsa_code_object_reader_t, *const c_char, *mut hsa_loaded_code_object_t) -> hsa_status_t;
-type Load = unsafe extern "C" fn(hsa_executable_t, hsa_agent_t, hsa_code_object_t, *const c_char) -> hsa_status_t;
+type LoadFromReader = unsafe extern "C" fn(
+    hsa_executable_t,
+    hsa_agent_t,
+    hsa_code_object_reader_t,
+    *const c_char,
+    *mut hsa_loaded_code_object_t,
+) -> hsa_status_t;
+type Load = unsafe extern "C" fn(
+    hsa_executable_t,
+    hsa_agent_t,
+    hsa_code_object_t,
+    *const c_char,
+) -> hsa_status_t;
 type Freeze = unsafe extern "C" fn(hsa_executable_t, *const c_char) -> hsa_status_t;
 type Destroy = unsafe extern "C" fn(hsa_executable_t) -> hsa_status_t;
 
@@ -22,7 +33,11 @@ static DESTROY: Hook<Destroy> = Hook::new();
 
 /// Installs the hooks.
 pub fn hook(table: &Table) {
-    table.hook(core_slot!(hsa_executable_load_agent_code_object_fn), &LOAD_FROM_READER, load_from_reader);
+    table.hook(
+        core_slot!(hsa_executable_load_agent_code_object_fn),
+        &LOAD_FROM_READER,
+        load_from_reader,
+    );
     table.hook(core_slot!(hsa_executable_load_code_object_fn), &LOAD, load);
     table.hook(core_slot!(hsa_executable_freeze_fn), &FREEZE, freeze);
     table.hook(core_slot!(hsa_executable_destroy_fn), &DESTROY, destroy);
@@ -36,7 +51,12 @@ unsafe extern "C" fn load_from_reader(
     loaded: *mut hsa_loaded_code_object_t,
 ) -> hsa_status_t {
     // SAFETY: the caller's own call, during which it keeps the file in memory.
-    unsafe { note_load(executable, LOAD_FROM_READER.previous()(executable, agent, reader, options, loaded)) }
+    unsafe {
+        note_load(
+            executable,
+            LOAD_FROM_READER.previous()(executable, agent, reader, options, loaded),
+        )
+    }
 }
 
 unsafe extern "C" fn load(
@@ -46,7 +66,12 @@ unsafe extern "C" fn load(
     options: *const c_char,
 ) -> hsa_status_t {
     // SAFETY: as in `load_from_reader`.
-    unsafe { note_load(executable, LOAD.previous()(executable, agent, object, options)) }
+    unsafe {
+        note_load(
+            executable,
+            LOAD.previous()(executable, agent, object, options),
+        )
+    }
 }
 
 /// # Safety
@@ -61,7 +86,9 @@ unsafe fn note_load(executable: hsa_executable_t, status: hsa_status_t) -> hsa_s
                 let start = ptr::with_exposed_provenance(loaded.storage_base as usize);
                 // SAFETY: the loader has just read this very range, by the caller's promise.
                 let file = unsafe { slice::from_raw_parts(start, loaded.storage_size as usize) };
-                agent.code_objects.add(&agent, executable.handle, loaded, file);
+                agent
+                    .code_objects
+                    .add(&agent, executable.handle, loaded, file);
             }
             Some(())
         });
@@ -75,7 +102,11 @@ unsafe extern "C" fn freeze(executable: hsa_executable_t, options: *const c_char
     if status == HSA_STATUS_SUCCESS {
         contain(|| {
             let agent = agent::current()?;
-            debugger::lists::add_executable(&agent, executable.handle, &agent.code_objects.of(executable.handle));
+            debugger::lists::add_executable(
+                &agent,
+                executable.handle,
+                &agent.code_objects.of(executable.handle),
+            );
             Some(())
         });
     }
@@ -86,7 +117,9 @@ unsafe extern "C" fn destroy(executable: hsa_executable_t) -> hsa_status_t {
     contain(|| {
         debugger::lists::remove_executable(executable.handle);
         let agent = agent::current()?;
-        Some(reporter::between_reports(|| agent.code_objects.remove(executable.handle)))
+        Some(reporter::between_reports(|| {
+            agent.code_objects.remove(executable.handle)
+        }))
     });
     // SAFETY: the caller's own call.
     unsafe { DESTROY.previous()(executable) }

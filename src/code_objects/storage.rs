@@ -72,10 +72,16 @@ impl Storage {
             Some(Arc::new(region.bytes) as SharedBytes).filter(unchanged)
         };
         let from_disk = self.on_disk.as_ref().and_then(|file| file.map(self.size));
-        from_disk.filter(unchanged).or_else(from_memory).ok_or_else(|| match &self.on_disk {
-            Some(file) => format!("{} has changed since it was loaded; --load-all-code-objects keeps a copy", file.path.display()),
-            None => "the program has freed it, and --lazy kept no copy".to_owned(),
-        })
+        from_disk
+            .filter(unchanged)
+            .or_else(from_memory)
+            .ok_or_else(|| match &self.on_disk {
+                Some(file) => format!(
+                    "{} has changed since it was loaded; --load-all-code-objects keeps a copy",
+                    file.path.display()
+                ),
+                None => "the program has freed it, and --lazy kept no copy".to_owned(),
+            })
     }
 }
 
@@ -83,17 +89,33 @@ impl OnDisk {
     fn of(uri: &str) -> Option<Self> {
         let Uri { path, offset, .. } = Uri::parse(uri)?;
         let path = path::absolute(path?).ok()?;
-        Some(Self { identity: identity(&fs::metadata(&path).ok()?), path, offset })
+        Some(Self {
+            identity: identity(&fs::metadata(&path).ok()?),
+            path,
+            offset,
+        })
     }
 
     fn map(&self, size: u64) -> Option<SharedBytes> {
-        fs::metadata(&self.path).ok().filter(|now| identity(now) == self.identity)?;
-        Some(Bytes::map(&self.path).ok()?.slice(self.offset, size)?.share())
+        fs::metadata(&self.path)
+            .ok()
+            .filter(|now| identity(now) == self.identity)?;
+        Some(
+            Bytes::map(&self.path)
+                .ok()?
+                .slice(self.offset, size)?
+                .share(),
+        )
     }
 }
 
 fn identity(file: &Metadata) -> [i64; 4] {
-    [file.ino() as i64, file.size() as i64, file.mtime(), file.mtime_nsec()]
+    [
+        file.ino() as i64,
+        file.size() as i64,
+        file.mtime(),
+        file.mtime_nsec(),
+    ]
 }
 
 fn fingerprint(file: &[u8]) -> u64 {
@@ -105,7 +127,9 @@ fn fingerprint(file: &[u8]) -> u64 {
 
 fn copy(file: &[u8]) -> Arc<Vec<u8>> {
     let latest = lock(&LATEST_COPY).upgrade();
-    let copy = latest.filter(|copy| **copy == file).unwrap_or_else(|| Arc::new(file.to_vec()));
+    let copy = latest
+        .filter(|copy| **copy == file)
+        .unwrap_or_else(|| Arc::new(file.to_vec()));
     *lock(&LATEST_COPY) = Arc::downgrade(&copy);
     copy
 }

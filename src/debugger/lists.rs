@@ -22,8 +22,12 @@ use crate::patience::lock;
 
 #[unsafe(no_mangle)]
 #[allow(non_upper_case_globals)]
-static mut _r_rocm_debug_info: DebugInfo =
-    DebugInfo { version: 1, gpus: 0, executables: 0, displaced_stepping_buffer: 0 };
+static mut _r_rocm_debug_info: DebugInfo = DebugInfo {
+    version: 1,
+    gpus: 0,
+    executables: 0,
+    displaced_stepping_buffer: 0,
+};
 
 /// Children come before their parents, since they unlink from a head inside them.
 struct Lists {
@@ -32,8 +36,11 @@ struct Lists {
     executables: BTreeMap<u64, (Vec<Linked<layout::CodeObject>>, Linked<layout::Executable>)>,
 }
 
-static LISTS: Mutex<Lists> =
-    Mutex::new(Lists { queues: BTreeMap::new(), gpus: BTreeMap::new(), executables: BTreeMap::new() });
+static LISTS: Mutex<Lists> = Mutex::new(Lists {
+    queues: BTreeMap::new(),
+    gpus: BTreeMap::new(),
+    executables: BTreeMap::new(),
+});
 
 /// An entry that is in a list for as long as it lives. `T` ends with its [`Links`].
 struct Linked<T> {
@@ -98,10 +105,9 @@ pub fn add_gpus(agent: &Agent) {
 }
 
 fn describe_gpu(Device { gpu, node, .. }: &Device) -> layout::Gpu {
-    let isa = Isa::named(&gpu.isa);
     let simds = node.number("simd_per_cu");
     layout::Gpu {
-        unsupported: isa.is_none().into(),
+        unsupported: Isa::named(&gpu.isa).is_none().into(),
         agent: gpu.agent.handle,
         node: gpu.node,
         gpu_id: node.gpu_id,
@@ -113,15 +119,25 @@ fn describe_gpu(Device { gpu, node, .. }: &Device) -> layout::Gpu {
         waves_per_compute_unit: node.number("max_waves_per_simd") * simds,
         simds_per_compute_unit: simds,
         shader_engines: node.number("array_count") / node.number("simd_arrays_per_engine").max(1),
-        has_agprs: isa.is_some_and(Isa::has_agprs).into(),
+        has_agprs: ["gfx908", "gfx90a", "gfx94", "gfx95"]
+            .iter()
+            .any(|name| gpu.isa.starts_with(name))
+            .into(),
         ..layout::Gpu::new_zeroed()
     }
 }
 
 /// Lists a new queue.
 pub fn add_queue(agent: u64, address: usize, id: u64) {
-    let mut entry = layout::Queue { queue: address as u64, id, ..layout::Queue::new_zeroed() };
-    if let Some(queue) = watch::queues().iter().find(|queue| queue.descriptor == address as u64) {
+    let mut entry = layout::Queue {
+        queue: address as u64,
+        id,
+        ..layout::Queue::new_zeroed()
+    };
+    if let Some(queue) = watch::queues()
+        .iter()
+        .find(|queue| queue.descriptor == address as u64)
+    {
         let stack_size = queue.control_stack_size.unwrap_or(0);
         entry.save_area_header = queue.save_area;
         (entry.control_stack, entry.control_stack_size) = (queue.save_area, stack_size);
@@ -159,9 +175,15 @@ pub fn remove_queue(address: usize) {
 
 /// Lists a frozen executable.
 pub fn add_executable(agent: &Agent, id: u64, objects: &[Arc<Entry>]) {
-    let gpu = objects.first().and_then(|entry| agent.devices.get(entry.object.gpu? as usize));
+    let gpu = objects
+        .first()
+        .and_then(|entry| agent.devices.get(entry.object.gpu? as usize));
     let node = gpu.map_or(0, |device| device.gpu.node);
-    let entry = layout::Executable { id, node, ..layout::Executable::new_zeroed() };
+    let entry = layout::Executable {
+        id,
+        node,
+        ..layout::Executable::new_zeroed()
+    };
     let mut lists = lock(&LISTS);
     // SAFETY: the first head is a static; the second is in the executable's entry, which comes
     // after its code objects in the pair and so is dropped after them.
@@ -175,11 +197,22 @@ pub fn add_executable(agent: &Agent, id: u64, objects: &[Arc<Entry>]) {
     lists.executables.insert(id, pair);
 }
 
-fn describe_code_object(Entry { object, storage, saved, .. }: &Entry) -> layout::CodeObject {
+fn describe_code_object(
+    Entry {
+        object,
+        storage,
+        saved,
+        ..
+    }: &Entry,
+) -> layout::CodeObject {
     let (file_address, file_size) = storage.in_memory();
     layout::CodeObject {
         load_delta: object.load_delta,
-        path: text(saved.as_ref().map_or(object.uri.as_bytes(), |path| path.as_os_str().as_bytes())),
+        path: text(
+            saved
+                .as_ref()
+                .map_or(object.uri.as_bytes(), |path| path.as_os_str().as_bytes()),
+        ),
         file_address,
         file_size,
         load_base: object.load_base,

@@ -57,7 +57,13 @@ pub(super) fn queue_destroy(entry: *const c_void) {
 /// A report has been written, and the waves are still stopped.
 #[inline(never)]
 pub fn gpu_incident(kind: &CStr, kernel: &CStr, address: u64) {
-    probe!(rocm_gdb_agent, gpu_incident, kind.as_ptr(), kernel.as_ptr(), address);
+    probe!(
+        rocm_gdb_agent,
+        gpu_incident,
+        kind.as_ptr(),
+        kernel.as_ptr(),
+        address
+    );
 }
 
 /// Waves stand at `s_trap 3`, and go on when this returns.

@@ -19,11 +19,17 @@ const PAGE: usize = 4096;
 /// The library stays loaded during the call, and `replacement` has the symbol's signature and is
 /// never unloaded.
 pub unsafe fn redirect(inside: usize, symbol: &CStr, replacement: usize) -> bool {
-    let Some(image) = libraries::images().into_iter().find(|image| image.contains(inside)) else {
+    let Some(image) = libraries::images()
+        .into_iter()
+        .find(|image| image.contains(inside))
+    else {
         return false;
     };
     let entries = image.entries(symbol);
-    let read_only = image.segments(libc::PT_GNU_RELRO).next().unwrap_or_default();
+    let read_only = image
+        .segments(libc::PT_GNU_RELRO)
+        .next()
+        .unwrap_or_default();
     // The loader leaves RELRO's last, partial page writable.
     let read_only = read_only.start & !(PAGE - 1)..read_only.end & !(PAGE - 1);
     let write = |&entry: &usize| {
@@ -48,27 +54,38 @@ impl Image {
         let segment = self.segments(libc::PT_DYNAMIC).next()?;
         let start = ptr::with_exposed_provenance::<[usize; 2]>(segment.start);
         // SAFETY: the dynamic segment is mapped, and is an array of tags and values.
-        let entries = unsafe { slice::from_raw_parts(start, segment.len() / size_of::<[usize; 2]>()) };
-        entries.iter().find(|entry| entry[0] as i64 == tag).map(|entry| entry[1])
+        let entries =
+            unsafe { slice::from_raw_parts(start, segment.len() / size_of::<[usize; 2]>()) };
+        entries
+            .iter()
+            .find(|entry| entry[0] as i64 == tag)
+            .map(|entry| entry[1])
     }
 
     /// glibc relocates the dynamic section's addresses in place, unless the section is read-only.
     fn table<T>(&self, tag: i64) -> Option<*const T> {
         let value = self.dynamic(tag)?;
-        Some(ptr::with_exposed_provenance(if value < self.base { self.base + value } else { value }))
+        Some(ptr::with_exposed_provenance(if value < self.base {
+            self.base + value
+        } else {
+            value
+        }))
     }
 
     fn relocations(&self, table: i64, size: i64) -> &[Elf64_Rela] {
         match (self.table(table), self.dynamic(size)) {
             // SAFETY: the loader has applied this very table.
-            (Some(start), Some(size)) => unsafe { slice::from_raw_parts(start, size / size_of::<Elf64_Rela>()) },
+            (Some(start), Some(size)) => unsafe {
+                slice::from_raw_parts(start, size / size_of::<Elf64_Rela>())
+            },
             _ => &[],
         }
     }
 
     fn entries(&self, symbol: &CStr) -> Vec<usize> {
         let symbols = self.table::<Elf64_Sym>(elf::DT_SYMTAB.0);
-        let (Some(symbols), Some(names)) = (symbols, self.table::<libc::c_char>(elf::DT_STRTAB.0)) else {
+        let (Some(symbols), Some(names)) = (symbols, self.table::<libc::c_char>(elf::DT_STRTAB.0))
+        else {
             return Vec::new();
         };
         let imports_symbol = |relocation: &&Elf64_Rela| {
@@ -80,6 +97,8 @@ impl Image {
         let lazy = self.relocations(elf::DT_JMPREL.0, elf::DT_PLTRELSZ.0);
         let eager = self.relocations(elf::DT_RELA.0, elf::DT_RELASZ.0);
         let imports = lazy.iter().chain(eager).filter(imports_symbol);
-        imports.map(|relocation| self.base + relocation.r_offset as usize).collect()
+        imports
+            .map(|relocation| self.base + relocation.r_offset as usize)
+            .collect()
     }
 }

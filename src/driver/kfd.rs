@@ -8,6 +8,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use zerocopy::FromZeros;
+
 use super::DriverQueue;
 use super::abi::{GetVersion, GetWaveState, Request, SetTrapHandler, UpdateQueue};
 use crate::{os, patience};
@@ -65,7 +67,10 @@ impl Kfd {
     pub fn open() -> io::Result<Self> {
         let file = OpenOptions::new().read(true).write(true).open("/dev/kfd")?;
         let file = Arc::new(os::past_standard_streams(file)?);
-        Ok(Self { file, calls_under_way: Arc::default() })
+        Ok(Self {
+            file,
+            calls_under_way: Arc::default(),
+        })
     }
 
     /// Runs `work`, which owns whatever its ioctl points to, since it may outlive the caller's wait.
@@ -119,36 +124,73 @@ impl Kfd {
     pub fn set_trap_handler(&self, gpu_id: u32, code: u64, tma: u64) -> Result<(), DriverError> {
         self.limited("SET_TRAP_HANDLER", move |kfd| {
             // SAFETY: the driver only stores the two addresses.
-            unsafe { kfd.ioctl(&mut SetTrapHandler { code, tma, gpu_id, padding: 0 }) }.map(drop)
+            unsafe {
+                kfd.ioctl(&mut SetTrapHandler {
+                    code,
+                    tma,
+                    gpu_id,
+                    padding: 0,
+                })
+            }
+            .map(drop)
         })
     }
 
     /// Stops a queue without a debug session, until the result is dropped.
     pub fn pause(&self, queue: DriverQueue) -> Result<Pause, DriverError> {
         self.limited("UPDATE_QUEUE", move |kfd| {
-            kfd.update(&queue, 0).map(|()| Pause { kfd: kfd.clone(), queue })
+            kfd.update(&queue, 0).map(|()| Pause {
+                kfd: kfd.clone(),
+                queue,
+            })
         })
     }
 
     fn update(&self, queue: &DriverQueue, percentage: u32) -> io::Result<()> {
-        let DriverQueue { ring, id, ring_size, priority, .. } = *queue;
+        let DriverQueue {
+            ring,
+            id,
+            ring_size,
+            priority,
+            ..
+        } = *queue;
         // SAFETY: the driver only stores the ring's address.
-        unsafe { self.ioctl(&mut UpdateQueue { ring, id, ring_size, percentage, priority }) }.map(drop)
+        unsafe {
+            self.ioctl(&mut UpdateQueue {
+                ring,
+                id,
+                ring_size,
+                percentage,
+                priority,
+            })
+        }
+        .map(drop)
     }
 
     /// Asks for the headers and control stacks of a stopped queue's `areas` save areas.
     pub fn wave_state(&self, queue: &DriverQueue, areas: u32) -> Result<WaveState, DriverError> {
         let (id, size) = (queue.id, queue.save_area_size as usize * areas as usize);
         self.limited("GET_QUEUE_WAVE_STATE", move |kfd| {
-            let mut buffer: Vec<u8> = zerocopy::FromZeros::new_vec_zeroed(size)
-                .map_err(|_| io::ErrorKind::OutOfMemory)?;
+            let mut buffer = u8::new_vec_zeroed(size).map_err(|_| io::ErrorKind::OutOfMemory)?;
             let address = buffer.as_mut_ptr().expose_provenance() as u64;
-            let mut request = GetWaveState { buffer: address, id, ..GetWaveState::default() };
+            let mut request = GetWaveState {
+                buffer: address,
+                id,
+                ..GetWaveState::default()
+            };
             // SAFETY: the driver writes within each XCC's area (KFD `get_wave_state_v9_4_3`), and
             // the buffer is as large as all of them.
             unsafe { kfd.ioctl(&mut request) }?;
-            let GetWaveState { control_stack_used, wave_data_used, .. } = request;
-            Ok(WaveState { buffer, control_stack_used, wave_data_used })
+            let GetWaveState {
+                control_stack_used,
+                wave_data_used,
+                ..
+            } = request;
+            Ok(WaveState {
+                buffer,
+                control_stack_used,
+                wave_data_used,
+            })
         })
     }
 }
@@ -165,7 +207,11 @@ impl Drop for Pause {
         let Some(queue) = super::watch::refreshed(self.queue) else {
             return;
         };
-        let resume = || self.kfd.limited("UPDATE_QUEUE", move |kfd| kfd.update(&queue, queue.percentage));
+        let resume = || {
+            self.kfd.limited("UPDATE_QUEUE", move |kfd| {
+                kfd.update(&queue, queue.percentage)
+            })
+        };
         if let Err(error) = resume().or_else(|_| resume()) {
             crate::log::log!(Error, "a queue may stay stopped: {error}");
         }

@@ -58,7 +58,13 @@ fn address<T>(buffer: &mut [T]) -> u64 {
 }
 
 fn request(operation: Operation, first: u64, second: u64, third: [u32; 2]) -> DebugTrap {
-    DebugTrap { pid: std::process::id(), operation: operation as u32, first, second, third }
+    DebugTrap {
+        pid: std::process::id(),
+        operation: operation as u32,
+        first,
+        second,
+        third,
+    }
 }
 
 impl Session {
@@ -78,7 +84,14 @@ impl Session {
                 2 => SessionState::Busy,
                 _ => SessionState::Failed,
             };
-            Ok(Self { kfd: kfd.clone(), events, _notifier: notifier, state, launch_ids: info[3] != 0, on_close: None })
+            Ok(Self {
+                kfd: kfd.clone(),
+                events,
+                _notifier: notifier,
+                state,
+                launch_ids: info[3] != 0,
+                on_close: None,
+            })
         })
     }
 
@@ -89,7 +102,9 @@ impl Session {
 
     fn plain(&self, call: &'static str, mut request: DebugTrap) -> Result<DebugTrap, DriverError> {
         // SAFETY: the operations that come through here carry no address.
-        self.kfd.limited(call, move |kfd| unsafe { kfd.ioctl(&mut request) }.map(|_| request))
+        self.kfd.limited(call, move |kfd| {
+            unsafe { kfd.ioctl(&mut request) }.map(|_| request)
+        })
     }
 
     fn snapshot<T: Copy + Default + Send + 'static>(
@@ -114,19 +129,36 @@ impl Session {
     /// The AQL queues. Listing them makes new ones fit to be suspended.
     pub fn queues(&self) -> Result<Vec<DriverQueue>, DriverError> {
         let clear = exception::QUEUE_NEW;
-        let entries: Vec<QueueEntry> =
-            self.snapshot("debug GET_QUEUE_SNAPSHOT", Operation::QueueSnapshot, clear, MOST_QUEUES)?;
-        Ok(entries.iter().filter(|entry| entry.kind == AQL_QUEUE).map(DriverQueue::from).collect())
+        let entries: Vec<QueueEntry> = self.snapshot(
+            "debug GET_QUEUE_SNAPSHOT",
+            Operation::QueueSnapshot,
+            clear,
+            MOST_QUEUES,
+        )?;
+        Ok(entries
+            .iter()
+            .filter(|entry| entry.kind == AQL_QUEUE)
+            .map(DriverQueue::from)
+            .collect())
     }
 
     /// The GPUs.
     pub fn devices(&self) -> Result<Vec<DeviceEntry>, DriverError> {
-        self.snapshot("debug GET_DEVICE_SNAPSHOT", Operation::DeviceSnapshot, 0, MOST_DEVICES)
+        self.snapshot(
+            "debug GET_DEVICE_SNAPSHOT",
+            Operation::DeviceSnapshot,
+            0,
+            MOST_DEVICES,
+        )
     }
 
     /// Sets `KFD_DBG_TRAP_FLAG_*`.
     pub fn set_flags(&self, flags: u32) -> Result<(), DriverError> {
-        self.plain("debug SET_FLAGS", request(Operation::SetFlags, flags.into(), 0, [0; 2])).map(drop)
+        self.plain(
+            "debug SET_FLAGS",
+            request(Operation::SetFlags, flags.into(), 0, [0; 2]),
+        )
+        .map(drop)
     }
 
     /// Stops queues and refreshes their save areas, until the result is dropped.
@@ -137,7 +169,10 @@ impl Session {
             // SAFETY: the driver reads and writes `count` ids.
             unsafe { kfd.ioctl(&mut suspend) }?;
             ids.retain(|id| id & NOT_SUSPENDED == 0);
-            Ok(Suspension { kfd: kfd.clone(), ids })
+            Ok(Suspension {
+                kfd: kfd.clone(),
+                ids,
+            })
         })
     }
 
@@ -163,7 +198,10 @@ impl Session {
 
     /// Hands an event on to the runtime.
     pub fn forward(&self, event: &QueueEvent) -> Result<(), DriverError> {
-        self.send(event.exceptions, u64::from(event.queue) << 32 | u64::from(event.gpu_id))
+        self.send(
+            event.exceptions,
+            u64::from(event.queue) << 32 | u64::from(event.gpu_id),
+        )
     }
 
     fn send(&self, exceptions: u64, source: u64) -> Result<(), DriverError> {
@@ -209,7 +247,10 @@ impl Drop for Suspension {
             unsafe { kfd.ioctl(&mut resume) }
         });
         if let Err(error) = resumed {
-            log!(Warning, "queues stay stopped until the debug session closes: {error}");
+            log!(
+                Warning,
+                "queues stay stopped until the debug session closes: {error}"
+            );
         }
     }
 }

@@ -49,7 +49,9 @@ pub struct Node {
 /// All the GPUs that this process may see.
 pub fn nodes() -> Vec<Node> {
     let entries = fs::read_dir(NODES).into_iter().flatten().flatten();
-    entries.filter_map(|entry| Node::read(&entry.path())).collect()
+    entries
+        .filter_map(|entry| Node::read(&entry.path()))
+        .collect()
 }
 
 /// The node of one of the runtime's GPUs, whose own node numbers can differ from those in sysfs.
@@ -62,14 +64,21 @@ pub fn find<'a>(nodes: &'a [Node], gpu: &Gpu) -> Option<&'a Node> {
 
 impl Node {
     fn read(directory: &Path) -> Option<Self> {
-        let gpu_id = fs::read_to_string(directory.join("gpu_id")).ok()?.trim().parse().ok();
+        let gpu_id = fs::read_to_string(directory.join("gpu_id"))
+            .ok()?
+            .trim()
+            .parse()
+            .ok();
         let gpu_id = gpu_id.filter(|&id| id != 0)?;
         let property = |line: &str| {
             let (name, value) = line.split_once(' ')?;
             Some((name.to_owned(), value.parse().ok()?))
         };
         let text = fs::read_to_string(directory.join("properties")).ok()?;
-        Some(Self { gpu_id, properties: text.lines().filter_map(property).collect() })
+        Some(Self {
+            gpu_id,
+            properties: text.lines().filter_map(property).collect(),
+        })
     }
 
     /// A property's low 32 bits, or 0.
@@ -96,6 +105,11 @@ impl Node {
             "array_count" => self.number(name) / self.xcc_count(),
             _ => self.number(name),
         });
-        DeviceEntry { exception_status: 0, apertures: APERTURES, gpu_id: self.gpu_id, properties }
+        DeviceEntry {
+            exception_status: 0,
+            apertures: APERTURES,
+            gpu_id: self.gpu_id,
+            properties,
+        }
     }
 }

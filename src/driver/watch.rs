@@ -54,20 +54,25 @@ pub struct DriverQueue {
 impl From<&QueueEntry> for DriverQueue {
     fn from(entry: &QueueEntry) -> Self {
         let watched = lock(&QUEUES).get(&entry.id).copied();
-        let queue = watched.filter(|queue| queue.ring == entry.ring).unwrap_or(Self {
-            id: entry.id,
-            gpu_id: entry.gpu_id,
-            ring: entry.ring,
-            ring_size: entry.ring_size,
-            descriptor: entry.read_pointer.wrapping_sub(READ_INDEX_OFFSET),
-            save_area: entry.save_area,
-            save_area_size: entry.save_area_size,
-            control_stack_size: None,
-            percentage: RUNNING,
-            priority: NORMAL_PRIORITY,
-            exception_status: 0,
-        });
-        Self { exception_status: entry.exception_status, ..queue }
+        let queue = watched
+            .filter(|queue| queue.ring == entry.ring)
+            .unwrap_or(Self {
+                id: entry.id,
+                gpu_id: entry.gpu_id,
+                ring: entry.ring,
+                ring_size: entry.ring_size,
+                descriptor: entry.read_pointer.wrapping_sub(READ_INDEX_OFFSET),
+                save_area: entry.save_area,
+                save_area_size: entry.save_area_size,
+                control_stack_size: None,
+                percentage: RUNNING,
+                priority: NORMAL_PRIORITY,
+                exception_status: 0,
+            });
+        Self {
+            exception_status: entry.exception_status,
+            ..queue
+        }
     }
 }
 
@@ -75,7 +80,10 @@ impl From<&QueueEntry> for DriverQueue {
 pub fn start(runtime: &Runtime) -> bool {
     lock(&QUEUES).clear();
     // The thunk is a library of its own up to ROCm 6.2, and part of the runtime since.
-    let thunk = runtime.library.as_ref().and_then(|library| library.symbol(c"hsaKmtCreateQueue"));
+    let thunk = runtime
+        .library
+        .as_ref()
+        .and_then(|library| library.symbol(c"hsaKmtCreateQueue"));
     let thunk = thunk.unwrap_or(runtime.table.address());
     // SAFETY: the runtime is calling us, so it and its thunk are loaded; we are never unloaded;
     // and on x86-64 a variadic caller passes these three arguments as `ioctl` takes them.
@@ -95,7 +103,10 @@ pub fn any(test: impl FnMut(&DriverQueue) -> bool) -> bool {
 /// A queue as it is now; `None` if we saw it destroyed.
 pub fn refreshed(queue: DriverQueue) -> Option<DriverQueue> {
     match queue.control_stack_size {
-        Some(_) => lock(&QUEUES).get(&queue.id).copied().filter(|now| now.ring == queue.ring),
+        Some(_) => lock(&QUEUES)
+            .get(&queue.id)
+            .copied()
+            .filter(|now| now.ring == queue.ring),
         None => Some(queue),
     }
 }

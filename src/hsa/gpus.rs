@@ -53,7 +53,9 @@ impl Runtime {
                 self.agent_number(agent, HSA_AMD_AGENT_INFO_BDFID)
                     .unwrap_or(0),
             ),
-            memory_mhz: self.agent_number(agent, HSA_AMD_AGENT_INFO_MEMORY_MAX_FREQUENCY).unwrap_or(0),
+            memory_mhz: self
+                .agent_number(agent, HSA_AMD_AGENT_INFO_MEMORY_MAX_FREQUENCY)
+                .unwrap_or(0),
             pools: self.pools(agent),
         };
         self.agents(HSA_DEVICE_TYPE_GPU)

@@ -95,11 +95,8 @@ impl Runtime {
                 HSA_STATUS_ERROR_INVALID_ARGUMENT => allocate(pool, size, 0, &mut memory),
                 status => status,
             })?;
-            check(allow(1, &gpu.agent,
-                ptr::null(),
-                memory,
-            ))
-            .inspect_err(|_| self.free(memory.cast()))?;
+            check(allow(1, &gpu.agent, ptr::null(), memory))
+                .inspect_err(|_| self.free(memory.cast()))?;
         }
         NonNull::new(memory.cast()).ok_or(Status::Unavailable)
     }

@@ -67,7 +67,11 @@ impl<F> Slot<F> {
     /// # Safety
     /// `G` takes and returns its values as `F` does.
     pub const unsafe fn retyped<G>(self) -> Slot<G> {
-        Slot { part: self.part, index: self.index, signature: PhantomData }
+        Slot {
+            part: self.part,
+            index: self.index,
+            signature: PhantomData,
+        }
     }
 
     /// A slot of the PC sampling table.

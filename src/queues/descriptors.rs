@@ -39,7 +39,10 @@ fn slot() -> Slot<Create> {
 }
 
 pub(super) fn hook(runtime: &Runtime) {
-    let export = runtime.library.as_ref().and_then(|library| library.symbol(c"hsa_amd_queue_create"));
+    let export = runtime
+        .library
+        .as_ref()
+        .and_then(|library| library.symbol(c"hsa_amd_queue_create"));
     let Some(export) = export else {
         return;
     };
@@ -55,7 +58,10 @@ pub(super) fn hook(runtime: &Runtime) {
     if PROVEN.load(Ordering::Relaxed) {
         runtime.table.hook(slot(), &CREATE, create);
     } else {
-        log!(Warning, "hsa_amd_queue_create is not where this agent expects it; its queues' errors are reported only on an abort");
+        log!(
+            Warning,
+            "hsa_amd_queue_create is not where this agent expects it; its queues' errors are reported only on an abort"
+        );
     }
 }
 
@@ -64,7 +70,11 @@ unsafe extern "C" fn prove(_: hsa_agent_t, _: *mut Descriptor, _: u32) -> hsa_st
     HSA_STATUS_ERROR_INVALID_ARGUMENT
 }
 
-unsafe extern "C" fn create(agent: hsa_agent_t, first: *mut Descriptor, count: u32) -> hsa_status_t {
+unsafe extern "C" fn create(
+    agent: hsa_agent_t,
+    first: *mut Descriptor,
+    count: u32,
+) -> hsa_status_t {
     // SAFETY: the caller's own call.
     let pass_on = || unsafe { CREATE.previous()(agent, first, count) };
     // SAFETY: every version of the descriptor starts with its number.
@@ -92,7 +102,10 @@ unsafe extern "C" fn create(agent: hsa_agent_t, first: *mut Descriptor, count: u
 
 fn wrap(descriptor: &mut Descriptor) -> Option<Box<ProgramCallback>> {
     (descriptor.version == VERSION && descriptor.engine == COMPUTE_ENGINE).then(|| {
-        let callback = Box::new(ProgramCallback { function: descriptor.callback, data: descriptor.data });
+        let callback = Box::new(ProgramCallback {
+            function: descriptor.callback,
+            data: descriptor.data,
+        });
         descriptor.callback = Some(on_error);
         descriptor.data = (&raw const *callback).cast_mut().cast();
         descriptor.queue = ptr::null_mut();

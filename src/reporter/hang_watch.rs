@@ -33,7 +33,11 @@ pub struct HangWatch {
 
 impl HangWatch {
     pub fn new(timeout: Duration) -> Self {
-        Self { timeout, last_look: Instant::now(), waits: BTreeMap::new() }
+        Self {
+            timeout,
+            last_look: Instant::now(),
+            waits: BTreeMap::new(),
+        }
     }
 
     /// The time between two looks.
@@ -47,18 +51,32 @@ impl HangWatch {
         let now = Instant::now();
         let elapsed = (now - std::mem::replace(&mut self.last_look, now)).min(self.interval());
 
-        let queues = watch::queues().into_iter().filter_map(|queue| Descriptor::read(&agent.memory, &queue));
-        let busy = queues.filter(|queue| queue.read_index < queue.write_index && !failed.contains(&queue.id));
+        let queues = watch::queues()
+            .into_iter()
+            .filter_map(|queue| Descriptor::read(&agent.memory, &queue));
+        let busy = queues
+            .filter(|queue| queue.read_index < queue.write_index && !failed.contains(&queue.id));
         let mut before = std::mem::take(&mut self.waits);
         for key in busy.map(|queue| (queue.id, queue.read_index)) {
-            let wait = before.remove(&key).map(|wait| Wait { duration: wait.duration + elapsed, ..wait });
+            let wait = before.remove(&key).map(|wait| Wait {
+                duration: wait.duration + elapsed,
+                ..wait
+            });
             self.waits.insert(key, wait.unwrap_or_default());
         }
 
         let timeout = self.timeout;
-        let is_due = |wait: &&Wait| !wait.settled && wait.duration >= timeout.saturating_mul(wait.looks + 1);
-        let longest = self.waits.values().filter(is_due).max_by_key(|wait| wait.duration)?;
-        let stall = Stall { duration: longest.duration, first_look: longest.looks == 0 };
+        let is_due =
+            |wait: &&Wait| !wait.settled && wait.duration >= timeout.saturating_mul(wait.looks + 1);
+        let longest = self
+            .waits
+            .values()
+            .filter(is_due)
+            .max_by_key(|wait| wait.duration)?;
+        let stall = Stall {
+            duration: longest.duration,
+            first_look: longest.looks == 0,
+        };
         // One report shows all queues, those that wait behind the stalled one included.
         for wait in self.waits.values_mut() {
             wait.looks = (wait.duration.div_duration_f64(timeout) as u32).max(1);
@@ -68,7 +86,10 @@ impl HangWatch {
 
     /// Looks no further into the stalls that are known, which a report has called stuck.
     pub fn settle(&mut self) {
-        let stalled = self.waits.values_mut().filter(|wait| wait.duration * 2 >= self.timeout);
+        let stalled = self
+            .waits
+            .values_mut()
+            .filter(|wait| wait.duration * 2 >= self.timeout);
         stalled.for_each(|wait| wait.settled = true);
     }
 }

@@ -9,10 +9,10 @@ use rocr_debug_report::model::{Missing, Report};
 use rocr_debug_report::{Context, View, write_core, write_json, write_text};
 
 use crate::agent::Agent;
+use crate::code_objects;
 use crate::files::{self, Created};
 use crate::log::log;
 use crate::settings::TextOutput;
-use crate::code_objects;
 
 /// A brief report fits, and so leaves in one write: ranks that share a terminal do not interleave.
 const BUFFER: usize = 256 << 10;
@@ -32,13 +32,33 @@ impl Output {
     pub fn write(&mut self, agent: &Agent, report: &mut Report, context: &Context, view: View) {
         let settings = &agent.settings;
         let rank = settings.process.rank;
-        if let Some(path) = settings.options.json.as_ref().map(|name| settings.path(name)) {
-            let written = write_file(&path, rank, &|mut out| write_json(report, Some(context), &view, &mut out));
-            report.missing.extend(written.err().map(|error| unwritable("JSON file", &path, &error)));
+        if let Some(path) = settings
+            .options
+            .json
+            .as_ref()
+            .map(|name| settings.path(name))
+        {
+            let written = write_file(&path, rank, &|mut out| {
+                write_json(report, Some(context), &view, &mut out)
+            });
+            report.missing.extend(
+                written
+                    .err()
+                    .map(|error| unwritable("JSON file", &path, &error)),
+            );
         }
-        if let Some(path) = settings.options.core.as_ref().map(|name| settings.path(name)) {
+        if let Some(path) = settings
+            .options
+            .core
+            .as_ref()
+            .map(|name| settings.path(name))
+        {
             let written = write_file(&path, rank, &|mut out| write_core(context, &mut out));
-            report.missing.extend(written.err().map(|error| unwritable("core file", &path, &error)));
+            report.missing.extend(
+                written
+                    .err()
+                    .map(|error| unwritable("core file", &path, &error)),
+            );
         }
         for (object, file) in context.code_objects_used() {
             code_objects::save(agent, object, file.elf.bytes());
@@ -53,15 +73,22 @@ impl Output {
                 directory.join("ROCm_Wave_State_Dump")
             }
         };
-        let written = self.append(&path, rank, &|mut out| write_text(report, Some(context), &view, &mut out));
+        let written = self.append(&path, rank, &|mut out| {
+            write_text(report, Some(context), &view, &mut out)
+        });
         if let Err(error) = written {
-            report.missing.push(unwritable("output file", &path, &error));
+            report
+                .missing
+                .push(unwritable("output file", &path, &error));
             write_stream(io::stderr(), report, context, view);
         }
     }
 
     fn append(&mut self, wanted: &Path, rank: Option<u32>, render: Render) -> io::Result<()> {
-        let open = self.text_file.take().filter(|(name, created)| name == wanted && created.path.exists());
+        let open = self
+            .text_file
+            .take()
+            .filter(|(name, created)| name == wanted && created.path.exists());
         let (name, created) = match open {
             Some(open) => open,
             None => (wanted.to_owned(), create(wanted, rank)?),
@@ -81,7 +108,12 @@ fn write_file(wanted: &Path, rank: Option<u32>, render: Render) -> io::Result<()
 fn create(wanted: &Path, rank: Option<u32>) -> io::Result<Created> {
     let created = files::create(wanted, rank)?;
     if created.path != wanted {
-        log!(Warning, "{} holds another report, so this one is in {}", wanted.display(), created.path.display());
+        log!(
+            Warning,
+            "{} holds another report, so this one is in {}",
+            wanted.display(),
+            created.path.display()
+        );
     }
     Ok(created)
 }
@@ -101,8 +133,13 @@ fn write_stream(stream: impl AsFd, report: &Report, context: &Context, view: Vie
         return;
     };
     let plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-    let view = View { colour: stream.is_terminal() && !plain, ..view };
-    let _ = render_to(&stream, &|mut out| write_text(report, Some(context), &view, &mut out));
+    let view = View {
+        colour: stream.is_terminal() && !plain,
+        ..view
+    };
+    let _ = render_to(&stream, &|mut out| {
+        write_text(report, Some(context), &view, &mut out)
+    });
 }
 
 fn render_to(file: &File, render: Render) -> io::Result<()> {

@@ -14,7 +14,9 @@ use rocr_debug_report::{Context, View};
 
 use super::hang_watch::HangWatch;
 use super::output::Output;
-use super::{ABORTS, DUMPS, FATAL, INCIDENTS, LAST_FATAL_NS, REPORTS, RUNNING, TERMINATION, THREAD_ID};
+use super::{
+    ABORTS, DUMPS, FATAL, INCIDENTS, LAST_FATAL_NS, REPORTS, RUNNING, TERMINATION, THREAD_ID,
+};
 use crate::agent::Agent;
 use crate::boundary::contain;
 use crate::capture::{self, Capture};
@@ -33,14 +35,25 @@ struct Worker<'a> {
 
 pub(super) fn run(agent: &Agent, (pipe, writer): &(File, File)) {
     THREAD_ID.store(os::thread_id(), SeqCst);
-    let mut beacon = Beacon { pipe: writer.as_raw_fd() as u32, dumps: 0 };
+    let mut beacon = Beacon {
+        pipe: writer.as_raw_fd() as u32,
+        dumps: 0,
+    };
     show(beacon);
     let hang_watch = agent.settings.options.hang_timeout.map(HangWatch::new);
-    let mut worker = Worker { agent, output: Output::default(), hang_watch, failed_queues: BTreeSet::new() };
+    let mut worker = Worker {
+        agent,
+        output: Output::default(),
+        hang_watch,
+        failed_queues: BTreeSet::new(),
+    };
 
     while RUNNING.load(SeqCst) {
         if !drain(pipe) {
-            log!(Error, "the program closed the agent's pipe; GPU faults will not be reported");
+            log!(
+                Error,
+                "the program closed the agent's pipe; GPU faults will not be reported"
+            );
             RUNNING.store(false, SeqCst);
         }
         let abort = ABORTS.waiting();
@@ -61,13 +74,19 @@ pub(super) fn run(agent: &Agent, (pipe, writer): &(File, File)) {
         }
         worker.watch_for_hangs();
         if RUNNING.load(SeqCst) {
-            os::poll([Some(pipe.as_fd()), None], worker.hang_watch.as_ref().map(HangWatch::interval));
+            os::poll(
+                [Some(pipe.as_fd()), None],
+                worker.hang_watch.as_ref().map(HangWatch::interval),
+            );
         }
     }
     // Nobody may be left waiting for a thread that has gone.
     lock(&INCIDENTS).clear();
     for tickets in [&FATAL, &ABORTS, &DUMPS] {
-        tickets.waiting().into_iter().for_each(|ticket| tickets.serve(ticket));
+        tickets
+            .waiting()
+            .into_iter()
+            .for_each(|ticket| tickets.serve(ticket));
     }
     THREAD_ID.store(0, SeqCst);
 }
@@ -112,15 +131,27 @@ impl Worker<'_> {
     }
 
     fn watch_for_hangs(&mut self) {
-        let Some(stall) = self.hang_watch.as_mut().and_then(|watch| watch.look(self.agent, &self.failed_queues)) else {
+        let Some(stall) = self
+            .hang_watch
+            .as_mut()
+            .and_then(|watch| watch.look(self.agent, &self.failed_queues))
+        else {
             return;
         };
         // A kernel that was slow when first reported may get stuck later.
         let mut stuck = true;
-        self.report(Incident::Hang { stalled_ms: stall.duration.as_millis() as u64 }, |report| {
-            stuck = report.hang.as_ref().is_none_or(|hang| hang.state != Progress::Slow);
-            stuck || stall.first_look
-        });
+        self.report(
+            Incident::Hang {
+                stalled_ms: stall.duration.as_millis() as u64,
+            },
+            |report| {
+                stuck = report
+                    .hang
+                    .as_ref()
+                    .is_none_or(|hang| hang.state != Progress::Slow);
+                stuck || stall.first_look
+            },
+        );
         if stuck {
             self.hang_watch.iter_mut().for_each(HangWatch::settle);
             if self.agent.settings.options.abort_on_hang {
@@ -133,7 +164,12 @@ impl Worker<'_> {
     fn report(&mut self, incident: Incident, wanted: impl FnOnce(&Report) -> bool) {
         let ticket = REPORTS.issue();
         let made = contain(|| {
-            let capture = Capture::take(self.agent, incident, &self.failed_queues, super::made_progress);
+            let capture = Capture::take(
+                self.agent,
+                incident,
+                &self.failed_queues,
+                super::made_progress,
+            );
             let context = Context::new(&capture.snapshot, &capture.target);
             let options = &self.agent.settings.options;
             let view = View {
@@ -159,8 +195,15 @@ impl Worker<'_> {
 
 fn announce(report: &Report) {
     let text = |text: &str| CString::new(text).unwrap_or_default();
+    let kind = serde_json::json!(report.kind);
     let culprit = report.culprit.as_ref();
-    let kernel = culprit.and_then(|culprit| culprit.kernel.as_deref()).unwrap_or_default();
+    let kernel = culprit
+        .and_then(|culprit| culprit.kernel.as_deref())
+        .unwrap_or_default();
     let address = culprit.and_then(|culprit| culprit.address.or(culprit.page));
-    probes::gpu_incident(&text(report.kind.name()), &text(kernel), address.map_or(0, |address| address.0));
+    probes::gpu_incident(
+        &text(kind.as_str().unwrap_or_default()),
+        &text(kernel),
+        address.map_or(0, |address| address.0),
+    );
 }

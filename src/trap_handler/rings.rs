@@ -54,7 +54,12 @@ unsafe impl Sync for HandlerMemory {}
 
 impl HandlerMemory {
     /// Copies `image` to where the GPU can run it, set to chain to `original`.
-    pub fn new(runtime: &Runtime, gpu: &Gpu, image: &[u8], original: &RuntimeHandler) -> Result<Self, Status> {
+    pub fn new(
+        runtime: &Runtime,
+        gpu: &Gpu,
+        image: &[u8],
+        original: &RuntimeHandler,
+    ) -> Result<Self, Status> {
         // The handler needs the TMA aligned to its size, which pools do not offer.
         let code = runtime.allocate_for(gpu, image.len() + 2 * TMA_SIZE)?;
         // SAFETY: the allocation is new, and holds the image and one aligned TMA after it.
@@ -66,7 +71,9 @@ impl HandlerMemory {
             Self { code, rings }
         };
         let header = &memory.rings().faults.header;
-        header.runtime_handler.store(original.address, Ordering::Release);
+        header
+            .runtime_handler
+            .store(original.address, Ordering::Release);
         header.runtime_tma.store(original.tma, Ordering::Release);
         Ok(memory)
     }
@@ -96,7 +103,10 @@ impl HandlerMemory {
 
 impl Rings {
     pub(super) fn hide_debug_session(&self, hide: bool) {
-        self.faults.header.hide_debug_flag.store(hide.into(), Ordering::SeqCst);
+        self.faults
+            .header
+            .hide_debug_flag
+            .store(hide.into(), Ordering::SeqCst);
     }
 }
 
@@ -104,13 +114,19 @@ impl Ring {
     /// Copies the finished records.
     pub fn read(&self) -> TrapRing {
         let arrivals = self.header.arrivals.load(Ordering::Acquire);
-        let finished = |slot: &&[AtomicU32; SLOT_WORDS]| slot[ORDER_WORD].load(Ordering::Acquire) != 0;
+        let finished =
+            |slot: &&[AtomicU32; SLOT_WORDS]| slot[ORDER_WORD].load(Ordering::Acquire) != 0;
         let record = |slot: &[AtomicU32; SLOT_WORDS]| {
             let words = slot.each_ref().map(|word| word.load(Ordering::Relaxed));
-            TrapRecord::read_from_prefix(words.as_bytes()).ok().map(|(record, _)| record)
+            TrapRecord::read_from_prefix(words.as_bytes())
+                .ok()
+                .map(|(record, _)| record)
         };
         let records = self.slots.iter().take(arrivals as usize).filter(finished);
-        TrapRing { records: records.filter_map(record).collect(), arrivals }
+        TrapRing {
+            records: records.filter_map(record).collect(),
+            arrivals,
+        }
     }
 
     /// Whether a wave has arrived since [`Ring::mark_reported`].
@@ -120,21 +136,29 @@ impl Ring {
 
     /// Notes that a report shows the arrivals so far.
     pub fn mark_reported(&self) {
-        self.header.reported.store(self.header.arrivals.load(Ordering::Acquire), Ordering::Relaxed);
+        self.header.reported.store(
+            self.header.arrivals.load(Ordering::Acquire),
+            Ordering::Relaxed,
+        );
     }
 
     /// Makes room by keeping only some records. The GPU's queues must be stopped.
     pub fn retain(&self, keep: impl FnMut(&TrapRecord) -> bool) {
         let mut kept = self.read().records;
         kept.retain(keep);
-        self.slots.iter().flatten().for_each(|word| word.store(0, Ordering::Relaxed));
+        self.slots
+            .iter()
+            .flatten()
+            .for_each(|word| word.store(0, Ordering::Relaxed));
         for ((slot, record), order) in self.slots.iter().zip(&kept).zip(1..) {
             let record = TrapRecord { order, ..*record };
             for (word, bytes) in slot.iter().zip(record.as_bytes().as_chunks().0) {
                 word.store(u32::from_le_bytes(*bytes), Ordering::Relaxed);
             }
         }
-        self.header.arrivals.store(kept.len() as u32, Ordering::Release);
+        self.header
+            .arrivals
+            .store(kept.len() as u32, Ordering::Release);
         self.mark_reported();
     }
 }

@@ -14,8 +14,29 @@ use crate::patience::lock;
 type Opaque = *mut c_void;
 type Visit = unsafe extern "C" fn(*const c_void, Opaque) -> hsa_status_t;
 type Configurations = unsafe extern "C" fn(hsa_agent_t, Visit, Opaque) -> hsa_status_t;
-type Create = unsafe extern "C" fn(hsa_agent_t, u32, u32, usize, usize, usize, Opaque, Opaque, Opaque) -> hsa_status_t;
-type CreateFromId = unsafe extern "C" fn(u32, hsa_agent_t, u32, u32, usize, usize, usize, Opaque, Opaque, Opaque) -> hsa_status_t;
+type Create = unsafe extern "C" fn(
+    hsa_agent_t,
+    u32,
+    u32,
+    usize,
+    usize,
+    usize,
+    Opaque,
+    Opaque,
+    Opaque,
+) -> hsa_status_t;
+type CreateFromId = unsafe extern "C" fn(
+    u32,
+    hsa_agent_t,
+    u32,
+    u32,
+    usize,
+    usize,
+    usize,
+    Opaque,
+    Opaque,
+    Opaque,
+) -> hsa_status_t;
 
 static CREATE: Hook<Create> = Hook::new();
 static CREATE_FROM_ID: Hook<CreateFromId> = Hook::new();
@@ -44,9 +65,13 @@ pub fn may_have_begun(runtime: &Runtime, gpu: &Gpu) -> bool {
 fn another_tool_is_loaded() -> bool {
     let ours = Library::ours();
     let is_tool = |library: &Library| {
-        [c"OnLoad", c"rocprofiler_configure"].iter().any(|entry| library.symbol(entry).is_some())
+        [c"OnLoad", c"rocprofiler_configure"]
+            .iter()
+            .any(|entry| library.symbol(entry).is_some())
     };
-    libraries::loaded().iter().any(|library| Some(library) != ours.as_ref() && is_tool(library))
+    libraries::loaded()
+        .iter()
+        .any(|library| Some(library) != ours.as_ref() && is_tool(library))
 }
 
 fn can_sample(table: &Table, agent: hsa_agent_t) -> bool {

@@ -38,13 +38,22 @@ pub enum NotFound {
 /// Scans the object behind a GPU's handle, up to the next of `all`.
 pub fn find(memory: &Memory, gpu: &Gpu, all: &[Gpu]) -> Result<RuntimeHandler, NotFound> {
     let start = gpu.agent.handle;
-    let distances = all.iter().filter_map(|other| other.agent.handle.checked_sub(start));
-    let size = distances.filter(|&distance| distance > 0).min().unwrap_or(u64::MAX);
+    let distances = all
+        .iter()
+        .filter_map(|other| other.agent.handle.checked_sub(start));
+    let size = distances
+        .filter(|&distance| distance > 0)
+        .min()
+        .unwrap_or(u64::MAX);
     let mut words = [0u64; WORDS_TO_SCAN];
     let readable = memory.read(start, words.as_mut_bytes()).min(size as usize);
     let mut candidates = words[..readable / size_of::<u64>()]
         .windows(3)
-        .map(|words| RuntimeHandler { address: words[0], size: words[1], tma: words[2] })
+        .map(|words| RuntimeHandler {
+            address: words[0],
+            size: words[1],
+            tma: words[2],
+        })
         .filter(|candidate| is_handler(memory, candidate, return_instruction(&gpu.isa)));
     match (candidates.next(), candidates.next()) {
         (Some(handler), None) => Ok(handler),
@@ -58,6 +67,9 @@ fn is_handler(memory: &Memory, candidate: &RuntimeHandler, last_instruction: u32
     [address, size, tma].iter().all(|word| word % PAGE == 0)
         && (PAGE..=LARGEST_HANDLER).contains(&size)
         && memory.region(address, size as usize).is_some_and(|code| {
-            code.bytes.as_chunks().0.contains(&last_instruction.to_le_bytes())
+            code.bytes
+                .as_chunks()
+                .0
+                .contains(&last_instruction.to_le_bytes())
         })
 }

@@ -23,13 +23,19 @@ impl Beacon {
     /// Reads a thread's `comm`.
     pub fn parse(name: &str) -> Option<Self> {
         let (pipe, dumps) = name.trim_end().strip_prefix(PREFIX)?.split_once(':')?;
-        Some(Self { pipe: pipe.parse().ok()?, dumps: dumps.parse().ok()? })
+        Some(Self {
+            pipe: pipe.parse().ok()?,
+            dumps: dumps.parse().ok()?,
+        })
     }
 
     /// The beacon after one more dump.
     #[must_use]
     pub fn advanced(self) -> Self {
-        Self { dumps: (self.dumps + 1) % 100, ..self }
+        Self {
+            dumps: (self.dumps + 1) % 100,
+            ..self
+        }
     }
 }
 

@@ -28,7 +28,7 @@ pub struct Gpu {
     pub gpu_id: u32,
     /// Accelerator complexes, each with a save area of its own.
     pub num_xcc: u32,
-    /// Shader arrays.
+    /// Shader arrays in each XCC.
     pub array_count: u32,
     /// Shader arrays in each shader engine.
     pub simd_arrays_per_engine: u32,
