@@ -1,0 +1,81 @@
+//! The ways of running a program that are compared.
+
+use std::env;
+
+use crate::harness::{Loading, Outcome, Run};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Contender {
+    Bare,
+    Agent,
+    Guard,
+    Peer,
+}
+
+impl Contender {
+    /// In the order of the tables' columns.
+    pub const ALL: [Self; 4] = [Self::Bare, Self::Agent, Self::Guard, Self::Peer];
+
+    /// `None` for AMD's agent, unless `PEER_AGENT` names it.
+    pub fn prepare(self, run: Run) -> Option<Run> {
+        let run = run.no_json().limit_seconds(900);
+        Some(match self {
+            Self::Bare => run.no_agent(),
+            Self::Agent => run.loading(Loading::ToolsLib),
+            Self::Guard => run.agent(["--guard"]),
+            Self::Peer => {
+                let library = env::var_os("PEER_AGENT").filter(|path| !path.is_empty())?;
+                let run = run.loading(Loading::Manual).env("HSA_TOOLS_LIB", library);
+                run.env("HSA_ENABLE_DEBUG", "1")
+            }
+        })
+    }
+}
+
+/// One figure for each of [`Contender::ALL`] that took part.
+pub type Figures = [Option<f64>; 4];
+
+/// What each contender's runs printed.
+pub struct Results([Vec<Outcome>; 4]);
+
+impl Results {
+    /// Runs the contenders in turn, each as often as `repeats` says.
+    pub fn of(run: &Run, repeats: [usize; 4]) -> Self {
+        let mut outcomes = [const { Vec::new() }; 4];
+        for round in 0..repeats.into_iter().max().unwrap() {
+            for (column, contender) in Contender::ALL.into_iter().enumerate() {
+                if let Some(run) = contender.prepare(run.clone()).filter(|_| round < repeats[column]) {
+                    let outcome = run.finish();
+                    outcome.assert_success();
+                    outcomes[column].push(outcome);
+                }
+            }
+        }
+        Self(outcomes)
+    }
+
+    /// The medians of what the program printed as `name`.
+    pub fn figures(&self, name: &str) -> Figures {
+        let figure = |outcome: &Outcome| outcome.printed(name).parse().unwrap();
+        self.0.each_ref().map(|outcomes| median(outcomes.iter().map(figure).collect()))
+    }
+
+    pub fn outcomes(&self, contender: Contender) -> &[Outcome] {
+        &self.0[contender as usize]
+    }
+}
+
+pub fn median(mut samples: Vec<f64>) -> Option<f64> {
+    samples.sort_by(f64::total_cmp);
+    samples.get(samples.len() / 2).copied()
+}
+
+/// Each figure less the bare runtime's.
+pub fn added(figures: Figures) -> Figures {
+    figures.map(|figure| Some(figure? - figures[0]?))
+}
+
+/// Our agent's figure over the bare runtime's.
+pub fn ratio(figures: Figures) -> f64 {
+    figures[1].unwrap() / figures[0].unwrap()
+}
