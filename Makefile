@@ -6,7 +6,7 @@ CARGO_TARGET_DIR ?= target
 BINARIES ?= $(CARGO_TARGET_DIR)/release
 BUILT := $(if $(filter file,$(origin BINARIES)),build)
 
-.PHONY: build demo test test-full test-hardware lint install package
+.PHONY: bench build demo test test-full test-hardware lint install package
 
 build:
 	@scripts/setup build
@@ -30,6 +30,12 @@ test-hardware:
 		{ echo "This machine has no AMD GPU, so nothing was tested. 'make test' needs none." >&2; exit 1; }
 	@scripts/setup test
 	ROCR_TEST_HARDWARE=1 cargo test --locked --test e2e -- --test-threads=1
+
+# PARTS="calls reports" runs only those. PEER_AGENT=LIBRARY adds AMD's agent.
+bench: $(BUILT)
+	@scripts/setup test
+	ROCR_TEST_BINARIES="$$(realpath "$(BINARIES)")" \
+		cargo bench --locked --profile dev --bench costs -- $(PARTS)
 
 lint:
 	@scripts/setup lint

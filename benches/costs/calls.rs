@@ -37,7 +37,11 @@ pub fn measure() {
                 take_turns(&mut processes, "count ", &mut counts);
             }
         }
-        let version = if target.runtime.is_old() { "5.2.3" } else { "6.3.3" };
+        let version = if target.runtime.is_old() {
+            "5.2.3"
+        } else {
+            "6.3.3"
+        };
         comparisons(&format!("Calls on HIP {version}"));
         let medians = |samples: Samples| samples.map(|work| work.map(median));
         print_rows(medians(times), medians(counts));
@@ -46,7 +50,11 @@ pub fn measure() {
 
 fn start(contender: Contender, target: &Target) -> Option<Running> {
     let program = Program::from_source("host_calls", include_str!("../programs/host_calls.hip"));
-    let buffers = if contender == Contender::Guard { GUARDED_BUFFERS } else { LIVE_BUFFERS };
+    let buffers = if contender == Contender::Guard {
+        GUARDED_BUFFERS
+    } else {
+        LIVE_BUFFERS
+    };
     let run = Run::new(program.link("hsa-runtime64"), target).sim(["--skip-kernels"]);
     Some(contender.prepare(run.args([buffers.to_string()]))?.spawn())
 }
@@ -58,7 +66,10 @@ fn take_turns(processes: &mut [Option<Running>; 4], prefix: &str, samples: &mut 
             let known = process.stdout().len();
             process.send_line(&format!("{prefix}{request}"));
             process.wait_until("an answer", |it| it.stdout()[known..].ends_with('\n'));
-            for (work, figure) in samples[row..].iter_mut().zip(process.stdout()[known..].split_whitespace()) {
+            for (work, figure) in samples[row..]
+                .iter_mut()
+                .zip(process.stdout()[known..].split_whitespace())
+            {
                 work[column].push(figure.parse().unwrap());
             }
         }
@@ -69,12 +80,21 @@ fn print_rows(times: [Figures; 4], counts: [Figures; 4]) {
     for (row, work) in WORK.into_iter().enumerate() {
         let more = added(times[row])[1].unwrap();
         let (result, target) = match row {
-            0 => (amount(ratio(times[row]), "times"), judged("1.15 times", ratio(times[row]) <= 1.15)),
+            0 => (
+                amount(ratio(times[row]), "times"),
+                judged("1.15 times", ratio(times[row]) <= 1.15),
+            ),
             1 => (amount(more, "ns added"), judged("5 ns", more < 5.0)),
             _ => (amount(more, "ns added"), judged("1000 ns", more < 1000.0)),
         };
         comparison(work, times[row], "ns", &result, &target);
         let more = added(counts[row])[1].unwrap();
-        comparison("... in instructions", counts[row], "", &format!("{more:.0} added"), "");
+        comparison(
+            "... in instructions",
+            counts[row],
+            "",
+            &format!("{more:.0} added"),
+            "",
+        );
     }
 }

@@ -21,9 +21,14 @@ impl CodeObjects {
         let directory = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         for name in ["wait_then_store.cl", "filler.cl"] {
             let source = repository().join("benches/programs").join(name);
-            run(compiler(directory.path()).args(["-g", "-O2", "-c"]).arg(source));
+            run(compiler(directory.path())
+                .args(["-g", "-O2", "-c"])
+                .arg(source));
         }
-        let mut objects = Self { directory, unit_size: 0 };
+        let mut objects = Self {
+            directory,
+            unit_size: 0,
+        };
         let size = |units| fs::metadata(objects.link(units)).unwrap().len();
         objects.unit_size = (size(11) - size(1)) / 10;
         objects
@@ -36,8 +41,13 @@ impl CodeObjects {
     fn link(&self, units: usize) -> PathBuf {
         let path = self.directory.path().join(format!("{units}.co"));
         let filler = |count| iter::repeat_n("filler.o", count);
-        let inputs = filler(units / 2).chain(["wait_then_store.o"]).chain(filler(units - units / 2));
-        run(compiler(self.directory.path()).args(inputs).arg("-o").arg(&path));
+        let inputs = filler(units / 2)
+            .chain(["wait_then_store.o"])
+            .chain(filler(units - units / 2));
+        run(compiler(self.directory.path())
+            .args(inputs)
+            .arg("-o")
+            .arg(&path));
         path
     }
 }
@@ -45,7 +55,11 @@ impl CodeObjects {
 fn compiler(directory: &Path) -> Command {
     let mut command = Command::new(clang());
     command.current_dir(directory).arg(format!("-mcpu={ISA}"));
-    command.args(["--driver-mode=gcc", "--target=amdgcn-amd-amdhsa", "-nogpulib"]);
+    command.args([
+        "--driver-mode=gcc",
+        "--target=amdgcn-amd-amdhsa",
+        "-nogpulib",
+    ]);
     command
 }
 

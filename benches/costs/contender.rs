@@ -44,7 +44,10 @@ impl Results {
         let mut outcomes = [const { Vec::new() }; 4];
         for round in 0..repeats.into_iter().max().unwrap() {
             for (column, contender) in Contender::ALL.into_iter().enumerate() {
-                if let Some(run) = contender.prepare(run.clone()).filter(|_| round < repeats[column]) {
+                if let Some(run) = contender
+                    .prepare(run.clone())
+                    .filter(|_| round < repeats[column])
+                {
                     let outcome = run.finish();
                     outcome.assert_success();
                     outcomes[column].push(outcome);
@@ -57,7 +60,9 @@ impl Results {
     /// The medians of what the program printed as `name`.
     pub fn figures(&self, name: &str) -> Figures {
         let figure = |outcome: &Outcome| outcome.printed(name).parse().unwrap();
-        self.0.each_ref().map(|outcomes| median(outcomes.iter().map(figure).collect()))
+        self.0
+            .each_ref()
+            .map(|outcomes| median(outcomes.iter().map(figure).collect()))
     }
 
     pub fn outcomes(&self, contender: Contender) -> &[Outcome] {

@@ -26,10 +26,16 @@ const PARTS: [(&str, fn()); 6] = [
 ];
 
 fn main() -> ExitCode {
-    let asked: Vec<_> = env::args().skip(1).filter(|word| word != "--bench").collect();
+    let asked: Vec<_> = env::args()
+        .skip(1)
+        .filter(|word| word != "--bench")
+        .collect();
     let names = PARTS.map(|(name, _)| name);
     if let Some(unknown) = asked.iter().find(|word| !names.contains(&word.as_str())) {
-        eprintln!("no part is called {unknown}; there are {}", names.join(", "));
+        eprintln!(
+            "no part is called {unknown}; there are {}",
+            names.join(", ")
+        );
         return ExitCode::from(2);
     }
     for (name, measure) in PARTS {

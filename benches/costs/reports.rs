@@ -32,10 +32,12 @@ fn row(work: &str, times: Figures, limit_ms: Option<f64>, speed_up: Option<f64>)
     let [_, ours, _, peer] = added(times);
     let ours = ours.unwrap();
     let mut results = vec![amount(ours, "ms added")];
-    let mut targets = Vec::from_iter(limit_ms.map(|limit| judged(&format!("{limit} ms"), ours < limit)));
+    let mut targets =
+        Vec::from_iter(limit_ms.map(|limit| judged(&format!("{limit} ms"), ours < limit)));
     if let Some(peer) = peer {
         results.push(amount(peer / ours, "times faster than AMD's"));
-        targets.extend(speed_up.map(|least| judged(&format!("{least} times"), peer / ours >= least)));
+        targets
+            .extend(speed_up.map(|least| judged(&format!("{least} times"), peer / ours >= least)));
     }
     comparison(work, times, "ms", &results.join("; "), &targets.join("; "));
 }
@@ -48,34 +50,86 @@ pub fn measure() {
 
     let full = fault(&objects.of_mib(200), FULL, 0);
     let brief = reported(&full, [3, 3, 1, 1]);
-    row("9,728 waves, a 200 MiB code object", brief.figures("ms"), Some(1000.0), Some(20.0));
+    row(
+        "9,728 waves, a 200 MiB code object",
+        brief.figures("ms"),
+        Some(1000.0),
+        Some(20.0),
+    );
 
     // AMD's agent has the one format, and no option for it.
-    let ours = reported(&full.clone().agent(["--all", "--format=classic"]), [0, 3, 0, 0]);
+    let ours = reported(
+        &full.clone().agent(["--all", "--format=classic"]),
+        [0, 3, 0, 0],
+    );
     let peers = reported(&full.agent(["--all"]), [0, 0, 0, 1]);
-    let merged = |name| [brief.figures(name)[0], ours.figures(name)[1], None, peers.figures(name)[3]];
-    row("The same, `--all --format=classic`", merged("ms"), None, Some(5.0));
+    let merged = |name| {
+        [
+            brief.figures(name)[0],
+            ours.figures(name)[1],
+            None,
+            peers.figures(name)[3],
+        ]
+    };
+    row(
+        "The same, `--all --format=classic`",
+        merged("ms"),
+        None,
+        Some(5.0),
+    );
 
     let written = ours.outcomes(Contender::Agent)[0].stderr.len() as f64 / f64::from(1 << 20);
     let more = merged("peak_mib")[1].unwrap() - brief.figures("peak_mib")[1].unwrap();
     let result = format!("{more:.0} MiB over the brief report, for {written:.0} MiB of text");
-    comparison("... peak memory", merged("peak_mib"), "MiB", &result, &judged("streamed", more < written / 10.0));
+    comparison(
+        "... peak memory",
+        merged("peak_mib"),
+        "MiB",
+        &result,
+        &judged("streamed", more < written / 10.0),
+    );
 }
 
 pub fn scaling() {
-    heading("Ten times as much", &["What the agent adds", "At a tenth", "At full size", "Growth"]);
+    heading(
+        "Ten times as much",
+        &[
+            "What the agent adds",
+            "At a tenth",
+            "At full size",
+            "Growth",
+        ],
+    );
     let objects = CodeObjects::new();
     let object = objects.of_mib(1);
     let cases = [
-        ("Report, 9,728 waves", [FULL / 10, FULL].map(|waves| fault(&object, waves, 0)), "peak_mib"),
-        ("Report, 100,000 buffers", [10_000, 100_000].map(|buffers| fault(&object, 64, buffers)), "peak_mib"),
-        ("Loading 1,000 code objects from memory", [100, 1000].map(|count| loading("memory", &object, count)), "mib"),
+        (
+            "Report, 9,728 waves",
+            [FULL / 10, FULL].map(|waves| fault(&object, waves, 0)),
+            "peak_mib",
+        ),
+        (
+            "Report, 100,000 buffers",
+            [10_000, 100_000].map(|buffers| fault(&object, 64, buffers)),
+            "peak_mib",
+        ),
+        (
+            "Loading 1,000 code objects from memory",
+            [100, 1000].map(|count| loading("memory", &object, count)),
+            "mib",
+        ),
     ];
     for (work, runs, memory) in cases {
         let results = runs.map(|run| Results::of(&run, [3, 3, 0, 0]));
         for (name, unit) in [("ms", "ms"), (memory, "MiB")] {
-            let [tenth, full] = results.each_ref().map(|it| added(it.figures(name))[1].unwrap());
-            let cells = [amount(tenth, unit), amount(full, unit), amount(full / tenth, "times")];
+            let [tenth, full] = results
+                .each_ref()
+                .map(|it| added(it.figures(name))[1].unwrap());
+            let cells = [
+                amount(tenth, unit),
+                amount(full, unit),
+                amount(full / tenth, "times"),
+            ];
             println!("| {work} | {} |", cells.join(" | "));
         }
     }

@@ -23,7 +23,13 @@ pub fn start_and_load() {
     comparisons("Start-up");
     let times = Results::of(&scenario(["start"]), [21; 4]).figures("ms");
     let more = added(times)[1].unwrap();
-    comparison("`hsa_init`", times, "ms", &amount(more, "ms added"), &judged("2 ms", more < 2.0));
+    comparison(
+        "`hsa_init`",
+        times,
+        "ms",
+        &amount(more, "ms added"),
+        &judged("2 ms", more < 2.0),
+    );
 
     let objects = CodeObjects::new();
     let path = objects.of_mib(1);
@@ -40,9 +46,21 @@ pub fn memory() {
     let results = Results::of(&scenario(["churn"]).sim(["--skip-kernels"]), [1, 1, 0, 0]);
     let (early, late) = (results.figures("early_mib"), results.figures("mib"));
     let (more_early, more) = (added(early)[1].unwrap(), added(late)[1].unwrap());
-    comparison("1 million launches, 100,000 frees", early, "MiB", &amount(more_early, "MiB added"), "");
+    comparison(
+        "1 million launches, 100,000 frees",
+        early,
+        "MiB",
+        &amount(more_early, "MiB added"),
+        "",
+    );
     let target = judged("16 MiB, and flat", more < 16.0 && more - more_early < 1.0);
-    comparison("10 million launches, 1 million frees", late, "MiB", &amount(more, "MiB added"), &target);
+    comparison(
+        "10 million launches, 1 million frees",
+        late,
+        "MiB",
+        &amount(more, "MiB added"),
+        &target,
+    );
 }
 
 pub fn simulator() {
@@ -56,7 +74,11 @@ pub fn simulator() {
     let seconds = median((0..3).map(timed).collect()).unwrap();
     let (result, target) = (amount(seconds, "s"), judged("2 s", seconds < 2.0));
     println!("| A small HIP program, start to end | {result} | {target} |");
-    let millions = Results::of(&scenario(["simulate"]), [3, 0, 0, 0]).figures("millions")[0].unwrap();
-    let (result, target) = (amount(millions, "million"), judged("20 million", millions >= 20.0));
+    let millions =
+        Results::of(&scenario(["simulate"]), [3, 0, 0, 0]).figures("millions")[0].unwrap();
+    let (result, target) = (
+        amount(millions, "million"),
+        judged("20 million", millions >= 20.0),
+    );
     println!("| Wave instructions a second, 5 of 8 vector | {result} | {target} |");
 }

@@ -15,9 +15,19 @@ fn assert_caught(outcome: &Outcome, mistake: &str, size: u64) {
     outcome.assert_aborted();
     let report = outcome.report();
     assert_eq!(report["culprit"]["address"], outcome.printed("address"));
-    assert_eq!(report["culprit"]["frames"][0]["line"], outcome.line("fault"));
+    assert_eq!(
+        report["culprit"]["frames"][0]["line"],
+        outcome.line("fault")
+    );
     let cause = &report["cause"];
-    assert_eq!(cause["kind"], if mistake == "freed" { "use_after_free" } else { mistake });
+    assert_eq!(
+        cause["kind"],
+        if mistake == "freed" {
+            "use_after_free"
+        } else {
+            mistake
+        }
+    );
     assert_eq!(cause["allocation"]["address"], outcome.printed("buffer"));
     assert_eq!(cause["allocation"]["size"], size);
 }
@@ -25,7 +35,13 @@ fn assert_caught(outcome: &Outcome, mistake: &str, size: u64) {
 #[test]
 fn mistakes_that_go_unnoticed_are_caught_under_the_guard() {
     for target in pairings_of(&["gfx90a"]) {
-        for (mistake, size) in [("overrun", 1000), ("overrun", 8192), ("overrun", (3 << 20) + 1), ("freed", 1000), ("freed", 64 << 20)] {
+        for (mistake, size) in [
+            ("overrun", 1000),
+            ("overrun", 8192),
+            ("overrun", (3 << 20) + 1),
+            ("freed", 1000),
+            ("freed", 64 << 20),
+        ] {
             let run = guarded(&target, mistake, size);
             run.finish().assert_healthy();
             let outcome = run.agent(["--guard"]).finish();
@@ -38,7 +54,12 @@ fn mistakes_that_go_unnoticed_are_caught_under_the_guard() {
 #[test]
 fn without_the_launcher_it_guards_what_it_can_and_says_what_it_cannot() {
     for target in pairings_of(&["gfx90a"]) {
-        let run = |loading, mistake, size| guarded(&target, mistake, size).agent(["--guard"]).loading(loading).finish();
+        let run = |loading, mistake, size| {
+            guarded(&target, mistake, size)
+                .agent(["--guard"])
+                .loading(loading)
+                .finish()
+        };
         assert_caught(&run(Loading::Preload, "overrun", 1000), "overrun", 1000);
         for mistake in ["overrun", "freed"] {
             assert_caught(&run(Loading::ToolsLib, mistake, 3 << 20), mistake, 3 << 20);
@@ -59,7 +80,9 @@ fn without_the_launcher_it_guards_what_it_can_and_says_what_it_cannot() {
 fn a_correct_hip_program_behaves_the_same() {
     let program = Program::new("ledger/odd_sizes").link("hsa-runtime64");
     for target in simulated_on_each_runtime("gfx90a") {
-        let run = Run::new(&program, &target).another_gpu("gfx90a").agent(["--guard"]);
+        let run = Run::new(&program, &target)
+            .another_gpu("gfx90a")
+            .agent(["--guard"]);
         run.finish().assert_healthy();
     }
 }
@@ -68,7 +91,12 @@ fn a_correct_hip_program_behaves_the_same() {
 fn sharing_between_processes_works_or_is_refused_loudly() {
     let program = Program::new("ledger/two_processes").plain_hsa();
     for target in pairings_of(&["gfx90a"]) {
-        let share = |size: &str| Run::new(&program, &target).args([size]).agent(["--guard", CORE]).finish();
+        let share = |size: &str| {
+            Run::new(&program, &target)
+                .args([size])
+                .agent(["--guard", CORE])
+                .finish()
+        };
         for size in ["65536", "65500"] {
             let outcome = share(size);
             outcome.assert_success();
@@ -76,8 +104,14 @@ fn sharing_between_processes_works_or_is_refused_loudly() {
             let core = core_of(&outcome);
             let context = core.context();
             let imported = range(&context, &outcome, "imported");
-            assert_eq!((imported.kind, imported.size.to_string()), (AllocationKind::Ipc, size.into()));
-            assert_eq!(line_of(&context, &imported.allocated), outcome.line("imported"));
+            assert_eq!(
+                (imported.kind, imported.size.to_string()),
+                (AllocationKind::Ipc, size.into())
+            );
+            assert_eq!(
+                line_of(&context, &imported.allocated),
+                outcome.line("imported")
+            );
         }
         let refused = share("65000");
         assert_eq!(refused.printed("shared"), "0");

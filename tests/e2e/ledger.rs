@@ -1,8 +1,8 @@
 //! What the hooks note of allocations and launches, read back from a core file.
 
+use std::fs;
 use std::path::Path;
 use std::process::Command;
-use std::fs;
 
 use rocr_debug_report::bytes::Bytes;
 use rocr_debug_report::model::Frame;
@@ -31,8 +31,16 @@ pub fn range<'c>(context: &Context<'c>, outcome: &Outcome, name: &str) -> &'c Al
 
 /// The innermost frame in the program's own source file.
 fn own_frame(context: &Context, event: &HostEvent) -> Frame {
-    let mut frames = event.stack.iter().flat_map(|&word| context.host_frames(&[word]));
-    let own = |frame: &Frame| frame.file.as_ref().is_some_and(|file| file.ends_with(".hip"));
+    let mut frames = event
+        .stack
+        .iter()
+        .flat_map(|&word| context.host_frames(&[word]));
+    let own = |frame: &Frame| {
+        frame
+            .file
+            .as_ref()
+            .is_some_and(|file| file.ends_with(".hip"))
+    };
     frames.find(own).unwrap()
 }
 
@@ -45,7 +53,10 @@ fn every_kind_of_range_is_noted_with_its_owner_and_its_stacks() {
     use AllocationKind::{Device, Host, Mapped, Pinned, Reserved};
     let program = Program::new("ledger/ranges").link("hsa-runtime64");
     for target in simulated_on_each_runtime("gfx90a") {
-        let outcome = Run::new(&program, &target).another_gpu("gfx90a").agent([CORE]).finish();
+        let outcome = Run::new(&program, &target)
+            .another_gpu("gfx90a")
+            .agent([CORE])
+            .finish();
         let core = core_of(&outcome);
         let context = core.context();
         let mut expected = vec![
@@ -64,11 +75,26 @@ fn every_kind_of_range_is_noted_with_its_owner_and_its_stacks() {
         }
         for row @ (name, ..) in expected {
             let it = range(&context, &outcome, name);
-            let found = (name, it.kind, it.size, it.gpu, it.accessible_by, it.read_only_for, it.freed.is_some());
+            let found = (
+                name,
+                it.kind,
+                it.size,
+                it.gpu,
+                it.accessible_by,
+                it.read_only_for,
+                it.freed.is_some(),
+            );
             assert_eq!(found, row, "{target}");
-            assert_eq!(line_of(&context, &it.allocated), outcome.line(name), "{name}");
+            assert_eq!(
+                line_of(&context, &it.allocated),
+                outcome.line(name),
+                "{name}"
+            );
             if let Some(freed) = &it.freed {
-                assert_eq!(line_of(&context, freed), outcome.line(&format!("release {name}")));
+                assert_eq!(
+                    line_of(&context, freed),
+                    outcome.line(&format!("release {name}"))
+                );
                 assert!(freed.time_ns > it.allocated.time_ns);
             }
         }
@@ -76,7 +102,11 @@ fn every_kind_of_range_is_noted_with_its_owner_and_its_stacks() {
 }
 
 pub fn simulated_on_each_runtime(isa: &'static str) -> Vec<Target> {
-    if simulated(&[isa]).is_empty() { Vec::new() } else { pairings_of(&[isa]) }
+    if simulated(&[isa]).is_empty() {
+        Vec::new()
+    } else {
+        pairings_of(&[isa])
+    }
 }
 
 #[test]
@@ -90,17 +120,31 @@ fn threads_that_share_a_queue_each_get_their_own_launches_and_none_is_lost() {
         dispatches.sort_by_key(|dispatch| dispatch.packet_index);
         let last: u64 = outcome.printed("last").parse().unwrap();
         let indices = dispatches.iter().map(|dispatch| dispatch.packet_index);
-        assert!(indices.rev().take(257).eq((last - 256..=last).rev()), "{target}");
+        assert!(
+            indices.rev().take(257).eq((last - 256..=last).rev()),
+            "{target}"
+        );
 
-        let [.., silent, fatal] = dispatches[..] else { unreachable!() };
-        assert_eq!((silent.launched.thread, silent.launched.stack.len()), (0, 0));
-        assert_eq!(own_frame(&context, &fatal.launched).function.unwrap(), "main");
+        let [.., silent, fatal] = dispatches[..] else {
+            unreachable!()
+        };
+        assert_eq!(
+            (silent.launched.thread, silent.launched.stack.len()),
+            (0, 0)
+        );
+        assert_eq!(
+            own_frame(&context, &fatal.launched).function.unwrap(),
+            "main"
+        );
         for dispatch in &dispatches[..dispatches.len() - 2] {
             let producer = dispatch.packet[12];
             let thread = outcome.printed(&format!("thread{producer}"));
             assert_eq!(dispatch.launched.thread.to_string(), thread);
             let function = own_frame(&context, &dispatch.launched).function.unwrap();
-            assert!(function.contains(&format!("producer<{producer}>")), "{function}");
+            assert!(
+                function.contains(&format!("producer<{producer}>")),
+                "{function}"
+            );
         }
     }
 }
@@ -118,28 +162,52 @@ fn a_warm_launch_makes_no_system_call_and_no_allocation() {
 #[test]
 fn a_stripped_programs_frames_are_named_from_its_separate_debug_file() {
     let objcopy = |arguments: &[&str], files: &[&Path]| {
-        assert!(Command::new("objcopy").args(arguments).args(files).status().unwrap().success());
+        assert!(
+            Command::new("objcopy")
+                .args(arguments)
+                .args(files)
+                .status()
+                .unwrap()
+                .success()
+        );
     };
     let program = Program::new("trap").plain_hsa().flag("-Wl,--build-id");
     for target in targets(&["gfx90a"]) {
-        let directory = tempfile::Builder::new().prefix("débogage ").tempdir().unwrap();
-        let (stripped, debug) = (directory.path().join("trap"), directory.path().join("trap.debug"));
+        let directory = tempfile::Builder::new()
+            .prefix("débogage ")
+            .tempdir()
+            .unwrap();
+        let (stripped, debug) = (
+            directory.path().join("trap"),
+            directory.path().join("trap.debug"),
+        );
         objcopy(&["--only-keep-debug"], &[&program.build(&target), &debug]);
         let link = format!("--add-gnu-debuglink={}", debug.display());
-        objcopy(&["--strip-all", &link], &[&program.build(&target), &stripped]);
+        objcopy(
+            &["--strip-all", &link],
+            &[&program.build(&target), &stripped],
+        );
 
         let functions = |roots: &Path| {
             let run = Run::new(&program, &target).executable(&stripped);
             let report = run.env("ROCR_DEBUG_FILE_PATH", roots).finish().report();
-            let frames = report["dispatch"]["launch_stack"].as_array().unwrap().clone();
+            let frames = report["dispatch"]["launch_stack"]
+                .as_array()
+                .unwrap()
+                .clone();
             assert_eq!(frames[0]["module"], stripped.to_str().unwrap());
-            frames.iter().filter_map(|frame| Some(frame["function"].as_str()?.to_owned())).collect::<Vec<_>>()
+            frames
+                .iter()
+                .filter_map(|frame| Some(frame["function"].as_str()?.to_owned()))
+                .collect::<Vec<_>>()
         };
         let by_link = functions(Path::new(""));
         assert!(by_link.contains(&"main".into()), "{by_link:?}");
 
         let id = build_id(&stripped);
-        let filed = directory.path().join(format!(".build-id/{}/{}.debug", &id[..2], &id[2..]));
+        let filed = directory
+            .path()
+            .join(format!(".build-id/{}/{}.debug", &id[..2], &id[2..]));
         fs::create_dir_all(filed.parent().unwrap()).unwrap();
         fs::rename(&debug, filed).unwrap();
         assert_eq!(functions(directory.path()), by_link);
@@ -148,7 +216,12 @@ fn a_stripped_programs_frames_are_named_from_its_separate_debug_file() {
 }
 
 fn build_id(file: &Path) -> String {
-    let notes = Command::new("readelf").arg("-n").arg(file).output().unwrap().stdout;
+    let notes = Command::new("readelf")
+        .arg("-n")
+        .arg(file)
+        .output()
+        .unwrap()
+        .stdout;
     let notes = String::from_utf8(notes).unwrap();
     let (_, rest) = notes.split_once("Build ID: ").unwrap();
     rest.chars().take_while(char::is_ascii_hexdigit).collect()

@@ -14,9 +14,15 @@ fn probes(name: &str) -> PathBuf {
 /// The name and the number of arguments of each probe in the provider definition.
 fn defined() -> BTreeSet<(String, usize)> {
     let definition = fs::read_to_string(probes("rocm_gdb_agent.d")).unwrap();
-    let declarations = definition.lines().filter_map(|line| line.trim().strip_prefix("probe "));
+    let declarations = definition
+        .lines()
+        .filter_map(|line| line.trim().strip_prefix("probe "));
     let describe = |declaration: &str| {
-        let (name, arguments) = declaration.strip_suffix(");").unwrap().split_once('(').unwrap();
+        let (name, arguments) = declaration
+            .strip_suffix(");")
+            .unwrap()
+            .split_once('(')
+            .unwrap();
         (name.to_owned(), arguments.split_terminator(',').count())
     };
     declarations.map(describe).collect()
@@ -33,7 +39,16 @@ fn installed(tool: &str) -> bool {
 #[test]
 fn the_library_has_the_probes_of_the_provider_definition_and_no_others() {
     let notes = Outcome::of("readelf", ["-n".into(), agent_library()]);
-    let field = |note: &str, label| note.split_once(label).unwrap().1.lines().next().unwrap_or("").trim().to_owned();
+    let field = |note: &str, label| {
+        note.split_once(label)
+            .unwrap()
+            .1
+            .lines()
+            .next()
+            .unwrap_or("")
+            .trim()
+            .to_owned()
+    };
     let mut found = BTreeSet::new();
     for note in notes.stdout.split("NT_STAPSDT").skip(1) {
         assert_eq!(field(note, "Provider:"), "rocm_gdb_agent");
@@ -57,13 +72,25 @@ fn systemtap_resolves_every_probe_and_argument_of_the_tapset_and_the_example() {
     let kernel = tempfile::tempdir().unwrap();
     fs::create_dir_all(kernel.path().join("include/config")).unwrap();
     let configuration = "CONFIG_UPROBES=y\nCONFIG_ARCH_SUPPORTS_UPROBES=y\nCONFIG_TRACEPOINTS=y\n";
-    for (name, text) in [("include/config/kernel.release", "6.1.0\n"), (".config", configuration), ("Module.symvers", ""), ("System.map", "")] {
+    for (name, text) in [
+        ("include/config/kernel.release", "6.1.0\n"),
+        (".config", configuration),
+        ("Module.symvers", ""),
+        ("System.map", ""),
+    ] {
         fs::write(kernel.path().join(name), text).unwrap();
     }
     let stap = |arguments: &[&str]| {
         let mut command = Command::new("/usr/bin/stap");
-        command.env("PATH", agent_library().parent().unwrap()).env("SYSTEMTAP_DIR", kernel.path());
-        command.arg("-r").arg(kernel.path()).arg("-I").arg(probes("tapset")).args(arguments);
+        command
+            .env("PATH", agent_library().parent().unwrap())
+            .env("SYSTEMTAP_DIR", kernel.path());
+        command
+            .arg("-r")
+            .arg(kernel.path())
+            .arg("-I")
+            .arg(probes("tapset"))
+            .args(arguments);
         let outcome = Running::command(command).finish();
         outcome.assert_success();
         outcome.stdout.clone()
@@ -72,7 +99,10 @@ fn systemtap_resolves_every_probe_and_argument_of_the_tapset_and_the_example() {
     // Unoptimised, so that arguments which nothing reads are resolved too.
     let resolved = stap(&["-p2", "-u", "-e", "probe rocm.* { println(name) }"]);
     for (name, _) in defined() {
-        assert!(resolved.contains(&format!("(name) = (\"{name}\")")), "{name}:\n{resolved}");
+        assert!(
+            resolved.contains(&format!("(name) = (\"{name}\")")),
+            "{name}:\n{resolved}"
+        );
     }
 }
 
@@ -82,17 +112,26 @@ fn the_bpftrace_scripts_see_launches_and_allocations() {
         return;
     }
     let mut trial = Command::new("bpftrace");
-    if !trial.args(["-e", "BEGIN { exit(); }"]).output().unwrap().status.success() {
+    if !trial
+        .args(["-e", "BEGIN { exit(); }"])
+        .output()
+        .unwrap()
+        .status
+        .success()
+    {
         return skip("bpftrace needs root, and a kernel with uprobes");
     }
     for target in targets(&["gfx90a"]) {
         let mut program = Run::new(Program::new("ledger/traced").plain_hsa(), &target).spawn();
         program.wait_for("ready");
-        let mut tracers = ["launch_log.bt", "launch_counts.bt", "live_allocations.bt"].map(|script| {
-            let mut command = Command::new("bpftrace");
-            command.args(["-B", "line", "-p", &program.pid().to_string()]).arg(probes(script));
-            Running::command(command)
-        });
+        let mut tracers =
+            ["launch_log.bt", "launch_counts.bt", "live_allocations.bt"].map(|script| {
+                let mut command = Command::new("bpftrace");
+                command
+                    .args(["-B", "line", "-p", &program.pid().to_string()])
+                    .arg(probes(script));
+                Running::command(command)
+            });
         for (tracer, greeting) in tracers.iter_mut().zip(["KERNEL", "Ctrl-C", "Ctrl-C"]) {
             tracer.wait_for(greeting);
         }
@@ -106,11 +145,22 @@ fn the_bpftrace_scripts_see_launches_and_allocations() {
         program.assert_healthy();
 
         let thread = program.printed("thread");
-        let launches = log.stdout.lines().map(|line| line.split_whitespace().skip(1).collect::<Vec<_>>());
+        let launches = log
+            .stdout
+            .lines()
+            .map(|line| line.split_whitespace().skip(1).collect::<Vec<_>>());
         let launches = launches.filter(|words| words.first() == Some(&thread));
         let launches: Vec<_> = launches.map(|words| words[2..].join(" ")).collect();
         let fill = |index| format!("{index} 16x12x2 8x4x2 fill(int*, int)");
-        assert_eq!(launches, [fill(0), fill(1), fill(2), "3 64x1x1 64x1x1 void scale<int>(int*)".into()]);
+        assert_eq!(
+            launches,
+            [
+                fill(0),
+                fill(1),
+                fill(2),
+                "3 64x1x1 64x1x1 void scale<int>(int*)".into()
+            ]
+        );
         counts.assert_stdout_has("@launches[fill(int*, int)]: 3");
         counts.assert_stdout_has("@launches[void scale<int>(int*)]: 1");
         live.assert_stdout_has(&format!("@bytes_at[{}]: 1000", program.printed("kept")));
