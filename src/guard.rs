@@ -13,6 +13,7 @@ use std::sync::Mutex;
 
 use crate::boundary::contain;
 use crate::hsa::{Gpu, Table};
+use crate::log::log;
 use crate::patience::lock;
 use packing::Packing;
 use placement::Placement;
@@ -53,7 +54,7 @@ pub fn install(table: &Table, gpus: &[Gpu]) {
         .collect();
     let packing = Packing::observe(table, &device_pools);
     if let Some(limit) = packing.limit() {
-        eprintln!("{limit}");
+        log!(Warning, "{limit}");
     }
     let (buffers, quarantine) = Default::default();
     *lock(&GUARD) = Some(Guard {

@@ -15,6 +15,7 @@ use crate::hsa::sys::{
 use crate::hsa::table::core_slot;
 use crate::hsa::{Slot, Table};
 use crate::ledger::intercept::{Out, intercept};
+use crate::log::log;
 
 type Opaque = *const c_void;
 
@@ -115,22 +116,23 @@ fn place(
 /// A guarded buffer takes up to three of the mappings that Linux allows a process.
 fn explain_lack_of_mappings() {
     static EXPLAINED: Once = Once::new();
-    with(|guard| {
-        let limit: usize = fs::read_to_string("/proc/sys/vm/max_map_count")
-            .ok()?
-            .trim()
-            .parse()
-            .ok()?;
-        let live = guard.buffers.len();
-        (live > limit / 4).then(|| {
-            EXPLAINED.call_once(|| {
-                eprintln!(
-                    "an allocation failed with {live} buffers under --guard, which may have used \
-                     up the {limit} mappings of vm.max_map_count; raise it with sysctl"
-                );
-            });
-        })
-    });
+    let (Some(live), Some(limit)) = (with(|guard| guard.buffers.len()), max_map_count()) else {
+        return;
+    };
+    if live > limit / 4 {
+        EXPLAINED.call_once(|| {
+            log!(
+                Warning,
+                "an allocation failed with {live} buffers under --guard, which may have used up \
+                 the {limit} mappings of vm.max_map_count; raise it with sysctl"
+            );
+        });
+    }
+}
+
+fn max_map_count() -> Option<usize> {
+    let text = fs::read_to_string("/proc/sys/vm/max_map_count").ok()?;
+    text.trim().parse().ok()
 }
 
 fn free(forward: impl Fn(u64) -> Status, address: u64) -> Status {
@@ -209,11 +211,13 @@ fn export(
 ) -> Status {
     match buffer_at(address) {
         Some(buffer) if buffer.base != address => {
-            eprintln!(
+            log!(
+                Warning,
                 "--guard refuses to share the {} byte buffer at {address:#x} with another \
                  process, which would read the wrong bytes; allocate {} bytes instead, or run \
                  without --guard",
-                buffer.size, buffer.mapped
+                buffer.size,
+                buffer.mapped
             );
             HSA_STATUS_ERROR_INVALID_ARGUMENT
         }

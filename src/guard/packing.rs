@@ -12,7 +12,7 @@ use crate::hsa::{Slot, Table};
 use crate::ledger::intercept::Out;
 
 /// Switches packing off, if it is set before the runtime starts.
-pub const ENVIRONMENT: (&str, &str) = ("HSA_DISABLE_FRAGMENT_ALLOCATOR", "1");
+const SETTING: &str = "HSA_DISABLE_FRAGMENT_ALLOCATOR=1";
 
 pub const PAGE: u64 = 4096;
 const BLOCK: u64 = 2 << 20;
@@ -72,11 +72,10 @@ impl Packing {
 
     /// What the user should know at load.
     pub fn limit(self) -> Option<String> {
-        let (name, value) = ENVIRONMENT;
         (self == Self::On).then(|| {
             format!(
                 "--guard cannot guard device buffers of 2 MiB or less, because the runtime has \
-                 started with them packed; use `rocr-debug run --guard`, or set {name}={value}"
+                 started with them packed; use `rocr-debug run --guard`, or set {SETTING}"
             )
         })
     }

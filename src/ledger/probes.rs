@@ -4,9 +4,11 @@
 use std::ffi::CString;
 
 use probe::probe_lazy;
+use rocr_debug_report::elf::demangle;
 use rocr_debug_report::snapshot::{Allocation, AllocationKind};
 
 use super::queue::{Packet, Queue};
+use crate::code_objects::kernel_name;
 
 #[repr(align(4096))]
 struct PageAligned(#[expect(dead_code)] u8);
@@ -48,9 +50,10 @@ pub fn dispatch(queue: &Queue, queue_id: u64, packet_index: u64) {
 #[cold]
 fn describe(queue: &Queue, packet_index: u64) -> Option<Launch> {
     let packet = queue.packet(packet_index).filter(Packet::is_launch)?;
-    let symbol = format!("{:#x}", packet.kernel_object());
+    let kernel = packet.kernel_object();
+    let symbol = kernel_name(kernel).unwrap_or_else(|| format!("{kernel:#x}"));
     Some(Launch {
-        name: CString::new(symbol.clone()).ok()?,
+        name: CString::new(demangle(&symbol)).ok()?,
         symbol: CString::new(symbol).ok()?,
         packet,
     })
