@@ -13,4 +13,5 @@ mod launcher;
 mod ledger;
 mod library;
 mod merge;
+mod report;
 mod tracers;

@@ -1,0 +1,86 @@
+//! `--core`, and `rocr-debug show` of the result.
+
+use std::fs;
+
+use super::{plain, show};
+use crate::harness::{Program, Run, pairings_of, rocr_debug, targets};
+
+#[test]
+fn a_core_gives_the_live_report_without_the_program_or_a_disassembler() {
+    let mut all = pairings_of(&["gfx90a"]);
+    all.extend(targets(&["gfx942", "gfx1201"]));
+    for (target, name) in all.iter().zip(["memory_fault", "trap"].into_iter().cycle()) {
+        let directory = tempfile::tempdir().unwrap();
+        let executable = directory.path().join("program");
+        fs::copy(plain(name).build(target), &executable).unwrap();
+        let outcome = Run::new(plain(name), target)
+            .executable(&executable)
+            .agent(["--core=core", "--output=text"])
+            .finish();
+        drop(directory);
+
+        let elsewhere = "--source-map=/=/nonexistent";
+        assert_eq!(
+            show(&outcome.path("core"), &[elsewhere]).stdout,
+            outcome.read("text"),
+            "{target}"
+        );
+        assert_eq!(
+            show(&outcome.path("core"), &[elsewhere, "--json"]).stdout,
+            outcome.read("report.json"),
+            "{target}"
+        );
+    }
+}
+
+#[test]
+fn a_core_leaves_out_the_bulk_of_device_memory() {
+    for target in targets(&["gfx942"]) {
+        let outcome = Run::new(plain("report/crowd"), &target)
+            .args(["16", "4096"])
+            .agent(["--core=core"])
+            .finish();
+        assert_eq!(outcome.report()["wave_count"], 64);
+        let size = fs::metadata(outcome.path("core")).unwrap().len();
+        assert!(size < 20 << 20, "{size} bytes");
+    }
+}
+
+#[test]
+fn a_source_map_finds_lines_that_the_live_report_could_not() {
+    let source = "#include \"catalogue.h\"
+        #line 2 \"/built/elsewhere/kernel.hip\"
+        __global__ void fail() { __builtin_trap(); }
+        int main() { LAUNCH(fail, 1, 1); synchronize(); }";
+    for target in targets(&["gfx908"]) {
+        let outcome = Run::new(Program::from_source("moved", source).plain_hsa(), &target)
+            .agent(["--core=core"])
+            .finish();
+        let directory = outcome.path("my sources");
+        fs::create_dir(&directory).unwrap();
+        fs::write(directory.join("kernel.hip"), "first\r\nthe second line\r\n").unwrap();
+        let option = format!("--source-map=/built/elsewhere={}", directory.display());
+        for file in ["core", "report.json"] {
+            assert!(
+                !show(&outcome.path(file), &[])
+                    .stdout
+                    .contains("the second line")
+            );
+            show(&outcome.path(file), &[&option])
+                .assert_stdout_has("kernel.hip:2  the second line\n");
+        }
+    }
+}
+
+#[test]
+fn show_refuses_what_is_no_report_and_names_the_cause() {
+    for (path, message) in [
+        (rocr_debug(), "not a core file"),
+        ("/nonexistent".into(), "No such file"),
+        ("/".into(), "not a regular file"),
+    ] {
+        let outcome = show(&path, &[]);
+        assert_eq!(outcome.status.code(), Some(1));
+        outcome.assert_stderr_has(message);
+    }
+}
