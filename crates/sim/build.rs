@@ -1,4 +1,4 @@
-//! Embeds the driver, if the `embed` feature asks for that.
+//! Embeds the simulated driver, if the `embed` feature asks for that.
 
 fn main() {
     rocr_debug_companion::embed("rocr-sim-driver", "librocr_sim.so");

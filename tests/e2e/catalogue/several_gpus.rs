@@ -56,3 +56,17 @@ fn gpus_are_numbered_as_rocr_visible_devices_shows_them() {
         outcome.line("fault")
     );
 }
+
+/// The simulator runs no code on gfx803, so the program keeps to the first GPU.
+#[test]
+fn an_unsupported_gpu_costs_the_others_nothing() {
+    for target in simulated(&["gfx908"]) {
+        let run = Run::new(Program::new("trap").plain_hsa(), &target);
+        let outcome = run.sim(["--gpu", "gfx803"]).finish();
+        outcome.assert_aborted();
+        let report = outcome.report();
+        assert_eq!(report["culprit"]["block"], json!([2, 1, 0]));
+        assert_eq!(report["culprit"]["frames"][0]["line"], outcome.line("fault"));
+        assert_eq!(report["trap_records"][0]["trap_id"], 2);
+    }
+}
