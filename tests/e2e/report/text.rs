@@ -11,9 +11,10 @@ fn headers(text: &str) -> Vec<&str> {
 
 #[test]
 fn the_brief_report_of_a_crowded_gpu_fits_in_sixty_lines() {
-    let blocks = if full_matrix() { 2432 } else { 256 };
+    let blocks = if full_matrix() { 2432 } else { 128 };
     for target in simulated(&["gfx942"]) {
         let outcome = Run::new(plain("report/crowd"), &target)
+            .sim(["--full-size"])
             .args([blocks.to_string()])
             .agent(["--output=text"])
             .finish();
@@ -106,10 +107,13 @@ fn control_characters_in_names_paths_and_source_are_spelled_out() {
         let program = Program::from_source("control", source)
             .plain_hsa()
             .flag("-Wno-everything");
-        let outcome = Run::new(program, &target).agent(["--core=core"]).finish();
+        let outcome = Run::new(program, &target)
+            .agent(["--core=core", "--output=text"])
+            .finish();
+        let brief = outcome.read("text");
         let classic = show(&outcome.path("core"), &["--format=classic"]).stdout;
         for text in [
-            &outcome.stderr,
+            &brief,
             &classic,
             &show(&outcome.path("report.json"), &[]).stdout,
         ] {
@@ -121,11 +125,7 @@ fn control_characters_in_names_paths_and_source_are_spelled_out() {
                 assert!(text.contains(spelled), "no {spelled} in {text}");
             }
         }
-        assert!(
-            outcome.stderr.contains("pa\\u{1b}[5mth.hip:40"),
-            "{}",
-            outcome.stderr
-        );
+        assert!(brief.contains("pa\\u{1b}[5mth.hip:40"), "{brief}");
         assert_eq!(
             outcome.report()["wave_groups"][0]["frames"][1]["function"],
             "na\x1b[2Jme"
@@ -137,7 +137,7 @@ fn control_characters_in_names_paths_and_source_are_spelled_out() {
 fn only_a_terminal_gets_colour() {
     for target in targets(&["gfx908"]) {
         let outcome = Run::new(plain("trap"), &target).finish();
-        assert_no_control_characters(&outcome.stderr);
+        assert!(outcome.stderr.contains("wave_") && !outcome.stderr.contains('\x1b'));
         let on_terminal = |no_colour: &str| {
             let variables = [
                 format!("NO_COLOR={no_colour}"),

@@ -64,13 +64,21 @@ impl Context<'_> {
                 .and_then(|row| row.file.zip(row.line))
                 .filter(|&line| Some(line) != last_line);
             last_line = line.or(last_line);
-            let Some(text) = instruction
+            let Some(mut text) = instruction
                 .text
                 .clone()
                 .or_else(|| self.bare_words(&instruction))
             else {
                 continue;
             };
+            if let Some(target) = branch_target(&text, address) {
+                let offset = function
+                    .as_ref()
+                    .filter(|function| function.range.contains(&target));
+                let offset =
+                    offset.map(|function| format!(" <+{}>", target - function.range.start));
+                text = format!("{text}  # {target:#x}{}", offset.unwrap_or_default());
+            }
             listed.push(ListedInstruction {
                 address: Address(address),
                 offset: function
@@ -105,4 +113,12 @@ impl Context<'_> {
             .collect();
         Some(format!(".long {}", words.join(", ")))
     }
+}
+
+/// LLVM prints a branch's operand as it is encoded: a count of words from the next instruction.
+fn branch_target(text: &str, address: u64) -> Option<u64> {
+    let (mnemonic, operand) = text.split_once(' ')?;
+    let is_branch = mnemonic == "s_branch" || mnemonic.starts_with("s_cbranch_");
+    let words = operand.parse::<i32>().ok().filter(|_| is_branch)? as i16;
+    address.checked_add_signed(4 + i64::from(words) * 4)
 }
