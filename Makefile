@@ -6,7 +6,7 @@ CARGO_TARGET_DIR ?= target
 BINARIES ?= $(CARGO_TARGET_DIR)/release
 BUILT := $(if $(filter file,$(origin BINARIES)),build)
 
-.PHONY: bench build demo test test-full test-hardware lint install package
+.PHONY: bench build demo test test-full test-cargo-install test-hardware lint install package
 
 build:
 	@scripts/setup build
@@ -21,9 +21,16 @@ test:
 	@scripts/setup test
 	cargo test --locked --workspace
 
-# Every pairing of GPU and runtime in place of a sample, and the slow ways to install.
+# Every pairing of GPU and runtime in place of a sample.
 test-full:
 	ROCR_TEST_FULL=1 $(MAKE) test
+
+# Installs the last commit with cargo, away from the checkout, and runs the demo with that.
+test-cargo-install:
+	@scripts/setup demo
+	root=$$(mktemp -d) && trap 'rm -r "$$root"' EXIT && \
+		cargo install --root "$$root" --git "file://$(CURDIR)" rocr-debug rocr-sim && \
+		XDG_CACHE_HOME="$$root" scripts/demo "$$root/bin"
 
 test-hardware:
 	@grep -qs '^gfx_target_version [1-9]' /sys/class/kfd/kfd/topology/nodes/*/properties || \

@@ -34,7 +34,7 @@ fn it_has_its_soname_and_needs_only_libc_and_libgcc() {
 
 #[test]
 fn it_exports_only_its_interface() {
-    let listing = Outcome::of("nm", ["-DUj".into(), agent_library()]);
+    let listing = Outcome::of("nm", ["-DU".into(), "-j".into(), agent_library()]);
     let mut exports: Vec<&str> = listing.stdout.lines().collect();
     exports.sort_unstable();
     let interface = [

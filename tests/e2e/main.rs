@@ -9,6 +9,7 @@ mod bundle;
 mod catalogue;
 mod doctor;
 mod guard;
+mod install;
 mod launcher;
 mod ledger;
 mod library;
