@@ -7,6 +7,8 @@ mod harness;
 
 mod bundle;
 mod catalogue;
+mod chaining;
+mod instructions;
 mod doctor;
 mod guard;
 mod install;
