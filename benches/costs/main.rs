@@ -9,6 +9,7 @@ mod harness;
 mod calls;
 mod code_objects;
 mod contender;
+mod merge;
 mod reports;
 mod scenarios;
 mod table;
@@ -16,13 +17,14 @@ mod table;
 use std::env;
 use std::process::ExitCode;
 
-const PARTS: [(&str, fn()); 6] = [
+const PARTS: [(&str, fn()); 7] = [
     ("calls", calls::measure),
     ("start", scenarios::start_and_load),
     ("memory", scenarios::memory),
     ("reports", reports::measure),
     ("scaling", reports::scaling),
     ("simulator", scenarios::simulator),
+    ("merge", merge::measure),
 ];
 
 fn main() -> ExitCode {

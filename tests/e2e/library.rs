@@ -34,8 +34,9 @@ fn it_has_its_soname_and_needs_only_libc_and_libgcc() {
 
 #[test]
 fn it_exports_only_its_interface() {
-    let listing = Outcome::of("nm", ["-DU".into(), "-j".into(), agent_library()]);
-    let mut exports: Vec<&str> = listing.stdout.lines().collect();
+    let listing = Outcome::of("nm", ["-D".into(), "--defined-only".into(), agent_library()]);
+    let names = listing.stdout.lines().filter_map(|line| line.rsplit(' ').next());
+ let mut exports: Vec<&str> = names.collect();
     exports.sort_unstable();
     let interface = [
         "HSA_AMD_TOOL_PRIORITY",
@@ -119,7 +120,7 @@ fn gdb_stops_at_the_queue_create_probe() {
         "set breakpoint pending on",
         "break -probe-stap rocm_gdb_agent:queue_create",
         "run",
-        "backtrace",
+        "backtrace -1",
         "delete",
         "continue",
     ];
@@ -130,7 +131,7 @@ fn gdb_stops_at_the_queue_create_probe() {
             .under(["--args"])
             .finish();
         outcome.assert_stdout_has("Breakpoint 1, ");
-        outcome.assert_stdout_has(" in main ");
+        outcome.assert_stdout_has("vector_add.hip:");
         outcome.assert_stdout_has("result=ok");
         outcome.assert_stdout_has("exited normally");
     }

@@ -1,6 +1,6 @@
 //! End-to-end tests: real programs, on the real runtime, under the built agent.
 //!
-//! See [`harness`] for how to write one.
+//! See `docs/testing.md` for how to write one.
 
 #[allow(dead_code, unused_imports)]
 mod harness;

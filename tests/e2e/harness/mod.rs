@@ -1,24 +1,6 @@
 //! Compiles catalogue programs and runs them on a simulated or physical GPU.
 //!
-//! ```ignore
-//! for target in targets(&["gfx908", "gfx1201"]) {
-//!     let outcome = Run::new("trap", &target).agent(["--all"]).finish();
-//!     outcome.assert_aborted();
-//!     assert_eq!(outcome.report()["culprit"]["frames"][0]["line"], outcome.line("fault"));
-//! }
-//! ```
-//!
-//! A test that fails prints the command, its output and its directory, which is then kept.
-//!
-//! | Variable | Effect |
-//! |---|---|
-//! | `ROCR_TEST_FULL=1` | The full matrix in place of a sample |
-//! | `ROCR_TEST_HARDWARE=1` | The machine's own GPU and runtime, with no simulator |
-//! | `ROCR_TEST_RUNTIME=PREFIX` | The ROCm under PREFIX in place of 5.2.3 and 6.3.3 |
-//! | `ROCR_TEST_ISA=ISA` | Only this ISA |
-//! | `ROCR_TEST_NO_SKIP=1` | Fail, rather than skip, when something is not installed |
-//! | `ROCR_TEST_BINARIES=DIR` | The product in DIR, in place of a fresh `cargo build` |
-//! | `ROCR_TEST_CACHE=DIR` | Where compiled programs are kept; checkouts can share it |
+//! `docs/testing.md` has an example, and the variables that choose what to run on.
 
 mod outcome;
 mod process;
