@@ -1,6 +1,7 @@
 //! Stops the GPUs and fills a snapshot. Whatever fails costs a part of it, and is listed there.
 
 mod live;
+mod mappings;
 mod queue;
 mod session;
 mod stop;
@@ -51,6 +52,13 @@ impl<'a> Capture<'a> {
         );
         let running = matches!(incident, Incident::Requested | Incident::Hang { .. });
         let mut missing = agent.limits.clone();
+        // Before our own buffers can land where a freed one was.
+        let host_mappings = match incident {
+            Incident::MemoryFault { .. } => mappings::readable()
+                .map_err(|why| missing.push(why))
+                .unwrap_or_default(),
+            _ => Vec::new(),
+        };
         let access = Access::obtain(agent, running, &mut missing);
         progress();
 
@@ -99,6 +107,7 @@ impl<'a> Capture<'a> {
                 .unwrap_or_default(),
             // After the stacks that refer to them.
             host_modules: stack::modules(),
+            host_mappings,
             missing,
         };
         Self {

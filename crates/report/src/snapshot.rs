@@ -39,6 +39,8 @@ pub struct Snapshot {
     pub dispatches: Vec<Dispatch>,
     /// The modules that the stacks of both refer to.
     pub host_modules: Vec<HostModule>,
+    /// For a page fault, the mappings that the host can read, by address.
+    pub host_mappings: Vec<HostMapping>,
     /// What capture could not learn.
     pub missing: Vec<Missing>,
 }
@@ -59,6 +61,17 @@ pub struct Process {
     /// The program's short name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub program: Option<String>,
+}
+
+/// One line of the process's memory map.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HostMapping {
+    /// Its first byte.
+    pub start: u64,
+    /// The byte after its last.
+    pub end: u64,
+    /// Its file, or a name such as `[heap]`; empty if it is anonymous.
+    pub name: String,
 }
 
 /// What woke the reporting thread.

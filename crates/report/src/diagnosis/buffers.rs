@@ -26,12 +26,17 @@ pub fn has_gpu(mask: u64, gpu: usize) -> bool {
 
 /// Whether it is the memory of another GPU, which `gpu` was not given access to.
 pub fn is_foreign(allocation: &Allocation, gpu: usize) -> bool {
-    allocation.gpu.is_some_and(|owner| owner as usize != gpu) && !has_gpu(allocation.accessible_by, gpu)
+    allocation.gpu.is_some_and(|owner| owner as usize != gpu)
+        && !has_gpu(allocation.accessible_by, gpu)
 }
 
 impl<'s> Buffers<'s> {
     pub fn new(snapshot: &'s Snapshot) -> Self {
-        let mut sorted: Vec<_> = snapshot.allocations.iter().map(|allocation| (allocation, 0)).collect();
+        let mut sorted: Vec<_> = snapshot
+            .allocations
+            .iter()
+            .map(|allocation| (allocation, 0))
+            .collect();
         sorted.sort_by_key(|entry| entry.0.address);
         let mut highest = 0;
         for (allocation, reach) in &mut sorted {
@@ -42,41 +47,70 @@ impl<'s> Buffers<'s> {
     }
 
     fn holding(&self, address: u64) -> impl Iterator<Item = &'s Allocation> {
-        let after = self.sorted.partition_point(|entry| entry.0.address <= address);
-        let reaching = self.sorted[..after].iter().rev().take_while(move |entry| entry.1 > address);
-        reaching.map(|entry| entry.0).filter(move |allocation| holds(allocation, address))
+        let after = self
+            .sorted
+            .partition_point(|entry| entry.0.address <= address);
+        let reaching = self.sorted[..after]
+            .iter()
+            .rev()
+            .take_while(move |entry| entry.1 > address);
+        reaching
+            .map(|entry| entry.0)
+            .filter(move |allocation| holds(allocation, address))
     }
 
     /// The live buffer at an address. A mere reservation is none.
     pub fn live(&self, address: u64) -> Option<&'s Allocation> {
-        self.holding(address).find(|allocation| allocation.freed.is_none() && allocation.kind != AllocationKind::Reserved)
+        self.holding(address).find(|allocation| {
+            allocation.freed.is_none() && allocation.kind != AllocationKind::Reserved
+        })
     }
 
     /// The live reservation at an address.
     pub fn reserved(&self, address: u64) -> Option<&'s Allocation> {
-        self.holding(address).find(|allocation| allocation.freed.is_none() && allocation.kind == AllocationKind::Reserved)
+        self.holding(address).find(|allocation| {
+            allocation.freed.is_none() && allocation.kind == AllocationKind::Reserved
+        })
     }
 
     /// The buffer last freed at an address. A released pin of memory that is still there is none:
     /// the runtime pins the host side of every large copy.
     pub fn freed(&self, address: u64) -> Option<&'s Allocation> {
-        let is_gone = |allocation: &&Allocation| allocation.kind != AllocationKind::Pinned || self.host(address).is_none();
-        let freed = self.holding(address).filter(is_gone).filter_map(|allocation| Some((allocation, allocation.freed.as_ref()?)));
-        freed.max_by_key(|(allocation, freed)| (allocation.kind != AllocationKind::Reserved, freed.time_ns)).map(|pair| pair.0)
+        let is_gone = |allocation: &&Allocation| {
+            allocation.kind != AllocationKind::Pinned || self.host(address).is_none()
+        };
+        let freed = self
+            .holding(address)
+            .filter(is_gone)
+            .filter_map(|allocation| Some((allocation, allocation.freed.as_ref()?)));
+        freed
+            .max_by_key(|(allocation, freed)| {
+                (allocation.kind != AllocationKind::Reserved, freed.time_ns)
+            })
+            .map(|pair| pair.0)
     }
 
     /// The live buffers on either side of an address that none holds.
     pub fn neighbours(&self, address: u64) -> impl Iterator<Item = &'s Allocation> {
-        let (below, above) = self.sorted.split_at(self.sorted.partition_point(|entry| entry.0.address <= address));
-        let is_live = |entry: &&(&Allocation, u64)| entry.0.freed.is_none() && entry.0.kind != AllocationKind::Reserved;
-        [below.iter().rev().find(is_live), above.iter().find(is_live)].into_iter().flatten().map(|entry| entry.0)
+        let (below, above) = self.sorted.split_at(
+            self.sorted
+                .partition_point(|entry| entry.0.address <= address),
+        );
+        let is_live = |entry: &&(&Allocation, u64)| {
+            entry.0.freed.is_none() && entry.0.kind != AllocationKind::Reserved
+        };
+        [below.iter().rev().find(is_live), above.iter().find(is_live)]
+            .into_iter()
+            .flatten()
+            .map(|entry| entry.0)
     }
 
     /// The mapping through which the host can read an address.
     pub fn host(&self, address: u64) -> Option<&'s HostMapping> {
         let mappings = &self.snapshot.host_mappings;
-        let mapping = mappings[..mappings.partition_point(|mapping| mapping.start <= address)].last()?;
-        (address < mapping.end && mapping.readable).then_some(mapping)
+        let mapping =
+            mappings[..mappings.partition_point(|mapping| mapping.start <= address)].last()?;
+        (address < mapping.end).then_some(mapping)
     }
 
     /// Whether an address is in no buffer that a GPU can reach, nor in the runtime's own memory.
@@ -89,7 +123,10 @@ impl<'s> Buffers<'s> {
 
     /// Whether a code object is loaded at an address.
     pub fn is_code(&self, address: u64) -> bool {
-        self.snapshot.code_objects.iter().any(|object| address.wrapping_sub(object.load_base) < object.load_size)
+        self.snapshot
+            .code_objects
+            .iter()
+            .any(|object| address.wrapping_sub(object.load_base) < object.load_size)
     }
 }
 
@@ -110,7 +147,11 @@ pub fn summary(allocation: &Allocation) -> Buffer {
 pub fn with_stacks(cx: &Context, allocation: &Allocation) -> Buffer {
     Buffer {
         allocation_stack: user_frames(cx, &allocation.allocated.stack),
-        free_stack: allocation.freed.as_ref().map(|freed| user_frames(cx, &freed.stack)).unwrap_or_default(),
+        free_stack: allocation
+            .freed
+            .as_ref()
+            .map(|freed| user_frames(cx, &freed.stack))
+            .unwrap_or_default(),
         ..summary(allocation)
     }
 }

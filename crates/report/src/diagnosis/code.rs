@@ -30,7 +30,11 @@ pub struct Dialect {
 impl Dialect {
     /// The mask of every lane.
     pub fn all_lanes(self) -> u64 {
-        if self.lanes == 32 { u64::from(u32::MAX) } else { u64::MAX }
+        if self.lanes == 32 {
+            u64::from(u32::MAX)
+        } else {
+            u64::MAX
+        }
     }
 }
 
@@ -93,7 +97,10 @@ pub enum Flow {
     /// To the next instruction.
     Next,
     /// To `target`, if the condition holds or there is none.
-    Branch { target: u64, condition: Option<Condition> },
+    Branch {
+        target: u64,
+        condition: Option<Condition>,
+    },
     /// To the function whose address is in a register pair.
     Call(Reg),
     /// To the address in a register pair: a return, a tail call or a long branch.
@@ -137,6 +144,8 @@ impl Instruction {
             Place::Mask(first) => (first, dialect.lanes as u16 / 32),
         });
         let loaded = self.memory.iter().filter_map(|memory| memory.result);
-        assigned.chain(loaded).flat_map(|(first, count)| (0..count).map(move |n| first.plus(n)))
+        assigned
+            .chain(loaded)
+            .flat_map(|(first, count)| (0..count).map(move |n| first.plus(n)))
     }
 }

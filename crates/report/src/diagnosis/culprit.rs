@@ -11,13 +11,23 @@ const MAX_CANDIDATES: usize = 8;
 /// Sorts waves as their threads are numbered.
 pub fn thread_order(wave: &Wave) -> impl Ord + use<> {
     let block = wave.workgroup.map(|[x, y, z]| [z, y, x]);
-    (wave.gpu, wave.queue, wave.packet_index, block, wave.wave_in_group, wave.id)
+    (
+        wave.gpu,
+        wave.queue,
+        wave.packet_index,
+        block,
+        wave.wave_in_group,
+        wave.id,
+    )
 }
 
 /// The frames at `pc` and at each call that led there.
 pub fn call_stack(cx: &Context, pc: u64, callers: &[u64]) -> Vec<Frame> {
     let calls = callers.iter().map(|address| address.wrapping_sub(4));
-    std::iter::once(pc).chain(calls).flat_map(|pc| cx.device_frames(pc)).collect()
+    std::iter::once(pc)
+        .chain(calls)
+        .flat_map(|pc| cx.device_frames(pc))
+        .collect()
 }
 
 impl Subject<'_, '_> {
@@ -36,12 +46,21 @@ impl Subject<'_, '_> {
 
     /// The first of some lanes, as a thread.
     fn thread(&self, lanes: u64) -> Option<[u32; 3]> {
-        let thread = self.threads().and_then(|threads| threads.in_lane(lanes.trailing_zeros() as usize)).filter(|_| lanes != 0);
+        let thread = self
+            .threads()
+            .and_then(|threads| threads.in_lane(lanes.trailing_zeros() as usize))
+            .filter(|_| lanes != 0);
         if thread.is_none() {
             self.cx.missing(match self.wave.wave_in_group {
                 _ if lanes == 0 => Missing::new("thread", "no lane of the wave was active"),
-                None => Missing { what: "thread".to_owned(), ..self.wave.why_no_launch_ids() },
-                Some(_) => Missing::new("thread", "the wave's launch, and so the shape of its block, is not known"),
+                None => Missing {
+                    what: "thread".to_owned(),
+                    ..self.wave.why_no_launch_ids()
+                },
+                Some(_) => Missing::new(
+                    "thread",
+                    "the wave's launch, and so the shape of its block, is not known",
+                ),
             });
         }
         thread
@@ -49,7 +68,9 @@ impl Subject<'_, '_> {
 
     fn stack(&self, pc: u64, callers: &[u64]) -> Vec<Frame> {
         let outermost = callers.last().map_or(pc, |address| address.wrapping_sub(4));
-        if self.cx.function_at(outermost).is_some() && self.cx.kernel_containing(outermost).is_none() {
+        if self.cx.function_at(outermost).is_some()
+            && self.cx.kernel_containing(outermost).is_none()
+        {
             let why = format!("no return address was found beyond {} calls", callers.len());
             self.cx.missing(Missing::new("outer device frames", why));
         }
@@ -62,15 +83,28 @@ impl Subject<'_, '_> {
     }
 
     fn text_at(&self, pc: u64) -> Option<String> {
-        self.program.at(pc).map(|instruction| instruction.text.clone()).filter(|text| !text.is_empty())
+        self.program
+            .at(pc)
+            .map(|instruction| instruction.text.clone())
+            .filter(|text| !text.is_empty())
     }
 
     /// The culprit of a trap, an illegal instruction or an ALU exception.
     pub fn blame_stop(&self) -> Culprit {
         let (wave, pc) = (&self.wave, self.wave.site());
-        if !wave.reasons.intersects(Reasons::ANY_TRAP.with(Reasons::ILLEGAL_INSTRUCTION)) {
-            self.cx.missing(Missing::new("the guilty instruction", "a wave runs on past an ALU exception"));
-            return Culprit { stopped_at: self.stack_at_stop(), confidence: Some(Confidence::Candidate), ..self.culprit() };
+        if !wave
+            .reasons
+            .intersects(Reasons::ANY_TRAP.with(Reasons::ILLEGAL_INSTRUCTION))
+        {
+            self.cx.missing(Missing::new(
+                "the guilty instruction",
+                "a wave runs on past an ALU exception",
+            ));
+            return Culprit {
+                stopped_at: self.stack_at_stop(),
+                confidence: Some(Confidence::Candidate),
+                ..self.culprit()
+            };
         }
         let undefined = || Some(format!(".long {:#010x}", self.cx.code_word(pc)?));
         Culprit {
@@ -86,7 +120,10 @@ impl Subject<'_, '_> {
     }
 
     fn blame_access(&self, access: &BadAccess) -> Culprit {
-        let memory = self.program.at(access.pc).and_then(|instruction| instruction.memory.clone());
+        let memory = self
+            .program
+            .at(access.pc)
+            .and_then(|instruction| instruction.memory.clone());
         Culprit {
             thread: self.thread(access.lanes),
             frames: self.stack(access.pc, &access.callers),
@@ -105,24 +142,49 @@ impl Finding<'_, '_> {
     /// The access to describe, if any is known to the byte.
     pub fn access(&self) -> Option<&BadAccess> {
         let faulted = self.subject.wave.reasons.intersects(Reasons::MEMORY);
-        self.verdict.hit.as_ref().or(self.verdict.stray.as_ref().filter(|_| faulted && self.verdict.doubts.is_empty()))
+        self.verdict.hit.as_ref().or(self
+            .verdict
+            .stray
+            .as_ref()
+            .filter(|_| faulted && self.verdict.doubts.is_empty()))
     }
 
     /// The culprit of a memory fault.
     pub fn blame(&self, has_page: bool) -> Culprit {
         let subject = &self.subject;
-        let Some(access) = self.access() else { return self.blame_candidates() };
-        let place = if has_page { "on the faulting page" } else { "outside every aperture" };
+        let Some(access) = self.access() else {
+            return self.blame_candidates();
+        };
+        let place = if has_page {
+            "on the faulting page"
+        } else {
+            "outside every aperture"
+        };
         let (confidence, mut evidence) = match &self.verdict.hit {
-            None => (Confidence::Candidate, "its wave faulted, and no buffer holds its address".to_owned()),
-            Some(_) if subject.is_hypothetical() => (Confidence::Candidate, format!("no wave of it was left, but a replay of this launch puts its address {place}")),
-            Some(_) if self.verdict.tentative => (Confidence::Candidate, format!("if the wave came this way, its address lies {place}")),
+            None => (
+                Confidence::Candidate,
+                "its wave faulted, and no buffer holds its address".to_owned(),
+            ),
+            Some(_) if subject.is_hypothetical() => (
+                Confidence::Candidate,
+                format!(
+                    "no wave of it was left, but a replay of this launch puts its address {place}"
+                ),
+            ),
+            Some(_) if self.verdict.tentative => (
+                Confidence::Candidate,
+                format!("if the wave came this way, its address lies {place}"),
+            ),
             Some(_) => (Confidence::Matched, format!("its address lies {place}")),
         };
         if access.reread {
             evidence += ", going by memory as it is now";
         }
-        Culprit { confidence: Some(confidence), evidence: Some(evidence), ..subject.blame_access(access) }
+        Culprit {
+            confidence: Some(confidence),
+            evidence: Some(evidence),
+            ..subject.blame_access(access)
+        }
     }
 
     fn blame_candidates(&self) -> Culprit {
@@ -130,22 +192,41 @@ impl Finding<'_, '_> {
         let candidate = |&pc: &u64| {
             let instruction = subject.program.at(pc)?;
             let access = instruction.memory.as_ref()?.access;
-            Some(CandidateAccess { pc: Address(pc), instruction: instruction.text.clone(), access, frames: subject.cx.device_frames(pc) })
+            Some(CandidateAccess {
+                pc: Address(pc),
+                instruction: instruction.text.clone(),
+                access,
+                frames: subject.cx.device_frames(pc),
+            })
         };
         let missing = if subject.program.at(subject.wave.pc).is_none() {
-            Missing::new("the guilty access", "the code where the wave stopped cannot be read")
+            Missing::new(
+                "the guilty access",
+                "the code where the wave stopped cannot be read",
+            )
         } else if subject.wave.registers.is_none() {
             Missing::new("the guilty access", "the wave's registers were not saved")
         } else {
-            Missing::new("the guilty access", "the wave ran on, and its address or active lanes cannot be recovered")
-                .remedy("compile with -mamdgpu-precise-memory-op")
+            Missing::new(
+                "the guilty access",
+                "the wave ran on, and its address or active lanes cannot be recovered",
+            )
+            .remedy("compile with -mamdgpu-precise-memory-op")
         };
         subject.cx.missing(missing);
         Culprit {
             stopped_at: subject.stack_at_stop(),
             confidence: Some(Confidence::Candidate),
             evidence: Some("this wave faulted, at some earlier access".to_owned()),
-            candidate_accesses: self.verdict.doubts.iter().rev().take(MAX_CANDIDATES).rev().filter_map(candidate).collect(),
+            candidate_accesses: self
+                .verdict
+                .doubts
+                .iter()
+                .rev()
+                .take(MAX_CANDIDATES)
+                .rev()
+                .filter_map(candidate)
+                .collect(),
             ..subject.culprit()
         }
     }

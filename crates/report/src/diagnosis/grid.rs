@@ -6,7 +6,11 @@ use crate::wave::Wave;
 
 /// The number of blocks along each axis.
 pub fn blocks(packet: &DispatchPacket) -> [u32; 3] {
-    [0, 1, 2].map(|axis| packet.grid_size[axis].max(1).div_ceil(packet.workgroup_size[axis].max(1)))
+    [0, 1, 2].map(|axis| {
+        packet.grid_size[axis]
+            .max(1)
+            .div_ceil(packet.workgroup_size[axis].max(1))
+    })
 }
 
 /// The coordinates of the `index`th cell of a box, x first.
@@ -26,7 +30,10 @@ impl Threads {
     pub fn of(wave: &Wave, packet: &DispatchPacket) -> Option<Self> {
         let mut size = [0; 3];
         for (axis, size) in size.iter_mut().enumerate() {
-            let (grid, full) = (packet.grid_size[axis].max(1), packet.workgroup_size[axis].max(1));
+            let (grid, full) = (
+                packet.grid_size[axis].max(1),
+                packet.workgroup_size[axis].max(1),
+            );
             *size = match wave.workgroup {
                 Some(block) => grid.checked_sub(block[axis].checked_mul(full)?)?.min(full),
                 None if grid <= full || grid % full == 0 => grid.min(full),
@@ -34,7 +41,10 @@ impl Threads {
             };
         }
         let alone = (Self { size, first: 0 }.count() <= wave.lanes.into()).then_some(0);
-        let threads = Self { size, first: u64::from(wave.wave_in_group.or(alone)?) * u64::from(wave.lanes) };
+        let threads = Self {
+            size,
+            first: u64::from(wave.wave_in_group.or(alone)?) * u64::from(wave.lanes),
+        };
         (threads.first < threads.count()).then_some(threads)
     }
 

@@ -61,28 +61,45 @@ impl Finding<'_, '_> {
     }
 
     fn rank(&self) -> impl Ord + use<> {
-        (self.is_proved(), self.verdict.hit.is_some(), self.verdict.stray.is_some(), !self.verdict.is_clean())
+        (
+            self.is_proved(),
+            self.verdict.hit.is_some(),
+            self.verdict.stray.is_some(),
+            !self.verdict.is_clean(),
+        )
     }
 }
+
+type Method<'m> = &'m dyn Fn(&Budget) -> Option<Verdict>;
 
 /// Tries the methods in order of how little they assume.
 fn examine(subject: &Subject, fault: &Fault, budget: &Budget) -> Verdict {
     budget.spend(STEPS_TO_START);
     let stopped = !subject.is_hypothetical();
-    let methods: [&dyn Fn(&Budget) -> Option<Verdict>; 4] = [
+    let methods: [Method; 4] = [
         &|budget| replay::from_constants(subject, fault, budget),
         &|budget| stopped.then(|| backtrack::from_stop(subject, fault, budget, false))?,
         &|budget| replay::from_memory(subject, fault, budget),
         &|budget| stopped.then(|| backtrack::from_stop(subject, fault, budget, true))?,
     ];
     let mut best: Option<Verdict> = None;
-    for verdict in methods.into_iter().filter_map(|method| budget.share(method)) {
+    for verdict in methods
+        .into_iter()
+        .filter_map(|method| budget.share(method))
+    {
         let all_known = verdict.doubts.is_empty() && (verdict.complete || verdict.stray.is_some());
-        if verdict.hit.as_ref().map_or(all_known, |_| !verdict.tentative) {
+        if verdict
+            .hit
+            .as_ref()
+            .map_or(all_known, |_| !verdict.tentative)
+        {
             return verdict;
         }
         let merit = |verdict: &Verdict| (verdict.hit.is_some(), verdict.stray.is_some());
-        if best.as_ref().is_none_or(|best| merit(&verdict) > merit(best)) {
+        if best
+            .as_ref()
+            .is_none_or(|best| merit(&verdict) > merit(best))
+        {
             best = Some(verdict);
         }
     }
@@ -111,10 +128,22 @@ impl<'a, 's> Search<'_, 'a, 's> {
         if let Some(page) = self.fault.page.filter(|_| !self.fault.writes_only) {
             subject.unreadable = page..page.saturating_add(PAGE_SIZE);
         }
-        let finding = Finding { verdict: examine(&subject, self.fault, &self.budget), subject };
-        let beyond = finding.verdict.stray.as_ref().is_some_and(|stray| Some(stray.address) > self.fault.page);
+        let finding = Finding {
+            verdict: examine(&subject, self.fault, &self.budget),
+            subject,
+        };
+        let beyond = finding
+            .verdict
+            .stray
+            .as_ref()
+            .is_some_and(|stray| Some(stray.address) > self.fault.page);
         let proved = finding.is_proved();
-        if proved || self.best.as_ref().is_none_or(|best| finding.rank() > best.rank()) {
+        if proved
+            || self
+                .best
+                .as_ref()
+                .is_none_or(|best| finding.rank() > best.rank())
+        {
             self.best = Some(finding);
         }
         proved || beyond
@@ -129,11 +158,17 @@ impl<'a, 's> Search<'_, 'a, 's> {
         let (mut low, mut high) = (1, if self.is_over() { 0 } else { count });
         while low < high && !self.budget.is_spent() {
             let middle = low + (high - low) / 2;
-            if self.probe(middle) { high = middle } else { low = middle + 1 }
+            if self.probe(middle) {
+                high = middle
+            } else {
+                low = middle + 1
+            }
         }
         let mut rest = likely.chain(0..count);
         while !self.is_over() {
-            let Some(index) = rest.find(|index| !self.tried.contains(index)) else { break };
+            let Some(index) = rest.find(|index| !self.tried.contains(index)) else {
+                break;
+            };
             self.probe(index);
         }
         self.best
@@ -147,39 +182,85 @@ fn search<'a, 's>(
     count: u64,
     likely: impl Iterator<Item = u64>,
 ) -> Option<Finding<'a, 's>> {
-    Search { programs, fault, wave, budget: Budget::new(STEPS_FOR_WAVES), tried: HashSet::new(), best: None }.run(count, likely)
+    Search {
+        programs,
+        fault,
+        wave,
+        budget: Budget::new(STEPS_FOR_WAVES),
+        tried: HashSet::new(),
+        best: None,
+    }
+    .run(count, likely)
 }
 
 /// The guilty one of `waves`, or else the most suspect.
-pub fn among<'a, 's>(programs: &Programs<'a, 's>, fault: &Fault, mut waves: Vec<&Wave<'s>>) -> Option<Finding<'a, 's>> {
+pub fn among<'a, 's>(
+    programs: &Programs<'a, 's>,
+    fault: &Fault,
+    mut waves: Vec<&Wave<'s>>,
+) -> Option<Finding<'a, 's>> {
     waves.sort_by_key(|wave| super::culprit::thread_order(wave));
     let count = waves.len() as u64;
-    let first_to_arrive = (0..count).filter(|&index| waves[index as usize].arrival.is_some_and(|order| order <= 4));
-    let holding_page = (0..count).filter(|&index| fault.page.is_some_and(|page| mentions(waves[index as usize], page)));
-    search(programs, fault, &|index| waves[index as usize].clone(), count, first_to_arrive.chain(holding_page))
+    let first_to_arrive = (0..count).filter(|&index| {
+        waves[index as usize]
+            .arrival
+            .is_some_and(|order| order <= 4)
+    });
+    let holding_page = (0..count).filter(|&index| {
+        fault
+            .page
+            .is_some_and(|page| mentions(waves[index as usize], page))
+    });
+    search(
+        programs,
+        fault,
+        &|index| waves[index as usize].clone(),
+        count,
+        first_to_arrive.chain(holding_page),
+    )
 }
 
 /// Whether some register pair of a wave points at a page.
 fn mentions(wave: &Wave, page: u64) -> bool {
-    let Some(registers) = &wave.registers else { return false };
+    let Some(registers) = &wave.registers else {
+        return false;
+    };
     (1..registers.vgpr_count()).any(|high| {
         (0..wave.lanes).any(|lane| {
             registers.vgpr(high, lane) == Some((page >> 32) as u32)
-                && registers.vgpr(high - 1, lane).is_some_and(|low| u64::from(low ^ page as u32) < PAGE_SIZE)
+                && registers
+                    .vgpr(high - 1, lane)
+                    .is_some_and(|low| u64::from(low ^ page as u32) < PAGE_SIZE)
         })
     })
 }
 
 /// A thread of a pending launch that would make the faulting access. This is for a wave that ended
 /// with its store in flight, or a queue whose waves could not be read.
-pub fn in_launch<'a, 's>(programs: &Programs<'a, 's>, fault: &Fault, queue: usize, index: u64) -> Option<Finding<'a, 's>> {
+pub fn in_launch<'a, 's>(
+    programs: &Programs<'a, 's>,
+    fault: &Fault,
+    queue: usize,
+    index: u64,
+) -> Option<Finding<'a, 's>> {
     let snapshot = programs.cx.snapshot();
     let gpu = snapshot.queues[queue].gpu? as usize;
     let isa = Isa::named(&snapshot.gpus.get(gpu)?.isa)?;
     let packet = snapshot.queues[queue].state.dispatch(index)?;
-    let lanes = if isa.family.has_wave32() { programs.cx.kernel(packet.kernel_object)?.descriptor.lanes() } else { 64 };
-    let product = |sizes: [u32; 3]| sizes.iter().try_fold(1_u64, |product, &size| product.checked_mul(size.max(1).into()));
-    let (blocks, waves_in_block) = (grid::blocks(&packet), product(packet.workgroup_size)?.div_ceil(lanes.into()));
+    let lanes = if isa.family.has_wave32() {
+        programs.cx.kernel(packet.kernel_object)?.descriptor.lanes()
+    } else {
+        64
+    };
+    let product = |sizes: [u32; 3]| {
+        sizes.iter().try_fold(1_u64, |product, &size| {
+            product.checked_mul(size.max(1).into())
+        })
+    };
+    let (blocks, waves_in_block) = (
+        grid::blocks(&packet),
+        product(packet.workgroup_size)?.div_ceil(lanes.into()),
+    );
     let wave = |number: u64| Wave {
         id: 0,
         isa,
@@ -201,5 +282,12 @@ pub fn in_launch<'a, 's>(programs: &Programs<'a, 's>, fault: &Fault, queue: usiz
         registers: None,
         arrival: None,
     };
-    search(programs, fault, &wave, product(blocks)?.checked_mul(waves_in_block)?, std::iter::empty()).filter(Finding::is_proved)
+    search(
+        programs,
+        fault,
+        &wave,
+        product(blocks)?.checked_mul(waves_in_block)?,
+        std::iter::empty(),
+    )
+    .filter(Finding::is_proved)
 }

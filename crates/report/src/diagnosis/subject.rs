@@ -50,7 +50,10 @@ fn vector(lanes: u32, word: impl Fn(u32) -> Option<u32>) -> Value {
 }
 
 fn halves(first: Reg, value: u64) -> [(Reg, Value); 2] {
-    [(first, scalar(value as u32)), (first.plus(1), scalar((value >> 32) as u32))]
+    [
+        (first, scalar(value as u32)),
+        (first.plus(1), scalar((value >> 32) as u32)),
+    ]
 }
 
 impl<'a, 's> Subject<'a, 's> {
@@ -87,15 +90,27 @@ impl<'a, 's> Subject<'a, 's> {
         self.saved.get_or_init(|| {
             let lanes = self.wave.lanes;
             let mut saved = halves(Reg::EXEC, self.wave.exec)[..lanes as usize / 32].to_vec();
-            let Some(registers) = &self.wave.registers else { return saved };
-            let scalars = (0..Reg::VCC.0).filter_map(|n| Some((Reg(n), scalar(registers.sgpr(n.into())?))));
+            let Some(registers) = &self.wave.registers else {
+                return saved;
+            };
+            let scalars =
+                (0..Reg::VCC.0).filter_map(|n| Some((Reg(n), scalar(registers.sgpr(n.into())?))));
             saved.extend(scalars.chain(halves(Reg::VCC, registers.vcc_pair())));
-            saved.extend([(Reg::SCC, scalar(registers.scc().into())), (Reg::M0, scalar(registers.m0()))]);
+            saved.extend([
+                (Reg::SCC, scalar(registers.scc().into())),
+                (Reg::M0, scalar(registers.m0())),
+            ]);
             for n in 0..registers.vgpr_count().min(256) {
-                saved.push((Reg::V0.plus(n as u16), vector(lanes, |lane| registers.vgpr(n, lane))));
+                saved.push((
+                    Reg::V0.plus(n as u16),
+                    vector(lanes, |lane| registers.vgpr(n, lane)),
+                ));
             }
             for n in 0..registers.agpr_count().min(256) {
-                saved.push((Reg::A0.plus(n as u16), vector(lanes, |lane| registers.agpr(n, lane))));
+                saved.push((
+                    Reg::A0.plus(n as u16),
+                    vector(lanes, |lane| registers.agpr(n, lane)),
+                ));
             }
             saved
         })
@@ -105,7 +120,10 @@ impl<'a, 's> Subject<'a, 's> {
     pub fn invariant(&self) -> Vec<(Reg, Value)> {
         match (self.wave.isa.family, self.wave.workgroup) {
             (Family::Gfx12, Some([x, y, z])) => {
-                vec![(Reg::TTMP0.plus(9), scalar(x)), (Reg::TTMP0.plus(7), scalar(y | z << 16))]
+                vec![
+                    (Reg::TTMP0.plus(9), scalar(x)),
+                    (Reg::TTMP0.plus(7), scalar(y | z << 16)),
+                ]
             }
             _ => Vec::new(),
         }
@@ -113,44 +131,91 @@ impl<'a, 's> Subject<'a, 's> {
 
     fn packet_address(&self) -> Option<u64> {
         let state = &self.cx.queue(&self.wave)?.state;
-        Some(state.ring.address.wrapping_add(self.wave.packet_index?.checked_rem(state.slots())? * PACKET_SIZE))
+        Some(
+            state
+                .ring
+                .address
+                .wrapping_add(self.wave.packet_index?.checked_rem(state.slots())? * PACKET_SIZE),
+        )
     }
 
     /// How many argument words the launch put in SGPRs, and the first of them.
     fn preloaded(&self, kernel: &Kernel) -> (u16, u64) {
-        let field = self.cx.code_word(kernel.descriptor_address.wrapping_add(KERNARG_PRELOAD_OFFSET)).unwrap_or(0) as u16;
+        let field = self
+            .cx
+            .code_word(
+                kernel
+                    .descriptor_address
+                    .wrapping_add(KERNARG_PRELOAD_OFFSET),
+            )
+            .unwrap_or(0) as u16;
         (field & 0x7f, u64::from(field >> 7))
     }
 
     /// The wave's first instruction.
     pub fn entry(&self) -> Option<u64> {
         let kernel = self.kernel.as_ref()?;
-        Some(kernel.entry.wrapping_add(if self.preloaded(kernel).0 == 0 { 0 } else { PRELOAD_ENTRY_OFFSET }))
+        Some(kernel.entry.wrapping_add(if self.preloaded(kernel).0 == 0 {
+            0
+        } else {
+            PRELOAD_ENTRY_OFFSET
+        }))
     }
 
     /// The registers at launch (LLVM's AMDGPU usage guide, "Initial Kernel Execution State").
     pub fn at_launch(&self) -> Vec<(Reg, Value)> {
         let mut state = self.invariant();
-        let Some(kernel) = &self.kernel else { return state };
+        let Some(kernel) = &self.kernel else {
+            return state;
+        };
         let (properties, rsrc2) = (kernel.descriptor.properties, kernel.descriptor.rsrc2);
         let kernarg = self.packet.map(|packet| packet.kernarg_address);
         if properties & 1 != 0 {
-            state.push((Reg(3), Value::Scalar(Bits { ones: ADD_THREAD_ID, zeros: 0 })));
+            state.push((
+                Reg(3),
+                Value::Scalar(Bits {
+                    ones: ADD_THREAD_ID,
+                    zeros: 0,
+                }),
+            ));
         }
-        let user = [(4, None), (2, self.packet_address()), (2, None), (2, kernarg), (2, None), (2, None), (1, None)];
+        let user = [
+            (4, None),
+            (2, self.packet_address()),
+            (2, None),
+            (2, kernarg),
+            (2, None),
+            (2, None),
+            (1, None),
+        ];
         let mut next = Reg(0);
-        for (_, (count, value)) in user.into_iter().enumerate().filter(|(bit, _)| properties >> bit & 1 != 0) {
+        for (_, (count, value)) in user
+            .into_iter()
+            .enumerate()
+            .filter(|(bit, _)| properties >> bit & 1 != 0)
+        {
             state.extend(value.into_iter().flat_map(|value| halves(next, value)));
             next = next.plus(count);
         }
         let (count, first) = self.preloaded(kernel);
         for n in 0..count.min(32) {
-            let word = kernarg.and_then(|base| self.cx.read_u32(base.wrapping_add((first + u64::from(n)) * 4)));
+            let word = kernarg.and_then(|base| {
+                self.cx
+                    .read_u32(base.wrapping_add((first + u64::from(n)) * 4))
+            });
             state.extend(word.map(|word| (next.plus(n), scalar(word))));
         }
-        if let Some(block) = self.wave.workgroup.filter(|_| self.wave.isa.family != Family::Gfx12) {
+        if let Some(block) = self
+            .wave
+            .workgroup
+            .filter(|_| self.wave.isa.family != Family::Gfx12)
+        {
             let enabled = (0..3).filter(|axis| rsrc2 >> (7 + axis) & 1 != 0);
-            state.extend(((rsrc2 >> 1 & 31) as u16..).zip(enabled).map(|(n, axis)| (Reg(n), scalar(block[axis]))));
+            state.extend(
+                ((rsrc2 >> 1 & 31) as u16..)
+                    .zip(enabled)
+                    .map(|(n, axis)| (Reg(n), scalar(block[axis]))),
+            );
         }
         if let Some(threads) = self.threads() {
             self.thread_ids(threads, (rsrc2 >> 11 & 3).min(2) as usize + 1, &mut state);
@@ -161,13 +226,27 @@ impl<'a, 's> Subject<'a, 's> {
     fn thread_ids(&self, threads: Threads, axes: usize, state: &mut Vec<(Reg, Value)>) {
         let (isa, lanes) = (self.wave.isa, self.wave.lanes);
         let id = |lane: u32| threads.in_lane(lane as usize);
-        let exec = (0..lanes).filter(|&lane| id(lane).is_some()).fold(0, |exec, lane| exec | 1 << lane);
-        state.extend(halves(Reg::EXEC, exec).into_iter().take(lanes as usize / 32));
-        if isa.name == "gfx90a" || matches!(isa.family, Family::Gfx94 | Family::Gfx11 | Family::Gfx12) {
-            let packed = |id: [u32; 3]| (0..axes).fold(0, |word, axis| word | id[axis] << (10 * axis));
+        let exec = (0..lanes)
+            .filter(|&lane| id(lane).is_some())
+            .fold(0, |exec, lane| exec | 1 << lane);
+        state.extend(
+            halves(Reg::EXEC, exec)
+                .into_iter()
+                .take(lanes as usize / 32),
+        );
+        if isa.name == "gfx90a"
+            || matches!(isa.family, Family::Gfx94 | Family::Gfx11 | Family::Gfx12)
+        {
+            let packed =
+                |id: [u32; 3]| (0..axes).fold(0, |word, axis| word | id[axis] << (10 * axis));
             state.push((Reg::V0, vector(lanes, |lane| id(lane).map(packed))));
         } else {
-            state.extend((0..axes).map(|axis| (Reg::V0.plus(axis as u16), vector(lanes, |lane| Some(id(lane)?[axis])))));
+            state.extend((0..axes).map(|axis| {
+                (
+                    Reg::V0.plus(axis as u16),
+                    vector(lanes, |lane| Some(id(lane)?[axis])),
+                )
+            }));
         }
     }
 
@@ -197,10 +276,18 @@ impl<'a, 's> Subject<'a, 's> {
 
 /// Whether an address lies in a part of a code object that nothing writes once it is loaded.
 pub fn is_read_only(cx: &Context, address: u64) -> bool {
-    let Some((file, elf)) = cx.code_file(address).and_then(|file| Some((file, file.elf.elf()?))) else { return false };
+    let Some((file, elf)) = cx
+        .code_file(address)
+        .and_then(|file| Some((file, file.elf.elf()?)))
+    else {
+        return false;
+    };
     let address = file.unload(address);
     elf.sections().any(|section| {
-        let fixed = matches!(section.kind(), SectionKind::Text | SectionKind::ReadOnlyData) || section.name() == Ok(".got");
+        let fixed = matches!(
+            section.kind(),
+            SectionKind::Text | SectionKind::ReadOnlyData
+        ) || section.name() == Ok(".got");
         fixed && section.address() != 0 && address.wrapping_sub(section.address()) < section.size()
     })
 }
@@ -209,7 +296,8 @@ impl Memory for Subject<'_, '_> {
     fn is_constant(&self, address: u64) -> bool {
         // The packet's first word is its header, which the packet processor changes.
         let in_packet = |packet: u64| (4..PACKET_SIZE).contains(&address.wrapping_sub(packet));
-        self.arguments().is_some_and(|arguments| arguments.contains(&address))
+        self.arguments()
+            .is_some_and(|arguments| arguments.contains(&address))
             || self.packet_address().is_some_and(in_packet)
             || is_read_only(self.cx, address)
     }
@@ -218,12 +306,28 @@ impl Memory for Subject<'_, '_> {
         let bytes = match space {
             Space::Global(address) => self.read_global(address, size)?,
             // Beyond its own stack, a thread shares memory with other waves.
-            Space::Private(offset) if offset % 4 + size <= 4 && u64::from(offset) < self.stack_size()? => {
-                self.cx.read(self.wave.private_address(lane as u32, offset)?, size as usize)?
+            Space::Private(offset)
+                if offset % 4 + size <= 4 && u64::from(offset) < self.stack_size()? =>
+            {
+                self.cx.read(
+                    self.wave.private_address(lane as u32, offset)?,
+                    size as usize,
+                )?
             }
             Space::Private(_) => return None,
-            Space::Shared(offset) => self.wave.registers?.lds().get(offset as usize..)?.get(..size as usize)?.to_vec(),
+            Space::Shared(offset) => self
+                .wave
+                .registers?
+                .lds()
+                .get(offset as usize..)?
+                .get(..size as usize)?
+                .to_vec(),
         };
-        Some(bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
+        Some(
+            bytes
+                .iter()
+                .rev()
+                .fold(0, |value, &byte| value << 8 | u64::from(byte)),
+        )
     }
 }

@@ -50,9 +50,20 @@ impl Term {
 /// A relation between values.
 #[derive(Clone, Debug)]
 enum Node {
-    Assign { op: Op, from: [Term; 3], to: Term, before: Term },
+    Assign {
+        op: Op,
+        from: [Term; 3],
+        to: Term,
+        before: Term,
+    },
     /// The access of this step: `result` is the first of consecutive ids.
-    Access { parts: [Term; 3], descriptor: Option<[Id; 4]>, data: Vec<Id>, result: Id, before: Vec<Id> },
+    Access {
+        parts: [Term; 3],
+        descriptor: Option<[Id; 4]>,
+        data: Vec<Id>,
+        result: Id,
+        before: Vec<Id>,
+    },
     /// A branch went one way.
     Test { term: Term, is_set: bool },
 }
@@ -100,7 +111,9 @@ impl<'m> Trace<'m> {
         Self {
             dialect,
             memory,
-            values: (0..Reg::COUNT).map(|n| Value::unknown(Reg(n as u16).is_vector())).collect(),
+            values: (0..Reg::COUNT)
+                .map(|n| Value::unknown(Reg(n as u16).is_vector()))
+                .collect(),
             writers: Vec::new(),
             registers: (0..Reg::COUNT).collect(),
             steps: Vec::new(),
@@ -166,14 +179,27 @@ impl<'m> Trace<'m> {
     /// Appends an instruction without evaluating it. `next` is where the wave went from there.
     pub fn append(&mut self, instruction: &Rc<Instruction>, next: Option<u64>) {
         let mut nodes = Vec::new();
-        if let (Flow::Branch { target, condition: Some(condition) }, Some(next)) = (instruction.flow, next)
+        if let (
+            Flow::Branch {
+                target,
+                condition: Some(condition),
+            },
+            Some(next),
+        ) = (instruction.flow, next)
             && target != instruction.next
         {
             let is_set = (next == target) == condition.taken_if_set;
-            nodes.push(Node::Test { term: self.place(condition.place), is_set });
+            nodes.push(Node::Test {
+                term: self.place(condition.place),
+                is_set,
+            });
         }
         let exec = self.place(Place::Mask(Reg::EXEC));
-        let inputs: Vec<_> = instruction.assigns.iter().map(|assign| assign.from.map(|from| self.term(from))).collect();
+        let inputs: Vec<_> = instruction
+            .assigns
+            .iter()
+            .map(|assign| assign.from.map(|from| self.term(from)))
+            .collect();
         for (assign, mut from) in instruction.assigns.iter().zip(inputs) {
             if matches!(assign.op, Op::NonZero) {
                 from[0] = self.term(assign.from[0]);
@@ -184,7 +210,12 @@ impl<'m> Trace<'m> {
                 Place::Pair(first) => self.write(first, 2),
                 Place::Mask(first) => self.write(first, self.dialect.lanes as u16 / 32),
             };
-            nodes.push(Node::Assign { op: assign.op, from, to: self.place(assign.to), before });
+            nodes.push(Node::Assign {
+                op: assign.op,
+                from,
+                to: self.place(assign.to),
+                before,
+            });
         }
         if let Some(memory) = &instruction.memory {
             let parts = memory.parts.map(|part| self.term(part));
@@ -192,21 +223,37 @@ impl<'m> Trace<'m> {
                 Addressing::Buffer(first) => Some([0, 1, 2, 3].map(|n| self.id(first.plus(n)))),
                 _ => None,
             };
-            let data = self.ids(memory.data.map(|first| (first, memory.size.div_ceil(4) as u16)));
+            let data = self.ids(
+                memory
+                    .data
+                    .map(|first| (first, memory.size.div_ceil(4) as u16)),
+            );
             let before = self.ids(memory.result);
-            let result = memory.result.map_or(0, |(first, count)| self.write(first, count));
-            nodes.push(Node::Access { parts, descriptor, data, result, before });
+            let result = memory
+                .result
+                .map_or(0, |(first, count)| self.write(first, count));
+            nodes.push(Node::Access {
+                parts,
+                descriptor,
+                data,
+                result,
+                before,
+            });
         }
-        self.steps.push(Step { instruction: Rc::clone(instruction), exec, nodes });
+        self.steps.push(Step {
+            instruction: Rc::clone(instruction),
+            exec,
+            nodes,
+        });
     }
 
     /// Appends and evaluates an instruction, and gives the address of the next if that is known.
     pub fn execute(&mut self, instruction: &Rc<Instruction>) -> Option<u64> {
         let next = match instruction.flow {
             Flow::Next => Some(instruction.next),
-            Flow::Branch { target, condition } => {
-                self.holds(condition).map(|taken| if taken { target } else { instruction.next })
-            }
+            Flow::Branch { target, condition } => self
+                .holds(condition)
+                .map(|taken| if taken { target } else { instruction.next }),
             Flow::Call(pair) | Flow::Jump(pair) => self.pair(pair),
             Flow::End | Flow::Opaque => None,
         };
@@ -221,7 +268,9 @@ impl<'m> Trace<'m> {
     }
 
     fn holds(&self, condition: Option<Condition>) -> Option<bool> {
-        let Some(condition) = condition else { return Some(true) };
+        let Some(condition) = condition else {
+            return Some(true);
+        };
         Some(self.bits(self.place(condition.place)).is_set()? == condition.taken_if_set)
     }
 
@@ -232,7 +281,9 @@ impl<'m> Trace<'m> {
                 return sweep;
             }
             self.progress = Learned::Nothing;
-            (0..self.steps.len()).rev().for_each(|step| self.backward(step));
+            (0..self.steps.len())
+                .rev()
+                .for_each(|step| self.backward(step));
             self.restart_stack();
             (0..self.steps.len()).for_each(|step| self.forward(step));
             if self.progress == Learned::Nothing {
@@ -247,7 +298,10 @@ impl<'m> Trace<'m> {
     }
 
     fn ids(&self, registers: Option<(Reg, u16)>) -> Vec<Id> {
-        registers.iter().flat_map(|&(first, count)| (0..count).map(move |n| self.id(first.plus(n)))).collect()
+        registers
+            .iter()
+            .flat_map(|&(first, count)| (0..count).map(move |n| self.id(first.plus(n))))
+            .collect()
     }
 
     /// Gives registers new, unknown values, and returns the first one's id.
@@ -273,7 +327,15 @@ impl<'m> Trace<'m> {
     fn term(&self, source: Source) -> Term {
         match source {
             Source::Place(place) => self.place(place),
-            Source::Field { register, shift, bits } => Term::Field { id: self.id(register), shift, bits },
+            Source::Field {
+                register,
+                shift,
+                bits,
+            } => Term::Field {
+                id: self.id(register),
+                shift,
+                bits,
+            },
             Source::Constant(value) => Term::Constant(value),
             Source::Unknown => Term::Unknown,
         }

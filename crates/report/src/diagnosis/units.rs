@@ -4,8 +4,12 @@
 pub fn bytes(count: u64) -> String {
     let units = [(40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")];
     match units.into_iter().find(|(shift, _)| count >> shift != 0) {
-        Some((shift, unit)) if count.is_multiple_of(1 << shift) => format!("{} {unit}", count >> shift),
-        Some((shift, unit)) if count >= 100_000 => format!("{:.1} {unit}", count as f64 / (1_u64 << shift) as f64),
+        Some((shift, unit)) if count.is_multiple_of(1 << shift) => {
+            format!("{} {unit}", count >> shift)
+        }
+        Some((shift, unit)) if count >= 100_000 => {
+            format!("{:.1} {unit}", count as f64 / (1_u64 << shift) as f64)
+        }
         _ if count == 1 => "1 byte".to_owned(),
         _ => format!("{count} bytes"),
     }

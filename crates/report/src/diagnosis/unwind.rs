@@ -4,7 +4,9 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::rc::Rc;
 
-use super::code::{Addressing, Assign, Body, Dialect, Flow, Instruction, MemoryOp, Op, Place, Reg, Source};
+use super::code::{
+    Addressing, Assign, Body, Dialect, Flow, Instruction, MemoryOp, Op, Place, Reg, Source,
+};
 use super::subject::Subject;
 use super::trace::{Memory, Space};
 use crate::model::Access;
@@ -38,21 +40,42 @@ struct Layout {
 impl Layout {
     /// The compiler keeps these values in the same places whichever way a pc is reached.
     fn at(body: &Body, pc: u64, dialect: Dialect, scale: u32) -> Option<Self> {
-        let own = |register| Spill { of: Some(register), lanes: BTreeMap::new() };
+        let own = |register| Spill {
+            of: Some(register),
+            lanes: BTreeMap::new(),
+        };
         let mut layout = Self {
-            scalars: (0..Reg::VCC.0).map(|n| (Reg(n), Entry(Reg(n), 0))).collect(),
-            vectors: (Reg::V0.0..Reg::A0.0).map(|n| (Reg(n), own(Reg(n)))).collect(),
+            scalars: (0..Reg::VCC.0)
+                .map(|n| (Reg(n), Entry(Reg(n), 0)))
+                .collect(),
+            vectors: (Reg::V0.0..Reg::A0.0)
+                .map(|n| (Reg(n), own(Reg(n))))
+                .collect(),
             slots: BTreeMap::new(),
             scale,
         };
-        shortest_path(body, pc)?.iter().for_each(|instruction| layout.execute(instruction, dialect));
+        shortest_path(body, pc)?
+            .iter()
+            .for_each(|instruction| layout.execute(instruction, dialect));
         Some(layout)
     }
 
     fn execute(&mut self, instruction: &Instruction, dialect: Dialect) {
-        let scalars: Vec<_> = instruction.assigns.iter().filter_map(|assign| self.scalar_result(assign)).collect();
-        let mut vectors: Vec<_> = instruction.assigns.iter().filter_map(|assign| self.vector_result(assign)).collect();
-        if let Some((memory, offset)) = instruction.memory.as_ref().and_then(|memory| Some((memory, self.slot(memory)?))) {
+        let scalars: Vec<_> = instruction
+            .assigns
+            .iter()
+            .filter_map(|assign| self.scalar_result(assign))
+            .collect();
+        let mut vectors: Vec<_> = instruction
+            .assigns
+            .iter()
+            .filter_map(|assign| self.vector_result(assign))
+            .collect();
+        if let Some((memory, offset)) = instruction
+            .memory
+            .as_ref()
+            .and_then(|memory| Some((memory, self.slot(memory)?)))
+        {
             for word in 0..memory.size / 4 {
                 let offset = offset.wrapping_add(4 * word);
                 match (memory.access, memory.data, memory.result) {
@@ -61,7 +84,11 @@ impl Layout {
                         self.slots.insert(offset, contents.unwrap_or_default());
                     }
                     (Access::Read, _, Some((first, _))) => {
-                        vectors.extend(self.slots.get(&offset).map(|slot| (first.plus(word as u16), slot.clone())));
+                        vectors.extend(
+                            self.slots
+                                .get(&offset)
+                                .map(|slot| (first.plus(word as u16), slot.clone())),
+                        );
                     }
                     _ => {}
                 }
@@ -72,37 +99,62 @@ impl Layout {
             self.vectors.remove(&register);
         }
         if let Flow::Call(_) = instruction.flow {
-            self.scalars.retain(|&register, _| register >= Reg::STACK_POINTER);
+            self.scalars
+                .retain(|&register, _| register >= Reg::STACK_POINTER);
         }
         self.scalars.extend(scalars);
         self.vectors.extend(vectors);
     }
 
     fn scalar(&self, source: Source) -> Option<Entry> {
-        let Source::Place(Place::Word(register)) = source else { return None };
+        let Source::Place(Place::Word(register)) = source else {
+            return None;
+        };
         self.scalars.get(&register).copied()
     }
 
     fn scalar_result(&self, assign: &Assign) -> Option<(Reg, Entry)> {
-        let Place::Word(to) = assign.to else { return None };
-        let moved = |by: u32| self.scalar(assign.from[0]).map(|Entry(base, offset)| Entry(base, offset.wrapping_add(by)));
+        let Place::Word(to) = assign.to else {
+            return None;
+        };
+        let moved = |by: u32| {
+            self.scalar(assign.from[0])
+                .map(|Entry(base, offset)| Entry(base, offset.wrapping_add(by)))
+        };
         let value = match (assign.op, assign.from) {
             (Op::Copy, _) => moved(0),
             (Op::Add, [_, Source::Constant(by), Source::ZERO]) => moved(by as u32),
-            (Op::Subtract, [_, Source::Constant(by), Source::ZERO]) => moved((by as u32).wrapping_neg()),
-            (Op::ReadLane, [Source::Place(Place::Word(vector)), Source::Constant(lane), _]) => {
-                self.vectors.get(&vector)?.lanes.get(&(lane as u32)).copied()
+            (Op::Subtract, [_, Source::Constant(by), Source::ZERO]) => {
+                moved((by as u32).wrapping_neg())
             }
+            (
+                Op::ReadLane,
+                [
+                    Source::Place(Place::Word(vector)),
+                    Source::Constant(lane),
+                    _,
+                ],
+            ) => self
+                .vectors
+                .get(&vector)?
+                .lanes
+                .get(&(lane as u32))
+                .copied(),
             _ => None,
         };
         Some((to, value?)).filter(|_| !to.is_vector())
     }
 
     fn vector_result(&self, assign: &Assign) -> Option<(Reg, Spill)> {
-        let (Op::WriteLane, Place::Word(to), Source::Constant(lane)) = (assign.op, assign.to, assign.from[1]) else {
+        let (Op::WriteLane, Place::Word(to), Source::Constant(lane)) =
+            (assign.op, assign.to, assign.from[1])
+        else {
             return None;
         };
-        let mut spill = Spill { of: None, ..self.vectors.get(&to).cloned().unwrap_or_default() };
+        let mut spill = Spill {
+            of: None,
+            ..self.vectors.get(&to).cloned().unwrap_or_default()
+        };
         match self.scalar(assign.from[0]) {
             Some(value) => spill.lanes.insert(lane as u32, value),
             None => spill.lanes.remove(&(lane as u32)),
@@ -112,7 +164,10 @@ impl Layout {
 
     /// The slot that an instruction addresses from the stack or frame pointer.
     fn slot(&self, memory: &MemoryOp) -> Option<u32> {
-        let on_stack = matches!(memory.addressing, Addressing::Scratch | Addressing::Buffer(_));
+        let on_stack = matches!(
+            memory.addressing,
+            Addressing::Scratch | Addressing::Buffer(_)
+        );
         let Entry(base, offset) = self.scalar(memory.parts[1])?;
         (on_stack && base == Reg::STACK_POINTER && memory.parts[0] == Source::ZERO)
             .then(|| (offset / self.scale).wrapping_add(memory.offset as u32))
@@ -132,8 +187,13 @@ fn shortest_path(body: &Body, pc: u64) -> Option<Vec<Rc<Instruction>>> {
             });
         }
     }
-    let addresses = std::iter::successors(Some(body.range.start), |address| successors.get(address).copied());
-    addresses.take_while(|&address| address != pc).map(|address| body.at(address)).collect()
+    let addresses = std::iter::successors(Some(body.range.start), |address| {
+        successors.get(address).copied()
+    });
+    addresses
+        .take_while(|&address| address != pc)
+        .map(|address| body.at(address))
+        .collect()
 }
 
 /// The state of the frame being unwound.
@@ -148,20 +208,39 @@ struct Unwinder<'u, 'a, 's> {
 
 impl Unwinder<'_, '_, '_> {
     fn on_stack(&self, offset: u32, lane: u32) -> Option<u32> {
-        Some(self.subject.read(Space::Private(offset), 4, lane as usize)? as u32)
+        Some(
+            self.subject
+                .read(Space::Private(offset), 4, lane as usize)? as u32,
+        )
     }
 
     /// The places that may hold an entry value, the safest first. A callee saves only the lanes
     /// that it changes, so a lane may be on the stack or still in its register.
     fn candidates(&self, layout: &Layout, frame: u32, register: Reg) -> Vec<u32> {
         let wanted = Entry(register, 0);
-        let lane_of = |spill: &Spill| spill.lanes.iter().find(|lane| *lane.1 == wanted).map(|lane| *lane.0);
+        let lane_of = |spill: &Spill| {
+            spill
+                .lanes
+                .iter()
+                .find(|lane| *lane.1 == wanted)
+                .map(|lane| *lane.0)
+        };
         let mut found = Vec::new();
         for (offset, spill) in &layout.slots {
-            found.extend(lane_of(spill).and_then(|lane| self.on_stack(frame.wrapping_add(*offset), lane)));
+            found.extend(
+                lane_of(spill).and_then(|lane| self.on_stack(frame.wrapping_add(*offset), lane)),
+            );
         }
-        for (vector, lane) in layout.vectors.iter().filter_map(|(vector, spill)| Some((vector, lane_of(spill)?))) {
-            found.extend(self.saved.get(vector).and_then(|&offset| self.on_stack(offset, lane)));
+        for (vector, lane) in layout
+            .vectors
+            .iter()
+            .filter_map(|(vector, spill)| Some((vector, lane_of(spill)?)))
+        {
+            found.extend(
+                self.saved
+                    .get(vector)
+                    .and_then(|&offset| self.on_stack(offset, lane)),
+            );
             found.extend(self.subject.wave.vgpr((vector.0 - Reg::V0.0).into(), lane));
         }
         if self.innermost {
@@ -173,14 +252,24 @@ impl Unwinder<'_, '_, '_> {
 
     /// Steps out of `body`, and gives the return address.
     fn step(&mut self, body: &Body, layout: &Layout) -> Option<u64> {
-        let Entry(Reg::STACK_POINTER, growth) = *layout.scalars.get(&Reg::STACK_POINTER)? else { return None };
+        let Entry(Reg::STACK_POINTER, growth) = *layout.scalars.get(&Reg::STACK_POINTER)? else {
+            return None;
+        };
         let entry_pointer = self.stack_pointer.checked_sub(growth)?;
         let frame = entry_pointer / layout.scale;
-        let [low, high] = [0, 1].map(|half| self.candidates(layout, frame, Reg::RETURN_ADDRESS.plus(half)));
-        let mut addresses = low.iter().flat_map(|&low| high.iter().map(move |&high| u64::from(high) << 32 | u64::from(low)));
+        let [low, high] =
+            [0, 1].map(|half| self.candidates(layout, frame, Reg::RETURN_ADDRESS.plus(half)));
+        let mut addresses = low.iter().flat_map(|&low| {
+            high.iter()
+                .map(move |&high| u64::from(high) << 32 | u64::from(low))
+        });
         let address = addresses.find(|&address| self.returns_from(address, body))?;
         for (offset, spill) in &layout.slots {
-            self.saved.extend(spill.of.map(|register| (register, frame.wrapping_add(*offset))));
+            self.saved.extend(
+                spill
+                    .of
+                    .map(|register| (register, frame.wrapping_add(*offset))),
+            );
         }
         (self.stack_pointer, self.innermost) = (entry_pointer, false);
         Some(address)
@@ -189,10 +278,18 @@ impl Unwinder<'_, '_, '_> {
     /// Whether a call before `address` can have led to `callee`, directly or by a tail call.
     fn returns_from(&self, address: u64, callee: &Body) -> bool {
         let program = &self.subject.program;
-        let Some(call) = program.call_before(address) else { return false };
-        let target = program.body(call.address).and_then(|caller| caller.target(&call, self.subject));
+        let Some(call) = program.call_before(address) else {
+            return false;
+        };
+        let target = program
+            .body(call.address)
+            .and_then(|caller| caller.target(&call, self.subject));
         target.is_none_or(|target| {
-            let jumps_on = |body: Rc<Body>| body.exits().iter().any(|exit| exit.flow != Flow::Jump(Reg::RETURN_ADDRESS));
+            let jumps_on = |body: Rc<Body>| {
+                body.exits()
+                    .iter()
+                    .any(|exit| exit.flow != Flow::Jump(Reg::RETURN_ADDRESS))
+            };
             target == callee.range.start || program.body(target).is_some_and(jumps_on)
         })
     }
@@ -201,28 +298,55 @@ impl Unwinder<'_, '_, '_> {
 impl Subject<'_, '_> {
     /// How far the stack pointer moves for each byte of a thread's stack.
     fn stack_scale(&self) -> u32 {
-        let uses_buffer = self.kernel.as_ref().is_none_or(|kernel| kernel.descriptor.properties & 1 != 0);
-        if uses_buffer && !self.wave.isa.family.has_architected_scratch() { self.wave.lanes } else { 1 }
+        let uses_buffer = self
+            .kernel
+            .as_ref()
+            .is_none_or(|kernel| kernel.descriptor.properties & 1 != 0);
+        if uses_buffer && !self.wave.isa.family.has_architected_scratch() {
+            self.wave.lanes
+        } else {
+            1
+        }
     }
 
     /// The stack bytes that each thread is using. Only inside a call is s32 sure to say.
     pub fn stack_depth(&self) -> Option<u64> {
-        let in_call = self.cx.function_at(self.wave.site()).is_some() && self.cx.kernel_containing(self.wave.site()).is_none();
-        let pointer = self.wave.sgpr(Reg::STACK_POINTER.0.into()).filter(|_| in_call)?;
+        let in_call = self.cx.function_at(self.wave.site()).is_some()
+            && self.cx.kernel_containing(self.wave.site()).is_none();
+        let pointer = self
+            .wave
+            .sgpr(Reg::STACK_POINTER.0.into())
+            .filter(|_| in_call)?;
         Some((pointer / self.stack_scale()).into())
     }
 
     /// The return addresses at the stop, innermost first, as far out as they can be found.
     pub fn callers(&self) -> Vec<u64> {
         let mut callers = Vec::new();
-        let Some(stack_pointer) = self.wave.sgpr(Reg::STACK_POINTER.0.into()) else { return callers };
-        let mut unwinder = Unwinder { subject: self, stack_pointer, innermost: true, saved: HashMap::new() };
+        let Some(stack_pointer) = self.wave.sgpr(Reg::STACK_POINTER.0.into()) else {
+            return callers;
+        };
+        let mut unwinder = Unwinder {
+            subject: self,
+            stack_pointer,
+            innermost: true,
+            saved: HashMap::new(),
+        };
         let mut layouts = HashMap::new();
         let mut pc = self.wave.site();
         while callers.len() < MAX_DEPTH && self.cx.kernel_containing(pc).is_none() {
-            let Some(body) = self.program.body(pc) else { break };
-            let layout = layouts.entry(pc).or_insert_with(|| Layout::at(&body, pc, self.program.dialect, self.stack_scale()));
-            let Some(address) = layout.as_ref().and_then(|layout| unwinder.step(&body, layout)) else { break };
+            let Some(body) = self.program.body(pc) else {
+                break;
+            };
+            let layout = layouts
+                .entry(pc)
+                .or_insert_with(|| Layout::at(&body, pc, self.program.dialect, self.stack_scale()));
+            let Some(address) = layout
+                .as_ref()
+                .and_then(|layout| unwinder.step(&body, layout))
+            else {
+                break;
+            };
             callers.push(address);
             pc = address - 4;
         }

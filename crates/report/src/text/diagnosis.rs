@@ -14,7 +14,11 @@ const MAX_SOURCE_CHARS: usize = 100;
 /// Writes the headline and at most 34 more lines.
 pub(super) fn write(report: &Report, page: &mut Page) {
     page.headline(headline(report));
-    if let Some(message) = report.message.as_ref().filter(|_| report.kind == Kind::QueueError) {
+    if let Some(message) = report
+        .message
+        .as_ref()
+        .filter(|_| report.kind == Kind::QueueError)
+    {
         page.row("error", message);
     }
     match (&report.hang, &report.culprit) {
@@ -38,18 +42,28 @@ fn headline(report: &Report) -> String {
         Kind::IllegalInstruction => "GPU illegal instruction".to_owned(),
         Kind::AluException => "GPU arithmetic exception".to_owned(),
         Kind::QueueError => "GPU queue error".to_owned(),
-        Kind::HardwareException => format!("GPU hardware exception: {}", report.message.as_deref().unwrap_or("cause unknown")),
+        Kind::HardwareException => format!(
+            "GPU hardware exception: {}",
+            report.message.as_deref().unwrap_or("cause unknown")
+        ),
         Kind::Hang | Kind::Requested => return hang::headline(report),
     };
     match culprit.and_then(|culprit| culprit.kernel.as_deref()) {
-        Some(kernel) if culprit.is_some_and(|culprit| !culprit.candidate_kernels.is_empty()) => format!("{what}, probably in {}", shortened(kernel)),
+        Some(kernel) if culprit.is_some_and(|culprit| !culprit.candidate_kernels.is_empty()) => {
+            format!("{what}, probably in {}", shortened(kernel))
+        }
         Some(kernel) => format!("{what} in {}", shortened(kernel)),
         None => what,
     }
 }
 
 fn is_assertion(culprit: &Culprit) -> bool {
-    culprit.frames.iter().any(|frame| frame.function.as_deref().is_some_and(|name| name.starts_with("__assert_fail")))
+    culprit.frames.iter().any(|frame| {
+        frame
+            .function
+            .as_deref()
+            .is_some_and(|name| name.starts_with("__assert_fail"))
+    })
 }
 
 fn fault_summary(report: &Report) -> String {
@@ -61,7 +75,9 @@ fn fault_summary(report: &Report) -> String {
         None => ("access", "to"),
     };
     let Some(cause) = &report.cause else {
-        return access.map(|_| format!(": {verb} {to} a bad address")).unwrap_or_default();
+        return access
+            .map(|_| format!(": {verb} {to} a bad address"))
+            .unwrap_or_default();
     };
     match cause.kind {
         CauseKind::NullPointer => format!(": {verb} through a null pointer"),
@@ -81,17 +97,27 @@ fn fault_summary(report: &Report) -> String {
 fn bare_name(signature: &str) -> String {
     let mut depth = 0_usize;
     let list = signature.char_indices().rev().find(|&(_, character)| {
-        depth = if character == ')' { depth + 1 } else { depth.saturating_sub(usize::from(character == '(')) };
+        depth = if character == ')' {
+            depth + 1
+        } else {
+            depth.saturating_sub(usize::from(character == '('))
+        };
         character == '(' && depth == 0
     });
-    let name = list.filter(|_| signature.ends_with(')') || signature.ends_with(") const")).map_or(signature, |(at, _)| &signature[..at]);
+    let name = list
+        .filter(|_| signature.ends_with(')') || signature.ends_with(") const"))
+        .map_or(signature, |(at, _)| &signature[..at]);
     shortened(name.strip_prefix("void ").unwrap_or(name)).into_owned()
 }
 
 /// `file.hip:6   a[i] = 0;`
 fn with_source(frame: &Frame) -> String {
     match &frame.source {
-        Some(source) => format!("{}   {}", position(frame), source.chars().take(MAX_SOURCE_CHARS).collect::<String>()),
+        Some(source) => format!(
+            "{}   {}",
+            position(frame),
+            source.chars().take(MAX_SOURCE_CHARS).collect::<String>()
+        ),
         None => position(frame),
     }
 }
@@ -99,30 +125,55 @@ fn with_source(frame: &Frame) -> String {
 /// `function  file.hip:6`
 fn with_function(frame: &Frame) -> String {
     match &frame.function {
-        Some(function) if frame.file.is_some() && frame.line.is_some() => format!("{}  {}", bare_name(function), position(frame)),
+        Some(function) if frame.file.is_some() && frame.line.is_some() => {
+            format!("{}  {}", bare_name(function), position(frame))
+        }
         _ => position(frame),
     }
 }
 
 /// A host stack on one line.
 fn host_stack(frames: &[Frame]) -> String {
-    let mut shown: Vec<_> = frames.iter().take(MAX_HOST_FRAMES).map(with_function).collect();
+    let mut shown: Vec<_> = frames
+        .iter()
+        .take(MAX_HOST_FRAMES)
+        .map(with_function)
+        .collect();
     shown.extend((frames.len() > MAX_HOST_FRAMES).then(|| "...".to_owned()));
     shown.join("  <-  ")
 }
 
 /// The frames that called the first, a line for each, with recursion folded.
 fn callers(frames: &[Frame], page: &mut Page) {
-    let lines: Vec<_> = frames.windows(2).map(|pair| {
-        let how = if pair[0].inlined { "inlined into" } else { "called from" };
-        format!("{how} {}", with_function(&pair[1]))
-    }).collect();
-    let fold = |run: &[String]| if run.len() == 1 { run[0].clone() } else { format!("{}  ({} times)", run[0], run.len()) };
+    let lines: Vec<_> = frames
+        .windows(2)
+        .map(|pair| {
+            let how = if pair[0].inlined {
+                "inlined into"
+            } else {
+                "called from"
+            };
+            format!("{how} {}", with_function(&pair[1]))
+        })
+        .collect();
+    let fold = |run: &[String]| {
+        if run.len() == 1 {
+            run[0].clone()
+        } else {
+            format!("{}  ({} times)", run[0], run.len())
+        }
+    };
     let mut lines: Vec<_> = lines.chunk_by(String::eq).map(fold).collect();
     if lines.len() > MAX_CALLER_LINES {
         // The outermost lines are the user's own, and the innermost often a library's.
         let hidden = 1..lines.len() - (MAX_CALLER_LINES - 2);
-        lines.splice(hidden.clone(), [format!("... {}", counted(hidden.len() as u64, "more frame"))]);
+        lines.splice(
+            hidden.clone(),
+            [format!(
+                "... {}",
+                counted(hidden.len() as u64, "more frame")
+            )],
+        );
     }
     lines.iter().for_each(|line| page.more(line));
 }
@@ -135,16 +186,29 @@ fn place(culprit: &Culprit, page: &mut Page) {
             (Some(Confidence::Candidate), Some(evidence)) => format!("   (candidate: {evidence})"),
             _ => String::new(),
         };
-        culprit.instruction.iter().for_each(|instruction| page.more(format!("{instruction}{how}")));
+        culprit
+            .instruction
+            .iter()
+            .for_each(|instruction| page.more(format!("{instruction}{how}")));
         callers(&culprit.frames, page);
     } else if let Some(frame) = culprit.stopped_at.first() {
         page.row("stopped", with_source(frame));
         page.more("(where the wave stopped, which is past the guilty instruction)");
         callers(&culprit.stopped_at, page);
     }
-    for (index, access) in culprit.candidate_accesses.iter().rev().take(MAX_CANDIDATE_LINES).rev().enumerate() {
+    for (index, access) in culprit
+        .candidate_accesses
+        .iter()
+        .rev()
+        .take(MAX_CANDIDATE_LINES)
+        .rev()
+        .enumerate()
+    {
         let place = access.frames.first().map(position).unwrap_or_default();
-        page.row(if index == 0 { "maybe" } else { "" }, format!("{place}   {}", access.instruction));
+        page.row(
+            if index == 0 { "maybe" } else { "" },
+            format!("{place}   {}", access.instruction),
+        );
     }
 }
 
@@ -153,10 +217,23 @@ fn coordinates([x, y, z]: [u32; 3]) -> String {
 }
 
 fn thread(culprit: &Culprit, page: &mut Page) {
-    let others = culprit.waves.filter(|&waves| waves > 1).map(|waves| format!("; {waves} waves stopped alike")).unwrap_or_default();
-    let lanes = culprit.lanes.map(|lanes| format!("; {} of its wave", counted(lanes.into(), "lane"))).unwrap_or_default();
-    match (culprit.thread.map(coordinates), culprit.block.map(coordinates)) {
-        (Some(thread), Some(block)) => page.row("thread", format!("{thread} of block {block}{lanes}{others}")),
+    let others = culprit
+        .waves
+        .filter(|&waves| waves > 1)
+        .map(|waves| format!("; {waves} waves stopped alike"))
+        .unwrap_or_default();
+    let lanes = culprit
+        .lanes
+        .map(|lanes| format!("; {} of its wave", counted(lanes.into(), "lane")))
+        .unwrap_or_default();
+    match (
+        culprit.thread.map(coordinates),
+        culprit.block.map(coordinates),
+    ) {
+        (Some(thread), Some(block)) => page.row(
+            "thread",
+            format!("{thread} of block {block}{lanes}{others}"),
+        ),
         (Some(thread), None) => page.row("thread", format!("{thread} of its block{lanes}{others}")),
         (None, Some(block)) => page.row("block", format!("{block}{lanes}{others}")),
         (None, None) => {}
@@ -164,17 +241,31 @@ fn thread(culprit: &Culprit, page: &mut Page) {
 }
 
 fn address(report: &Report, culprit: &Culprit, page: &mut Page) {
-    let evidence = report.cause.as_ref().map(|cause| format!(", {}", cause.evidence)).unwrap_or_default();
+    let evidence = report
+        .cause
+        .as_ref()
+        .map(|cause| format!(", {}", cause.evidence))
+        .unwrap_or_default();
     match (culprit.address, culprit.page) {
         (Some(address), _) => page.row("address", format!("{address}{evidence}")),
         (None, Some(address)) => page.row("page", format!("{address}{evidence}")),
-        (None, None) => report.cause.iter().for_each(|cause| page.row("cause", &cause.evidence)),
+        (None, None) => report
+            .cause
+            .iter()
+            .for_each(|cause| page.row("cause", &cause.evidence)),
     }
-    report.cause.iter().filter_map(|cause| cause.allocation.as_ref()).for_each(|buffer| stacks(buffer, page));
+    report
+        .cause
+        .iter()
+        .filter_map(|cause| cause.allocation.as_ref())
+        .for_each(|buffer| stacks(buffer, page));
 }
 
 fn stacks(buffer: &Buffer, page: &mut Page) {
-    for (event, frames) in [("allocated", &buffer.allocation_stack), ("freed", &buffer.free_stack)] {
+    for (event, frames) in [
+        ("allocated", &buffer.allocation_stack),
+        ("freed", &buffer.free_stack),
+    ] {
         if !frames.is_empty() {
             page.more(format!("{event:9}  {}", host_stack(frames)));
         }

@@ -28,7 +28,9 @@ pub enum Op {
     /// Puts the first input in the lane that the second names, whatever exec says.
     WriteLane,
     /// The second input, plus the bits of the first below this lane; the high half if set.
-    CountLanes { high: bool },
+    CountLanes {
+        high: bool,
+    },
     /// Not modelled. It leaves inactive lanes alone.
     Unknown,
     /// Not modelled, and it ignores exec.
@@ -66,12 +68,20 @@ fn signed24(word: u64) -> i64 {
 }
 
 fn low_bits(count: u64) -> u64 {
-    if count >= 64 { u64::MAX } else { (1 << count) - 1 }
+    if count >= 64 {
+        u64::MAX
+    } else {
+        (1 << count) - 1
+    }
 }
 
 fn extract_signed(value: u64, offset: u64, width: u64) -> u64 {
     let unused = 64 - width.min(32);
-    if width == 0 { 0 } else { (signed(value) >> offset << unused >> unused) as u64 }
+    if width == 0 {
+        0
+    } else {
+        (signed(value) >> offset << unused >> unused) as u64
+    }
 }
 
 fn float(word: u64) -> f32 {
@@ -153,7 +163,11 @@ pub fn scalar(name: &str) -> Option<Recipe> {
         "mul_i32" => (Function(MULTIPLY), "ww", Flag::None),
         "mul_u64" => (Function(MULTIPLY), "dd", Flag::None),
         "mul_hi_u32" => (Function(|a, b, _| (a * b) >> 32), "ww", Flag::None),
-        "mul_hi_i32" => (Function(|a, b, _| MULTIPLY_SIGNED(a, b, 0) >> 32), "ww", Flag::None),
+        "mul_hi_i32" => (
+            Function(|a, b, _| MULTIPLY_SIGNED(a, b, 0) >> 32),
+            "ww",
+            Flag::None,
+        ),
         "lshl_b32" => (Function(SHIFT_LEFT), "ww", Flag::NonZero),
         "lshr_b32" => (Function(SHIFT_RIGHT), "ww", Flag::NonZero),
         "ashr_i32" => (Function(SHIFT_SIGNED), "ww", Flag::NonZero),
@@ -168,24 +182,59 @@ pub fn scalar(name: &str) -> Option<Recipe> {
         "max_u32" => (Function(|a, b, _| a.max(b)), "ww", Flag::Unknown),
         "min_i32" => (Function(MIN_SIGNED), "ww", Flag::Unknown),
         "max_i32" => (Function(MAX_SIGNED), "ww", Flag::Unknown),
-        "abs_i32" => (Function(|a, _, _| signed(a).unsigned_abs()), "w", Flag::NonZero),
-        "bfe_u32" => (Function(|a, b, _| a >> (b & 31) & low_bits(b >> 16 & 127)), "ww", Flag::NonZero),
-        "bfe_i32" => (Function(|a, b, _| extract_signed(a, b & 31, b >> 16 & 127)), "ww", Flag::NonZero),
+        "abs_i32" => (
+            Function(|a, _, _| signed(a).unsigned_abs()),
+            "w",
+            Flag::NonZero,
+        ),
+        "bfe_u32" => (
+            Function(|a, b, _| a >> (b & 31) & low_bits(b >> 16 & 127)),
+            "ww",
+            Flag::NonZero,
+        ),
+        "bfe_i32" => (
+            Function(|a, b, _| extract_signed(a, b & 31, b >> 16 & 127)),
+            "ww",
+            Flag::NonZero,
+        ),
         "sext_i32_i8" => (Function(|a, _, _| a as i8 as u64), "w", Flag::None),
         "sext_i32_i16" => (Function(|a, _, _| a as i16 as u64), "w", Flag::None),
-        "brev_b32" => (Function(|a, _, _| u64::from((a as u32).reverse_bits())), "w", Flag::None),
-        "bcnt1_i32_b32" => (Function(|a, _, _| u64::from(a.count_ones())), "w", Flag::NonZero),
-        "bcnt1_i32_b64" => (Function(|a, _, _| u64::from(a.count_ones())), "d", Flag::NonZero),
+        "brev_b32" => (
+            Function(|a, _, _| u64::from((a as u32).reverse_bits())),
+            "w",
+            Flag::None,
+        ),
+        "bcnt1_i32_b32" => (
+            Function(|a, _, _| u64::from(a.count_ones())),
+            "w",
+            Flag::NonZero,
+        ),
+        "bcnt1_i32_b64" => (
+            Function(|a, _, _| u64::from(a.count_ones())),
+            "d",
+            Flag::NonZero,
+        ),
         "ff1_i32_b32" | "ctz_i32_b32" => (Function(FIRST_SET), "w", Flag::None),
         "ff1_i32_b64" | "ctz_i32_b64" => (Function(FIRST_SET), "d", Flag::None),
         "pack_ll_b32_b16" => (Accumulate(|a, b, _| a & 0xffff | b << 16), "ww", Flag::None),
         "cvt_f32_u32" | "cvt_u32_f32" | "mul_f32" => return vector(name),
         _ => return None,
     };
-    Some(Recipe { op, operands, reversed: false, flag })
+    Some(Recipe {
+        op,
+        operands,
+        reversed: false,
+        flag,
+    })
 }
 
-const FIRST_SET: Function = |a, _, _| if a == 0 { u64::MAX } else { u64::from(a.trailing_zeros()) };
+const FIRST_SET: Function = |a, _, _| {
+    if a == 0 {
+        u64::MAX
+    } else {
+        u64::from(a.trailing_zeros())
+    }
+};
 
 /// The recipe of a vector opcode, named without `v_`. One with a flag has a second destination.
 pub fn vector(name: &str) -> Option<Recipe> {
@@ -194,7 +243,9 @@ pub fn vector(name: &str) -> Option<Recipe> {
         "add_co_u32" => (Add, "ww", CARRY),
         "addc_co_u32" | "add_co_ci_u32" => (Add, "wwm", CARRY),
         "sub_co_u32" | "subrev_co_u32" => (Subtract, "ww", BORROW),
-        "subb_co_u32" | "sub_co_ci_u32" | "subbrev_co_u32" | "subrev_co_ci_u32" => (Subtract, "wwm", BORROW),
+        "subb_co_u32" | "sub_co_ci_u32" | "subbrev_co_u32" | "subrev_co_ci_u32" => {
+            (Subtract, "wwm", BORROW)
+        }
         "mad_u64_u32" | "mad_co_u64_u32" => (Accumulate(MULTIPLY), "wwd", Flag::Unknown),
         "mad_i64_i32" | "mad_co_i64_i32" => (Accumulate(MULTIPLY_SIGNED), "wwd", Flag::Unknown),
         _ => {
@@ -220,12 +271,18 @@ pub fn vector(name: &str) -> Option<Recipe> {
                 "readlane_b32" => (Op::ReadLane, "ww"),
                 "readfirstlane_b32" => (Op::ReadFirstLane, "w"),
                 "writelane_b32" => (Op::WriteLane, "ww"),
-                _ => vector_function(name).map(|(function, operands)| (Function(function), operands))?,
+                _ => vector_function(name)
+                    .map(|(function, operands)| (Function(function), operands))?,
             };
             (op, operands, Flag::None)
         }
     };
-    Some(Recipe { op, operands, reversed: name.contains("rev_") && name != "bfrev_b32", flag })
+    Some(Recipe {
+        op,
+        operands,
+        reversed: name.contains("rev_") && name != "bfrev_b32",
+        flag,
+    })
 }
 
 fn vector_function(name: &str) -> Option<(Function, &'static str)> {

@@ -2,25 +2,51 @@
 
 use super::arithmetic::{self, Flag, Recipe};
 use super::operand::{Operand, Syntax};
-use super::{Assign, Condition, Counter, Dialect, Flow, Instruction, MemoryOp, Op, Place, Reg, Source};
+use super::{
+    Assign, Condition, Counter, Dialect, Flow, Instruction, MemoryOp, Op, Place, Reg, Source,
+};
 use super::{PRIVATE_APERTURE, SHARED_APERTURE};
 
 const SCC: Place = Place::Word(Reg::SCC);
 const ZERO: Source = Source::ZERO;
 
 /// Scalar opcodes whose first operand is no destination.
-const SCALAR_WITHOUT_RESULT: [&str; 9] =
-    ["s_wait", "s_setreg", "s_dcache", "s_prefetch", "s_buffer_prefetch", "s_atc", "s_barrier", "s_sleep", "s_setvskip"];
+const SCALAR_WITHOUT_RESULT: [&str; 9] = [
+    "s_wait",
+    "s_setreg",
+    "s_dcache",
+    "s_prefetch",
+    "s_buffer_prefetch",
+    "s_atc",
+    "s_barrier",
+    "s_sleep",
+    "s_setvskip",
+];
 
 /// Opcodes that choose their registers or their successor in a way that is not modelled.
 const OPAQUE: [&str; 9] = [
-    "v_movreld", "v_movrelsd", "v_swaprel", "s_movreld", "s_movrelsd", "s_set_gpr_idx", "s_call", "s_rfe", "s_subvector",
+    "v_movreld",
+    "v_movrelsd",
+    "v_swaprel",
+    "s_movreld",
+    "s_movrelsd",
+    "s_set_gpr_idx",
+    "s_call",
+    "s_rfe",
+    "s_subvector",
 ];
 
 impl Instruction {
     /// The meaning of `text`, which is the disassembly of `size` bytes at `address`.
     pub fn lower(address: u64, size: u32, text: &str, dialect: Dialect) -> Self {
-        let text = text.split("//").next().unwrap_or(text).split(';').next().unwrap_or(text).trim();
+        let text = text
+            .split("//")
+            .next()
+            .unwrap_or(text)
+            .split(';')
+            .next()
+            .unwrap_or(text)
+            .trim();
         let mut instruction = Self {
             address,
             next: address.wrapping_add(size.into()),
@@ -33,7 +59,12 @@ impl Instruction {
         // The two halves of a dual-issue instruction read before either writes, like any assigns.
         for half in text.split(" :: ") {
             let syntax = Syntax::parse(half);
-            Lowering { out: &mut instruction, syntax: &syntax, dialect }.run();
+            Lowering {
+                out: &mut instruction,
+                syntax: &syntax,
+                dialect,
+            }
+            .run();
         }
         instruction
     }
@@ -54,11 +85,17 @@ impl Lowering<'_> {
             self.out.memory = Some(memory);
         } else if let Some(flow) = self.flow() {
             self.out.flow = flow;
-        } else if SCALAR_WITHOUT_RESULT.iter().any(|prefix| name.starts_with(prefix)) {
+        } else if SCALAR_WITHOUT_RESULT
+            .iter()
+            .any(|prefix| name.starts_with(prefix))
+        {
             self.waits();
         } else if let Some(name) = name.strip_prefix("s_") {
             self.scalar(name);
-        } else if let Some(name) = name.strip_prefix("v_dual_").or_else(|| name.strip_prefix("v_")) {
+        } else if let Some(name) = name
+            .strip_prefix("v_dual_")
+            .or_else(|| name.strip_prefix("v_"))
+        {
             self.vector(name);
         } else if !name.starts_with("ds_write") && !name.starts_with("ds_store") {
             self.lose(0, Op::Unknown);
@@ -79,12 +116,21 @@ impl Lowering<'_> {
     fn flow(&mut self) -> Option<Flow> {
         let branch = |condition| match self.syntax.operand(0) {
             // A signed count of words, which LLVM prints unsigned.
-            Operand::Integer(words) => {
-                Flow::Branch { target: self.out.next.wrapping_add_signed(i64::from(words as i16) * 4), condition }
-            }
+            Operand::Integer(words) => Flow::Branch {
+                target: self
+                    .out
+                    .next
+                    .wrapping_add_signed(i64::from(words as i16) * 4),
+                condition,
+            },
             _ => Flow::Opaque,
         };
-        let test = |place, taken_if_set| branch(Some(Condition { place, taken_if_set }));
+        let test = |place, taken_if_set| {
+            branch(Some(Condition {
+                place,
+                taken_if_set,
+            }))
+        };
         let pair = |index| self.syntax.operand(index).registers().map(|pair| pair.0);
         Some(match self.syntax.name {
             "s_branch" => branch(None),
@@ -114,14 +160,20 @@ impl Lowering<'_> {
 
     fn next_address(&mut self) {
         if let Some((first, 2)) = self.syntax.operand(0).registers() {
-            self.assign(Place::Pair(first), Op::Copy, [Source::Constant(self.out.next), ZERO, ZERO]);
+            self.assign(
+                Place::Pair(first),
+                Op::Copy,
+                [Source::Constant(self.out.next), ZERO, ZERO],
+            );
         }
     }
 
     fn waits(&mut self) {
         use Counter::{Load, Scalar, Shared, Store};
         let mut wait = |counters: &[Counter], count: Option<u32>| {
-            counters.iter().for_each(|&counter| self.out.waits[counter as usize] = count);
+            counters
+                .iter()
+                .for_each(|&counter| self.out.waits[counter as usize] = count);
         };
         let immediate = match self.syntax.operand(self.syntax.len().saturating_sub(1)) {
             Operand::Integer(count) => u32::try_from(count).ok(),
@@ -131,7 +183,8 @@ impl Lowering<'_> {
             "s_waitcnt" => {
                 let named = |name: &str| {
                     let mut modifiers = self.syntax.modifiers.iter();
-                    modifiers.find_map(|text| text.strip_prefix(name)?.strip_suffix(')')?.parse().ok())
+                    modifiers
+                        .find_map(|text| text.strip_prefix(name)?.strip_suffix(')')?.parse().ok())
                 };
                 wait(&[Load], named("vmcnt("));
                 wait(&[Scalar, Shared], named("lgkmcnt("));
@@ -170,7 +223,11 @@ impl Lowering<'_> {
         };
         match (name, arithmetic::scalar(name)) {
             ("movk_i32", _) => self.assign(word, Op::Copy, [short, ZERO, ZERO]),
-            ("mulk_i32", _) => self.assign(word, Op::Function(|a, b, _| a * b), [Source::word(to), short, ZERO]),
+            ("mulk_i32", _) => self.assign(
+                word,
+                Op::Function(|a, b, _| a * b),
+                [Source::word(to), short, ZERO],
+            ),
             ("addk_i32" | "addk_co_i32", _) => {
                 self.assign(word, Op::Add, [Source::word(to), short, ZERO]);
                 self.assign(SCC, Op::Unknown, [ZERO; 3]);
@@ -207,14 +264,26 @@ impl Lowering<'_> {
         let (left, right) = (self.syntax.operand(0), self.syntax.operand(1));
         let (stem, suffix) = name.split_once('_').unwrap_or_default();
         let (op, from) = match (stem, arithmetic::comparison(suffix), right) {
-            ("cmp", Some((test, true)), _) => (Op::Function(test), [left.pair(), right.pair(), ZERO]),
-            ("cmpk", Some((test, _)), Operand::Integer(value)) if suffix.ends_with("i32") => {
-                (Op::Function(test), [left.word(), Operand::Integer(i64::from(value as i16)).word(), ZERO])
+            ("cmp", Some((test, true)), _) => {
+                (Op::Function(test), [left.pair(), right.pair(), ZERO])
             }
-            ("cmp" | "cmpk", Some((test, _)), _) => (Op::Function(test), [left.word(), right.word(), ZERO]),
+            ("cmpk", Some((test, _)), Operand::Integer(value)) if suffix.ends_with("i32") => (
+                Op::Function(test),
+                [
+                    left.word(),
+                    Operand::Integer(i64::from(value as i16)).word(),
+                    ZERO,
+                ],
+            ),
+            ("cmp" | "cmpk", Some((test, _)), _) => {
+                (Op::Function(test), [left.word(), right.word(), ZERO])
+            }
             ("bitcmp0" | "bitcmp1", ..) if suffix == "b32" => {
                 let wanted = Source::Constant(u64::from(stem == "bitcmp1"));
-                (Op::Function(|a, b, c| u64::from(a >> (b & 31) & 1 == c)), [left.word(), right.word(), wanted])
+                (
+                    Op::Function(|a, b, c| u64::from(a >> (b & 31) & 1 == c)),
+                    [left.word(), right.word(), wanted],
+                )
             }
             _ => (Op::Unknown, [ZERO; 3]),
         };
@@ -254,7 +323,11 @@ impl Lowering<'_> {
         }
         if matches!(op, Op::Bitwise(_)) && !to.is_vector() {
             let result = if saves_exec.is_some() { Reg::EXEC } else { to };
-            self.flag_nonzero(if words == 2 { Place::Pair(result) } else { Place::Word(result) });
+            self.flag_nonzero(if words == 2 {
+                Place::Pair(result)
+            } else {
+                Place::Word(result)
+            });
         }
         true
     }
@@ -265,7 +338,9 @@ impl Lowering<'_> {
 
     fn vector(&mut self, name: &str) {
         let modelled = self.syntax.modifiers.iter().all(|modifier| {
-            modifier.starts_with("src") || *modifier == "dst_sel:DWORD" || modifier.starts_with("dst_unused")
+            modifier.starts_with("src")
+                || *modifier == "dst_sel:DWORD"
+                || modifier.starts_with("dst_unused")
         }) && !name.contains("dpp");
         if name.starts_with("cmp") {
             return self.vector_comparison(name, modelled);
@@ -281,14 +356,27 @@ impl Lowering<'_> {
                 if name == "cndmask_b32" && self.syntax.len() == 3 {
                     from[2] = Source::Place(Place::Mask(Reg::VCC));
                 }
-                let flag = self.syntax.operand(1).registers().map(|flag| Place::Mask(flag.0));
+                let flag = self
+                    .syntax
+                    .operand(1)
+                    .registers()
+                    .map(|flag| Place::Mask(flag.0));
                 return self.apply(&recipe, from, flag);
             }
         }
-        let matrix = ["mfma", "smfmac", "wmma", "swmmac", "permlane", "writelane"].iter().any(|stem| name.starts_with(stem));
-        let op = if matrix { Op::UnknownEverywhere } else { Op::Unknown };
+        let matrix = ["mfma", "smfmac", "wmma", "swmmac", "permlane", "writelane"]
+            .iter()
+            .any(|stem| name.starts_with(stem));
+        let op = if matrix {
+            Op::UnknownEverywhere
+        } else {
+            Op::Unknown
+        };
         self.lose(0, op);
-        if ["_co_", "div_scale", "mad_u64", "mad_i64", "swap"].iter().any(|part| name.contains(part)) {
+        if ["_co_", "div_scale", "mad_u64", "mad_i64", "swap"]
+            .iter()
+            .any(|part| name.contains(part))
+        {
             self.lose(1, op);
         }
     }
@@ -299,8 +387,12 @@ impl Lowering<'_> {
         let first = usize::from(!only_exec);
         let (op, from) = match arithmetic::comparison(suffix).filter(|_| modelled) {
             Some((test, wide)) => {
-                let recipe =
-                    Recipe { op: Op::Function(test), operands: if wide { "dd" } else { "ww" }, reversed: false, flag: Flag::None };
+                let recipe = Recipe {
+                    op: Op::Function(test),
+                    operands: if wide { "dd" } else { "ww" },
+                    reversed: false,
+                    flag: Flag::None,
+                };
                 (recipe.op, self.inputs(&recipe, first))
             }
             None => (Op::Unknown, [ZERO; 3]),
@@ -331,17 +423,27 @@ impl Lowering<'_> {
 
     /// Narrows input `index` to the part that an SDWA modifier selects.
     fn selected(&self, index: usize, source: Source) -> Source {
-        let Some(selection) = ["src0_sel", "src1_sel"].get(index).and_then(|key| self.syntax.setting(key)) else {
+        let Some(selection) = ["src0_sel", "src1_sel"]
+            .get(index)
+            .and_then(|key| self.syntax.setting(key))
+        else {
             return source;
         };
-        let (shift, bits) = match selection.split_once('_').map(|(unit, n)| (unit, n.parse::<u8>())) {
+        let (shift, bits) = match selection
+            .split_once('_')
+            .map(|(unit, n)| (unit, n.parse::<u8>()))
+        {
             None => return source,
             Some(("BYTE", Ok(n @ 0..4))) => (8 * n, 8),
             Some(("WORD", Ok(n @ 0..2))) => (16 * n, 16),
             _ => return Source::Unknown,
         };
         match source {
-            Source::Place(Place::Word(register)) => Source::Field { register, shift, bits },
+            Source::Place(Place::Word(register)) => Source::Field {
+                register,
+                shift,
+                bits,
+            },
             Source::Constant(value) => Source::Constant(value >> shift & ((1 << bits) - 1)),
             _ => Source::Unknown,
         }
@@ -356,7 +458,9 @@ impl Lowering<'_> {
         self.assign(to, recipe.op, from);
         match (recipe.flag, flag) {
             (Flag::NonZero, _) => self.flag_nonzero(to),
-            (Flag::Computed(function), Some(flag)) => self.assign(flag, Op::Function(function), from),
+            (Flag::Computed(function), Some(flag)) => {
+                self.assign(flag, Op::Function(function), from)
+            }
             (Flag::Unknown, Some(flag)) => self.assign(flag, Op::Unknown, [ZERO; 3]),
             _ => {}
         }

@@ -84,7 +84,10 @@ impl MemoryOp {
             Access::Write => false,
             Access::Atomic => {
                 let policy = syntax.setting("th").unwrap_or_default();
-                operation.contains("_rtn") || syntax.has("glc") || syntax.has("sc0") || policy.ends_with("RETURN")
+                operation.contains("_rtn")
+                    || syntax.has("glc")
+                    || syntax.has("sc0")
+                    || policy.ends_with("RETURN")
             }
         };
         let mut memory = Self {
@@ -95,10 +98,20 @@ impl MemoryOp {
             offset: syntax.offset(),
             data: None,
             result: syntax.operand(0).registers().filter(|_| returns),
-            signed: ["sbyte", "sshort", "_i8", "_i16"].iter().any(|name| operation.contains(name)),
-            plain: !["d16", "format", "2addr", "_tr"].iter().any(|name| operation.contains(name)),
-            idempotent: ["swap", "cmpst", "xchg", "_or", "_and", "max", "min"].iter().any(|name| operation.contains(name)),
-            counter: if dialect.rdna && !returns && !to_shared { Counter::Store } else { Counter::Load },
+            signed: ["sbyte", "sshort", "_i8", "_i16"]
+                .iter()
+                .any(|name| operation.contains(name)),
+            plain: !["d16", "format", "2addr", "_tr"]
+                .iter()
+                .any(|name| operation.contains(name)),
+            idempotent: ["swap", "cmpst", "xchg", "_or", "_and", "max", "min"]
+                .iter()
+                .any(|name| operation.contains(name)),
+            counter: if dialect.rdna && !returns && !to_shared {
+                Counter::Store
+            } else {
+                Counter::Load
+            },
         };
         match class {
             "s" => memory.scalar_address(syntax, scalar_buffer),
@@ -115,7 +128,11 @@ impl MemoryOp {
     fn scalar_address(&mut self, syntax: &Syntax, through_descriptor: bool) {
         self.addressing = Addressing::Scalar;
         self.counter = Counter::Scalar;
-        self.parts[0] = if through_descriptor { Source::Unknown } else { syntax.operand(1).pair() };
+        self.parts[0] = if through_descriptor {
+            Source::Unknown
+        } else {
+            syntax.operand(1).pair()
+        };
         match syntax.operand(2) {
             Operand::Integer(offset) => self.offset = self.offset.wrapping_add(offset),
             register => self.parts[1] = register.word(),
@@ -128,13 +145,21 @@ impl MemoryOp {
 
     /// `data, index and offset, descriptor, scalar offset`.
     fn buffer_address(&mut self, syntax: &Syntax, to_shared: bool) {
-        let first = if to_shared { syntax.len().saturating_sub(3) } else { 1 };
+        let first = if to_shared {
+            syntax.len().saturating_sub(3)
+        } else {
+            1
+        };
         let Some((descriptor, 4)) = syntax.operand(first + 1).registers() else {
             self.parts[0] = Source::Unknown;
             return;
         };
         self.addressing = Addressing::Buffer(descriptor);
-        self.data = syntax.operand(0).registers().filter(|_| self.access != Access::Read).map(|data| data.0);
+        self.data = syntax
+            .operand(0)
+            .registers()
+            .filter(|_| self.access != Access::Read)
+            .map(|data| data.0);
         let vector = syntax.operand(first);
         let (offset, index) = match (syntax.has("offen"), syntax.has("idxen")) {
             (true, true) => (vector.half(1), vector.half(0)),
@@ -149,7 +174,11 @@ impl MemoryOp {
     fn vector_address(&mut self, syntax: &Syntax, class: &str) {
         let first = usize::from(self.result.is_some());
         let has_data = self.access != Access::Read;
-        self.data = syntax.operand(first + 1).registers().filter(|_| has_data).map(|data| data.0);
+        self.data = syntax
+            .operand(first + 1)
+            .registers()
+            .filter(|_| has_data)
+            .map(|data| data.0);
         let vector = syntax.operand(first);
         let scalar = syntax.operand(first + 1 + usize::from(has_data));
         (self.addressing, self.parts[0], self.parts[1]) = match (class, scalar) {
@@ -176,8 +205,16 @@ fn size(operation: &str) -> u32 {
         "x2" => Some(8),
         _ => match part.strip_prefix("dwordx") {
             Some(words) => words.parse::<u8>().ok().map(|words| u32::from(words) * 4),
-            None => part.strip_prefix(['b', 'u', 'i', 'f'])?.parse::<u16>().ok().map(|bits| u32::from(bits) / 8),
+            None => part
+                .strip_prefix(['b', 'u', 'i', 'f'])?
+                .parse::<u16>()
+                .ok()
+                .map(|bits| u32::from(bits) / 8),
         },
     };
-    operation.rsplit('_').find_map(of_part).unwrap_or(4).clamp(1, 64)
+    operation
+        .rsplit('_')
+        .find_map(of_part)
+        .unwrap_or(4)
+        .clamp(1, 64)
 }

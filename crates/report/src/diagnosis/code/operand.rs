@@ -72,7 +72,8 @@ impl Operand {
             Self::Integer(value)
         } else if let Ok(value) = text.parse() {
             Self::Float(value)
-        } else if let Some((first, count)) = text.rsplit_once('.').and_then(|half| numbered(half.0)) {
+        } else if let Some((first, count)) = text.rsplit_once('.').and_then(|half| numbered(half.0))
+        {
             Self::Modified(first, count)
         } else {
             Self::Other
@@ -133,24 +134,37 @@ impl Operand {
 
 /// `v3`, `s[4:7]` and the like.
 fn numbered(text: &str) -> Option<(Reg, u16)> {
-    let files = [("v", Reg::V0, 256), ("s", Reg(0), 106), ("a", Reg::A0, 256), ("ttmp", Reg::TTMP0, 16)];
-    let (rest, base, limit) =
-        files.iter().find_map(|&(prefix, base, limit)| Some((text.strip_prefix(prefix)?, base, limit)))?;
+    let files = [
+        ("v", Reg::V0, 256),
+        ("s", Reg(0), 106),
+        ("a", Reg::A0, 256),
+        ("ttmp", Reg::TTMP0, 16),
+    ];
+    let (rest, base, limit) = files
+        .iter()
+        .find_map(|&(prefix, base, limit)| Some((text.strip_prefix(prefix)?, base, limit)))?;
     let (first, last) = match rest.strip_prefix('[') {
         Some(range) => range.strip_suffix(']')?.split_once(':')?,
         None => (rest, rest),
     };
     let (first, last): (u16, u16) = (first.parse().ok()?, last.parse().ok()?);
-    (first <= last && last < limit && last - first < 32).then(|| (base.plus(first), last - first + 1))
+    (first <= last && last < limit && last - first < 32)
+        .then(|| (base.plus(first), last - first + 1))
 }
 
 fn integer(text: &str) -> Option<i64> {
-    let (digits, negative) = text.strip_prefix('-').map_or((text, false), |digits| (digits, true));
+    let (digits, negative) = text
+        .strip_prefix('-')
+        .map_or((text, false), |digits| (digits, true));
     let magnitude = match digits.strip_prefix("0x") {
         Some(hex) => u64::from_str_radix(hex, 16).ok()?,
         None => digits.parse().ok()?,
     } as i64;
-    Some(if negative { magnitude.wrapping_neg() } else { magnitude })
+    Some(if negative {
+        magnitude.wrapping_neg()
+    } else {
+        magnitude
+    })
 }
 
 /// An instruction's text, taken apart.
@@ -166,8 +180,14 @@ impl<'a> Syntax<'a> {
     /// Never fails: what is not understood becomes [`Operand::Other`].
     pub fn parse(text: &'a str) -> Self {
         let (mnemonic, mut rest) = text.split_once([' ', '\t']).unwrap_or((text, ""));
-        let name = ["_e32", "_e64", "_sdwa"].iter().find_map(|suffix| mnemonic.strip_suffix(suffix));
-        let mut syntax = Self { name: name.unwrap_or(mnemonic), operands: Vec::new(), modifiers: Vec::new() };
+        let name = ["_e32", "_e64", "_sdwa"]
+            .iter()
+            .find_map(|suffix| mnemonic.strip_suffix(suffix));
+        let mut syntax = Self {
+            name: name.unwrap_or(mnemonic),
+            operands: Vec::new(),
+            modifiers: Vec::new(),
+        };
         loop {
             rest = rest.trim_start();
             let (token, after) = rest.split_at(token_length(rest));
@@ -181,7 +201,9 @@ impl<'a> Syntax<'a> {
                 continue;
             }
             syntax.operands.push(operand);
-            syntax.modifiers.extend((operand == Operand::Other).then_some(token));
+            syntax
+                .modifiers
+                .extend((operand == Operand::Other).then_some(token));
             syntax.modifiers.extend(after.split_whitespace());
             return syntax;
         }
@@ -204,7 +226,9 @@ impl<'a> Syntax<'a> {
 
     /// The value of a modifier such as `src0_sel:WORD_1`.
     pub fn setting(&self, key: &str) -> Option<&'a str> {
-        self.modifiers.iter().find_map(|modifier| modifier.strip_prefix(key)?.strip_prefix(':'))
+        self.modifiers
+            .iter()
+            .find_map(|modifier| modifier.strip_prefix(key)?.strip_prefix(':'))
     }
 
     /// The immediate offset of a memory instruction.

@@ -35,12 +35,21 @@ struct Edges {
 
 impl Body {
     fn index(&self, pc: u64) -> Option<usize> {
-        self.listing.binary_search_by_key(&pc, |instruction| instruction.address).ok()
+        self.listing
+            .binary_search_by_key(&pc, |instruction| instruction.address)
+            .ok()
     }
 
     fn nth(&self, index: usize) -> Rc<Instruction> {
         let raw = &self.listing[index];
-        let lower = || Instruction::lower(raw.address, raw.size, raw.text.as_deref().unwrap_or(""), self.dialect);
+        let lower = || {
+            Instruction::lower(
+                raw.address,
+                raw.size,
+                raw.text.as_deref().unwrap_or(""),
+                self.dialect,
+            )
+        };
         Rc::clone(self.lowered[index].get_or_init(|| Rc::new(lower())))
     }
 
@@ -51,7 +60,10 @@ impl Body {
 
     /// The instruction that ends at `pc`.
     pub fn before(&self, pc: u64) -> Option<Rc<Instruction>> {
-        let index = self.listing.partition_point(|instruction| instruction.address < pc).checked_sub(1)?;
+        let index = self
+            .listing
+            .partition_point(|instruction| instruction.address < pc)
+            .checked_sub(1)?;
         Some(self.nth(index)).filter(|instruction| instruction.next == pc)
     }
 
@@ -63,7 +75,11 @@ impl Body {
             Flow::Jump(_) | Flow::End => false,
         };
         let branches = self.edges().sources.get(&pc).into_iter().flatten().cloned();
-        self.before(pc).filter(falls_through).into_iter().chain(branches).collect()
+        self.before(pc)
+            .filter(falls_through)
+            .into_iter()
+            .chain(branches)
+            .collect()
     }
 
     /// The returns and tail calls.
@@ -74,9 +90,13 @@ impl Body {
     /// Where a call or jump goes, if the code just before it computes that from the pc.
     /// `memory` serves the global offset table.
     pub fn target(&self, instruction: &Instruction, memory: &dyn Memory) -> Option<u64> {
-        let (Flow::Call(pair) | Flow::Jump(pair)) = instruction.flow else { return None };
+        let (Flow::Call(pair) | Flow::Jump(pair)) = instruction.flow else {
+            return None;
+        };
         let end = self.index(instruction.address)?;
-        let straight = (end.saturating_sub(MAX_TARGET_DISTANCE)..end).rev().map(|index| self.nth(index));
+        let straight = (end.saturating_sub(MAX_TARGET_DISTANCE)..end)
+            .rev()
+            .map(|index| self.nth(index));
         let mut steps = Vec::new();
         for step in straight.take_while(|step| step.flow == Flow::Next) {
             let reads_pc = step.text.starts_with("s_getpc");
@@ -93,8 +113,14 @@ impl Body {
     fn edges(&self) -> &Edges {
         self.edges.get_or_init(|| {
             let mut edges = Edges::default();
-            let jumps = |text: &str| ["s_branch", "s_cbranch", "s_setpc"].iter().any(|stem| text.starts_with(stem));
-            for index in (0..self.listing.len()).filter(|&index| self.listing[index].text.as_deref().is_some_and(jumps)) {
+            let jumps = |text: &str| {
+                ["s_branch", "s_cbranch", "s_setpc"]
+                    .iter()
+                    .any(|stem| text.starts_with(stem))
+            };
+            for index in (0..self.listing.len())
+                .filter(|&index| self.listing[index].text.as_deref().is_some_and(jumps))
+            {
                 let instruction = self.nth(index);
                 let target = match instruction.flow {
                     Flow::Branch { target, .. } => Some(target),
@@ -123,17 +149,33 @@ pub struct Program<'c, 's> {
 impl Program<'_, '_> {
     /// The function that holds `pc`.
     pub fn body(&self, pc: u64) -> Option<Rc<Body>> {
-        if let Some((_, body)) = self.bodies.borrow().range(..=pc).next_back().filter(|known| pc < known.1.range.end) {
+        if let Some((_, body)) = self
+            .bodies
+            .borrow()
+            .range(..=pc)
+            .next_back()
+            .filter(|known| pc < known.1.range.end)
+        {
             return Some(Rc::clone(body));
         }
         let range = self.cx.function_at(pc)?.range;
         if range.end - range.start > MAX_FUNCTION_BYTES {
             return None;
         }
-        let listing = self.cx.instructions(self.isa, self.dialect.lanes, range.clone())?;
+        let listing = self
+            .cx
+            .instructions(self.isa, self.dialect.lanes, range.clone())?;
         let lowered = vec![OnceCell::new(); listing.len()];
-        let body = Rc::new(Body { range, dialect: self.dialect, listing, lowered, edges: OnceCell::new() });
-        self.bodies.borrow_mut().insert(body.range.start, Rc::clone(&body));
+        let body = Rc::new(Body {
+            range,
+            dialect: self.dialect,
+            listing,
+            lowered,
+            edges: OnceCell::new(),
+        });
+        self.bodies
+            .borrow_mut()
+            .insert(body.range.start, Rc::clone(&body));
         Some(body)
     }
 
@@ -157,17 +199,30 @@ pub struct Programs<'c, 's> {
 
 impl<'c, 's> Programs<'c, 's> {
     pub fn new(cx: &'c Context<'s>) -> Self {
-        Self { cx, programs: RefCell::default() }
+        Self {
+            cx,
+            programs: RefCell::default(),
+        }
     }
 
     pub fn of(&self, wave: &Wave) -> Rc<Program<'c, 's>> {
         let mut programs = self.programs.borrow_mut();
-        let serves = |program: &&Rc<Program>| program.isa.name == wave.isa.name && program.dialect.lanes == wave.lanes;
+        let serves = |program: &&Rc<Program>| {
+            program.isa.name == wave.isa.name && program.dialect.lanes == wave.lanes
+        };
         if let Some(program) = programs.iter().find(serves) {
             return Rc::clone(program);
         }
-        let dialect = Dialect { lanes: wave.lanes, rdna: wave.isa.family > Family::Gfx94 };
-        let program = Rc::new(Program { cx: self.cx, dialect, isa: wave.isa, bodies: RefCell::default() });
+        let dialect = Dialect {
+            lanes: wave.lanes,
+            rdna: wave.isa.family > Family::Gfx94,
+        };
+        let program = Rc::new(Program {
+            cx: self.cx,
+            dialect,
+            isa: wave.isa,
+            bodies: RefCell::default(),
+        });
         programs.push(Rc::clone(&program));
         program
     }

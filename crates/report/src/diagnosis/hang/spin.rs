@@ -58,13 +58,26 @@ pub fn look_ahead(subject: &Subject, budget: &Budget) -> Option<Spin> {
     None
 }
 
-fn repeats(subject: &Subject, trace: &Trace, turn: Range<usize>, next: Range<usize>) -> Option<Spin> {
-    let pcs = |steps: &Range<usize>| trace.steps()[steps.clone()].iter().map(|step| step.instruction.address);
+fn repeats(
+    subject: &Subject,
+    trace: &Trace,
+    turn: Range<usize>,
+    next: Range<usize>,
+) -> Option<Spin> {
+    let pcs = |steps: &Range<usize>| {
+        trace.steps()[steps.clone()]
+            .iter()
+            .map(|step| step.instruction.address)
+    };
     if !pcs(&turn).eq(pcs(&next)) {
         return None;
     }
     let steering = trace.steering_steps();
-    if !turn.clone().zip(next).all(|(step, again)| !steering[step] || trace.same_results(step, again)) {
+    if !turn
+        .clone()
+        .zip(next)
+        .all(|(step, again)| !steering[step] || trace.same_results(step, again))
+    {
         return None;
     }
     // The trace does not follow stores to global or shared memory, where a counter might be kept.
@@ -73,18 +86,36 @@ fn repeats(subject: &Subject, trace: &Trace, turn: Range<usize>, next: Range<usi
     for access in accesses().filter(|access| steering[access.step]) {
         let lanes = access.exec.ones & access.addresses.known;
         let lane = lanes.trailing_zeros() as usize;
-        let Some(&address) = access.addresses.values.get(lane) else { continue };
+        let Some(&address) = access.addresses.values.get(lane) else {
+            continue;
+        };
         let (space, size) = (Space::of(address), access.op.size.min(8));
-        if matches!(space, Space::Private(_)) || subject.is_constant(address) || polls.iter().any(|poll| poll.space == space) {
+        if matches!(space, Space::Private(_))
+            || subject.is_constant(address)
+            || polls.iter().any(|poll| poll.space == space)
+        {
             continue;
         }
-        let mut changes = accesses().filter(|other| other.op.access != Access::Read && other.step != access.step);
-        if changes.any(|other| other.addresses.matching(|written| written == address) & !other.exec.zeros != 0) {
+        let mut changes =
+            accesses().filter(|other| other.op.access != Access::Read && other.step != access.step);
+        if changes.any(|other| {
+            other.addresses.matching(|written| written == address) & !other.exec.zeros != 0
+        }) {
             return None;
         }
-        polls.extend(subject.read(space, size, lane).map(|value| Polled { pc: access.pc, space, size, value }));
+        polls.extend(subject.read(space, size, lane).map(|value| Polled {
+            pc: access.pc,
+            space,
+            size,
+            value,
+        }));
     }
     polls.truncate(MAX_POLLS);
-    let written = trace.steps()[turn].iter().flat_map(|step| step.instruction.writes(subject.program.dialect));
-    Some(Spin { polls, scratch: written.collect() })
+    let written = trace.steps()[turn]
+        .iter()
+        .flat_map(|step| step.instruction.writes(subject.program.dialect));
+    Some(Spin {
+        polls,
+        scratch: written.collect(),
+    })
 }

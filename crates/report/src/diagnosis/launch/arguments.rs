@@ -15,21 +15,46 @@ const MAX_MEMBERS_SHOWN: usize = 8;
 
 pub fn decode(cx: &Context, buffers: &Buffers, kernel: &Kernel, packet: &Packet) -> Vec<Argument> {
     let Some(metadata) = cx.kernel_metadata(kernel) else {
-        cx.missing(Missing::new("arguments", "the code object has no metadata for this kernel"));
+        cx.missing(Missing::new(
+            "arguments",
+            "the code object has no metadata for this kernel",
+        ));
         return Vec::new();
     };
-    let explicit = metadata.arguments.iter().filter(|argument| !argument.value_kind.starts_with("hidden_"));
+    let explicit = metadata
+        .arguments
+        .iter()
+        .filter(|argument| !argument.value_kind.starts_with("hidden_"));
     let explicit: Vec<_> = explicit.take(MAX_ARGUMENTS).collect();
     // The two lists may differ, as where an empty class is passed. Then position means nothing.
     let fits = |parameters: &Vec<Parameter>| {
-        let same_size = |(parameter, argument): (&Parameter, &&ArgumentMetadata)| parameter.size.is_none_or(|size| size == argument.size.into());
+        let same_size = |(parameter, argument): (&Parameter, &&ArgumentMetadata)| {
+            parameter
+                .size
+                .is_none_or(|size| size == u64::from(argument.size))
+        };
         parameters.len() == explicit.len() && parameters.iter().zip(&explicit).all(same_size)
     };
-    let described = cx.code_file(kernel.entry).and_then(|file| parameters::from_dwarf(file, kernel.entry)).filter(fits);
-    let parameters = described.or_else(|| parameters::from_signature(kernel.name.as_ref()?).filter(fits));
-    let parameters = parameters.into_iter().flatten().chain(std::iter::repeat_with(Parameter::default));
-    let decoder = Decoder { cx, buffers, packet };
-    (0..).zip(explicit).zip(parameters).map(|((index, layout), parameter)| decoder.argument(index, layout, parameter)).collect()
+    let described = cx
+        .code_file(kernel.entry)
+        .and_then(|file| parameters::from_dwarf(file, kernel.entry))
+        .filter(fits);
+    let parameters =
+        described.or_else(|| parameters::from_signature(kernel.name.as_ref()?).filter(fits));
+    let parameters = parameters
+        .into_iter()
+        .flatten()
+        .chain(std::iter::repeat_with(Parameter::default));
+    let decoder = Decoder {
+        cx,
+        buffers,
+        packet,
+    };
+    (0..)
+        .zip(explicit)
+        .zip(parameters)
+        .map(|((index, layout), parameter)| decoder.argument(index, layout, parameter))
+        .collect()
 }
 
 struct Decoder<'d, 's> {
@@ -39,7 +64,12 @@ struct Decoder<'d, 's> {
 }
 
 impl Decoder<'_, '_> {
-    fn argument(&self, index: u32, layout: &ArgumentMetadata, mut parameter: Parameter) -> Argument {
+    fn argument(
+        &self,
+        index: u32,
+        layout: &ArgumentMetadata,
+        mut parameter: Parameter,
+    ) -> Argument {
         let mut argument = Argument {
             index,
             name: parameter.name.or_else(|| layout.name.clone()),
@@ -48,24 +78,55 @@ impl Decoder<'_, '_> {
             size: layout.size,
             ..Argument::default()
         };
-        let address = self.packet.fields.kernarg_address.wrapping_add(layout.offset.into());
+        let address = self
+            .packet
+            .fields
+            .kernarg_address
+            .wrapping_add(layout.offset.into());
         let in_bounds = layout.offset.saturating_add(layout.size) <= MAX_ARGUMENT_BYTES;
-        let Some(bytes) = in_bounds.then(|| self.cx.read(address, layout.size as usize)).flatten() else {
-            self.cx.missing(Missing::new("argument values", "the launch's argument memory cannot be read"));
+        let Some(bytes) = in_bounds
+            .then(|| self.cx.read(address, layout.size as usize))
+            .flatten()
+        else {
+            self.cx.missing(Missing::new(
+                "argument values",
+                "the launch's argument memory cannot be read",
+            ));
             return argument;
         };
-        let whole = |encoding| vec![Member { path: String::new(), offset: 0, size: layout.size.into(), encoding }];
+        let whole = |encoding| {
+            vec![Member {
+                path: String::new(),
+                offset: 0,
+                size: layout.size.into(),
+                encoding,
+            }]
+        };
         parameter.members = match &parameter.members[..] {
-            _ if layout.value_kind == "global_buffer" && layout.size == 8 && parameter.members.len() <= 1 => {
-                let path = parameter.members.pop().map(|member| member.path).unwrap_or_default();
-                vec![Member { path, ..whole(Encoding::Pointer).remove(0) }]
+            _ if layout.value_kind == "global_buffer"
+                && layout.size == 8
+                && parameter.members.len() <= 1 =>
+            {
+                let path = parameter
+                    .members
+                    .pop()
+                    .map(|member| member.path)
+                    .unwrap_or_default();
+                vec![Member {
+                    path,
+                    ..whole(Encoding::Pointer).remove(0)
+                }]
             }
             [] if layout.size <= 8 => whole(Encoding::Unsigned),
             [member] if member.path.is_empty() => whole(member.encoding),
             _ => parameter.members,
         };
         argument.value = value(&parameter.members, &bytes);
-        argument.pointers = self.pointers(argument.name.as_deref().unwrap_or_default(), &parameter.members, &bytes);
+        argument.pointers = self.pointers(
+            argument.name.as_deref().unwrap_or_default(),
+            &parameter.members,
+            &bytes,
+        );
         argument
     }
 
@@ -73,23 +134,41 @@ impl Decoder<'_, '_> {
     fn pointers(&self, name: &str, members: &[Member], bytes: &[u8]) -> Vec<Pointer> {
         let pointer = |offset: usize| {
             let value = u64_at(bytes, offset)?;
-            let member = members.iter().find(|member| member.offset == offset as u64 && member.size == 8);
+            let member = members
+                .iter()
+                .find(|member| member.offset == offset as u64 && member.size == 8);
             let live = self.buffers.live(value);
-            let allocation = live.or_else(|| self.buffers.freed(value).filter(|freed| freed.address == value || self.buffers.is_unmapped(value, 0)));
-            if allocation.is_none() && member.is_none_or(|member| member.encoding != Encoding::Pointer) {
+            let allocation = live.or_else(|| {
+                self.buffers
+                    .freed(value)
+                    .filter(|freed| freed.address == value || self.buffers.is_unmapped(value, 0))
+            });
+            if allocation.is_none()
+                && member.is_none_or(|member| member.encoding != Encoding::Pointer)
+            {
                 return None;
             }
             let gpu = self.packet.queue.gpu;
             let state = match live {
-                Some(live) if gpu.is_some_and(|gpu| is_foreign(live, gpu as usize)) => PointerState::OtherGpu,
+                Some(live) if gpu.is_some_and(|gpu| is_foreign(live, gpu as usize)) => {
+                    PointerState::OtherGpu
+                }
                 Some(_) => PointerState::Live,
                 None if value == 0 => PointerState::Null,
                 None if allocation.is_some() => PointerState::Freed,
                 None if self.buffers.is_code(value) => PointerState::DeviceVariable,
                 None => PointerState::Unknown,
             };
-            let member = member.filter(|member| !member.path.is_empty()).map(|member| format!("{name}{}", member.path));
-            Some(Pointer { offset: offset as u32, member, value: Address(value), state, allocation: allocation.map(buffers::summary) })
+            let member = member
+                .filter(|member| !member.path.is_empty())
+                .map(|member| format!("{name}{}", member.path));
+            Some(Pointer {
+                offset: offset as u32,
+                member,
+                value: Address(value),
+                state,
+                allocation: allocation.map(buffers::summary),
+            })
         };
         (0..bytes.len()).step_by(8).filter_map(pointer).collect()
     }
@@ -100,8 +179,18 @@ fn value(members: &[Member], bytes: &[u8]) -> Option<String> {
         [] => None,
         [member] if member.path.is_empty() => number(member, bytes),
         _ => {
-            let field = |member: &Member| Some(format!("{} = {}", member.path.trim_start_matches('.'), number(member, bytes)?));
-            let mut fields: Vec<_> = members.iter().take(MAX_MEMBERS_SHOWN).filter_map(field).collect();
+            let field = |member: &Member| {
+                Some(format!(
+                    "{} = {}",
+                    member.path.trim_start_matches('.'),
+                    number(member, bytes)?
+                ))
+            };
+            let mut fields: Vec<_> = members
+                .iter()
+                .take(MAX_MEMBERS_SHOWN)
+                .filter_map(field)
+                .collect();
             fields.extend((members.len() > MAX_MEMBERS_SHOWN).then(|| "...".to_owned()));
             Some(format!("{{{}}}", fields.join(", ")))
         }
@@ -109,8 +198,12 @@ fn value(members: &[Member], bytes: &[u8]) -> Option<String> {
 }
 
 fn number(member: &Member, bytes: &[u8]) -> Option<String> {
-    let bytes = part(bytes, member.offset, member.size).filter(|bytes| (1..=8).contains(&bytes.len()))?;
-    let value = bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
+    let bytes =
+        part(bytes, member.offset, member.size).filter(|bytes| (1..=8).contains(&bytes.len()))?;
+    let value = bytes
+        .iter()
+        .rev()
+        .fold(0, |value, &byte| value << 8 | u64::from(byte));
     let unused = 64 - 8 * bytes.len();
     Some(match (member.encoding, bytes.len()) {
         (Encoding::Signed, _) => ((value << unused) as i64 >> unused).to_string(),

@@ -45,7 +45,12 @@ pub fn from_dwarf(file: &CodeFile, entry: u64) -> Option<Vec<Parameter>> {
     let outermost = std::iter::from_fn(|| frames.next().ok().flatten()).last()?;
     let mut types = Types { unit, visits: 0 };
     let parameters = types.children(outermost.dw_die_offset?, &[gimli::DW_TAG_formal_parameter]);
-    Some(parameters.into_iter().map(|entry| types.parameter(entry)).collect())
+    Some(
+        parameters
+            .into_iter()
+            .map(|entry| types.parameter(entry))
+            .collect(),
+    )
 }
 
 /// The parameter types in a demangled signature.
@@ -73,10 +78,26 @@ pub fn from_signature(signature: &str) -> Option<Vec<Parameter>> {
             "bool" => Some(Encoding::Boolean),
             _ => None,
         };
-        let members = encoding.map(|encoding| Member { path: String::new(), offset: 0, size: 0, encoding });
-        Parameter { type_name: Some(name.to_owned()), members: members.into_iter().collect(), ..Parameter::default() }
+        let members = encoding.map(|encoding| Member {
+            path: String::new(),
+            offset: 0,
+            size: 0,
+            encoding,
+        });
+        Parameter {
+            type_name: Some(name.to_owned()),
+            members: members.into_iter().collect(),
+            ..Parameter::default()
+        }
     };
-    Some(names.into_iter().rev().filter(|name| !name.is_empty()).map(parameter).collect())
+    Some(
+        names
+            .into_iter()
+            .rev()
+            .filter(|name| !name.is_empty())
+            .map(parameter)
+            .collect(),
+    )
 }
 
 type Entry = DebuggingInformationEntry<Reader>;
@@ -98,25 +119,38 @@ impl Types<'_> {
         {
             let mut children = root.children();
             while let Ok(Some(child)) = children.next() {
-                found.extend(tags.contains(&child.entry().tag()).then(|| child.entry().clone()));
+                found.extend(
+                    tags.contains(&child.entry().tag())
+                        .then(|| child.entry().clone()),
+                );
             }
         }
         found
     }
 
     fn follow(&self, entry: &Entry, attribute: gimli::DwAt) -> Option<Entry> {
-        let AttributeValue::UnitRef(offset) = entry.attr_value(attribute)? else { return None };
+        let AttributeValue::UnitRef(offset) = entry.attr_value(attribute)? else {
+            return None;
+        };
         self.unit.entry(offset).ok()
     }
 
     fn name(&self, entry: &Entry) -> Option<String> {
-        let name = self.unit.attr_string(entry.attr_value(gimli::DW_AT_name)?).ok()?;
+        let name = self
+            .unit
+            .attr_string(entry.attr_value(gimli::DW_AT_name)?)
+            .ok()?;
         Some(name.to_string_lossy().ok()?.into_owned())
     }
 
     fn parameter(&mut self, entry: Entry) -> Parameter {
-        let entry = self.follow(&entry, gimli::DW_AT_abstract_origin).unwrap_or(entry);
-        let mut parameter = Parameter { name: self.name(&entry), ..Parameter::default() };
+        let entry = self
+            .follow(&entry, gimli::DW_AT_abstract_origin)
+            .unwrap_or(entry);
+        let mut parameter = Parameter {
+            name: self.name(&entry),
+            ..Parameter::default()
+        };
         if let Some(of_type) = self.follow(&entry, gimli::DW_AT_type) {
             parameter.type_name = self.type_name(&of_type, 0);
             parameter.size = self.flatten(&of_type, String::new(), 0, 0, &mut parameter.members);
@@ -132,7 +166,11 @@ impl Types<'_> {
         };
         let qualified = |qualifier| {
             let inner = inner()?;
-            Some(if inner.ends_with('*') { format!("{inner} {qualifier}") } else { format!("{qualifier} {inner}") })
+            Some(if inner.ends_with('*') {
+                format!("{inner} {qualifier}")
+            } else {
+                format!("{qualifier} {inner}")
+            })
         };
         match entry.tag() {
             gimli::DW_TAG_pointer_type => Some(inner()? + "*"),
@@ -145,15 +183,28 @@ impl Types<'_> {
     }
 
     /// Lists a type's members, and gives its size.
-    fn flatten(&mut self, entry: &Entry, path: String, offset: u64, depth: u32, members: &mut Vec<Member>) -> Option<u64> {
+    fn flatten(
+        &mut self,
+        entry: &Entry,
+        path: String,
+        offset: u64,
+        depth: u32,
+        members: &mut Vec<Member>,
+    ) -> Option<u64> {
         self.visits += 1;
         if depth > MAX_DEPTH || self.visits > MAX_VISITS {
             return None;
         }
-        let (size, inner) = (number(entry, gimli::DW_AT_byte_size), self.follow(entry, gimli::DW_AT_type));
+        let (size, inner) = (
+            number(entry, gimli::DW_AT_byte_size),
+            self.follow(entry, gimli::DW_AT_type),
+        );
         let encoding = match (entry.tag(), entry.attr_value(gimli::DW_AT_encoding)) {
             (gimli::DW_TAG_pointer_type | gimli::DW_TAG_reference_type, _) => Encoding::Pointer,
-            (_, Some(AttributeValue::Encoding(gimli::DW_ATE_signed | gimli::DW_ATE_signed_char))) => Encoding::Signed,
+            (
+                _,
+                Some(AttributeValue::Encoding(gimli::DW_ATE_signed | gimli::DW_ATE_signed_char)),
+            ) => Encoding::Signed,
             (_, Some(AttributeValue::Encoding(gimli::DW_ATE_float))) => Encoding::Float,
             (_, Some(AttributeValue::Encoding(gimli::DW_ATE_boolean))) => Encoding::Boolean,
             (gimli::DW_TAG_base_type, _) => Encoding::Unsigned,
@@ -161,33 +212,78 @@ impl Types<'_> {
                 self.flatten_fields(entry, &path, offset, depth, members);
                 return size;
             }
-            (gimli::DW_TAG_array_type, _) => return self.flatten_array(entry, &path, offset, depth, members),
-            _ => return inner.map_or(size, |inner| self.flatten(&inner, path, offset, depth + 1, members)),
+            (gimli::DW_TAG_array_type, _) => {
+                return self.flatten_array(entry, &path, offset, depth, members);
+            }
+            _ => {
+                return inner.map_or(size, |inner| {
+                    self.flatten(&inner, path, offset, depth + 1, members)
+                });
+            }
         };
         let size = size.unwrap_or(8);
-        members.push(Member { path, offset, size, encoding });
+        members.push(Member {
+            path,
+            offset,
+            size,
+            encoding,
+        });
         Some(size)
     }
 
-    fn flatten_fields(&mut self, entry: &Entry, path: &str, offset: u64, depth: u32, members: &mut Vec<Member>) {
+    fn flatten_fields(
+        &mut self,
+        entry: &Entry,
+        path: &str,
+        offset: u64,
+        depth: u32,
+        members: &mut Vec<Member>,
+    ) {
         // Static members and bit fields have no byte offset.
-        for field in self.children(entry.offset(), &[gimli::DW_TAG_member, gimli::DW_TAG_inheritance]) {
-            let start = number(&field, gimli::DW_AT_data_member_location).filter(|_| !field.has_attr(gimli::DW_AT_bit_size));
+        for field in self.children(
+            entry.offset(),
+            &[gimli::DW_TAG_member, gimli::DW_TAG_inheritance],
+        ) {
+            let start = number(&field, gimli::DW_AT_data_member_location)
+                .filter(|_| !field.has_attr(gimli::DW_AT_bit_size));
             if let Some((start, of_type)) = start.zip(self.follow(&field, gimli::DW_AT_type)) {
-                let path = self.name(&field).map_or_else(|| path.to_owned(), |name| format!("{path}.{name}"));
-                self.flatten(&of_type, path, offset.saturating_add(start), depth + 1, members);
+                let path = self
+                    .name(&field)
+                    .map_or_else(|| path.to_owned(), |name| format!("{path}.{name}"));
+                self.flatten(
+                    &of_type,
+                    path,
+                    offset.saturating_add(start),
+                    depth + 1,
+                    members,
+                );
             }
         }
     }
 
     /// Several dimensions count as one.
-    fn flatten_array(&mut self, entry: &Entry, path: &str, offset: u64, depth: u32, members: &mut Vec<Member>) -> Option<u64> {
+    fn flatten_array(
+        &mut self,
+        entry: &Entry,
+        path: &str,
+        offset: u64,
+        depth: u32,
+        members: &mut Vec<Member>,
+    ) -> Option<u64> {
         let dimensions = self.children(entry.offset(), &[gimli::DW_TAG_subrange_type]);
-        let count = dimensions.iter().try_fold(1_u64, |count, range| count.checked_mul(number(range, gimli::DW_AT_count)?))?;
+        let count = dimensions.iter().try_fold(1_u64, |count, range| {
+            count.checked_mul(number(range, gimli::DW_AT_count)?)
+        })?;
         let element = self.follow(entry, gimli::DW_AT_type)?;
         (0..count).try_fold(0_u64, |size, index| {
             let path = format!("{path}[{index}]");
-            size.checked_add(self.flatten(&element, path, offset.saturating_add(size), depth + 1, members)?)
+            size.checked_add(self.flatten(
+                &element,
+                path,
+                offset.saturating_add(size),
+                depth + 1,
+                members,
+            )?)
         })
     }
 }

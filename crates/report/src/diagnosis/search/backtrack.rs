@@ -54,11 +54,26 @@ struct Walk<'w, 'a, 's> {
 }
 
 /// With `reread`, loads from global memory are taken to have returned what it holds now.
-pub fn from_stop(subject: &Subject, fault: &Fault, budget: &Budget, reread: bool) -> Option<Verdict> {
+pub fn from_stop(
+    subject: &Subject,
+    fault: &Fault,
+    budget: &Budget,
+    reread: bool,
+) -> Option<Verdict> {
     subject.program.at(subject.wave.pc)?;
     let callers = subject.callers().into_iter().rev().collect();
-    let way = Way { steps: Vec::new(), start: subject.wave.pc, callers };
-    Walk { subject, fault, budget, reread }.explore(way, &Verdict::default(), 0)
+    let way = Way {
+        steps: Vec::new(),
+        start: subject.wave.pc,
+        callers,
+    };
+    Walk {
+        subject,
+        fault,
+        budget,
+        reread,
+    }
+    .explore(way, &Verdict::default(), 0)
 }
 
 impl Walk<'_, '_, '_> {
@@ -67,16 +82,27 @@ impl Walk<'_, '_, '_> {
         let limit = (way.steps.len() * 4).clamp(FIRST_LENGTH, MAX_LENGTH);
         let frontier = loop {
             match self.frontier(&way) {
-                Frontier::Edges(mut edges) if edges.len() == 1 && way.steps.len() < limit => way.prepend(edges.remove(0)),
+                Frontier::Edges(mut edges) if edges.len() == 1 && way.steps.len() < limit => {
+                    way.prepend(edges.remove(0))
+                }
                 Frontier::Edges(edges) if edges.is_empty() => return None,
                 frontier => break frontier,
             }
         };
         let verdict = self.judge(&way, matches!(frontier, Frontier::Launch))?;
-        let moved = verdict.hit.as_ref().is_some_and(|hit| parent.hit.as_ref().is_none_or(|known| !known.is_same(hit)));
+        let moved = verdict
+            .hit
+            .as_ref()
+            .is_some_and(|hit| parent.hit.as_ref().is_none_or(|known| !known.is_same(hit)));
         let fruitless = if moved { 0 } else { fruitless + 1 };
-        let patience = if verdict.hit.is_some() && verdict.doubts.is_empty() { PATIENCE_WITH_HIT } else { PATIENCE };
-        let Frontier::Edges(edges) = frontier else { return Some(verdict) };
+        let patience = if verdict.hit.is_some() && verdict.doubts.is_empty() {
+            PATIENCE_WITH_HIT
+        } else {
+            PATIENCE
+        };
+        let Frontier::Edges(edges) = frontier else {
+            return Some(verdict);
+        };
         if fruitless >= patience || way.steps.len() >= MAX_LENGTH || self.budget.is_spent() {
             return Some(verdict);
         }
@@ -98,16 +124,34 @@ impl Walk<'_, '_, '_> {
         if longer.len() == 1 {
             return longer.remove(0);
         }
-        let mut merged = Verdict { complete: longer.iter().all(|verdict| verdict.complete), ..own };
-        let hits: Vec<_> = longer.iter().filter_map(|verdict| verdict.hit.as_ref()).collect();
-        let unanimous = hits.first().filter(|first| hits.iter().all(|hit| hit.is_same(first)));
-        let mut doubts: Vec<u64> = longer.iter().flat_map(|verdict| verdict.doubts.clone()).collect();
+        let mut merged = Verdict {
+            complete: longer.iter().all(|verdict| verdict.complete),
+            ..own
+        };
+        let hits: Vec<_> = longer
+            .iter()
+            .filter_map(|verdict| verdict.hit.as_ref())
+            .collect();
+        let unanimous = hits
+            .first()
+            .filter(|first| hits.iter().all(|hit| hit.is_same(first)));
+        let mut doubts: Vec<u64> = longer
+            .iter()
+            .flat_map(|verdict| verdict.doubts.clone())
+            .collect();
         match unanimous {
-            Some(&hit) if hits.len() == longer.len() || merged.hit.is_none() && doubts.iter().all(|&pc| pc == hit.pc) => {
-                merged.tentative = hits.len() < longer.len() || longer.iter().any(|verdict| verdict.tentative);
+            Some(&hit)
+                if hits.len() == longer.len()
+                    || merged.hit.is_none() && doubts.iter().all(|&pc| pc == hit.pc) =>
+            {
+                merged.tentative =
+                    hits.len() < longer.len() || longer.iter().any(|verdict| verdict.tentative);
                 let mut hit = hit.clone();
-                hit.lanes = hits.iter().fold(hit.lanes, |lanes, other| lanes & other.lanes);
-                hit.origins.retain(|origin| hits.iter().all(|other| other.origins.contains(origin)));
+                hit.lanes = hits
+                    .iter()
+                    .fold(hit.lanes, |lanes, other| lanes & other.lanes);
+                hit.origins
+                    .retain(|origin| hits.iter().all(|other| other.origins.contains(origin)));
                 if hits.iter().any(|other| other.callers != hit.callers) {
                     hit.callers.clear();
                 }
@@ -122,7 +166,8 @@ impl Walk<'_, '_, '_> {
 
     fn judge(&self, way: &Way, from_launch: bool) -> Option<Verdict> {
         let mut trace = self.trace(way, from_launch);
-        self.budget.spend(trace.solve() * way.steps.len() * 2 + FIRST_LENGTH);
+        self.budget
+            .spend(trace.solve() * way.steps.len() * 2 + FIRST_LENGTH);
         if trace.is_contradicted() {
             return None;
         }
@@ -135,16 +180,31 @@ impl Walk<'_, '_, '_> {
             }
         }
         let callers: Vec<u64> = way.callers.iter().rev().copied().collect();
-        Some(Verdict { complete: from_launch, ..self.fault.judge(self.subject, &trace, &callers) })
+        Some(Verdict {
+            complete: from_launch,
+            ..self.fault.judge(self.subject, &trace, &callers)
+        })
     }
 
     fn trace(&self, way: &Way, from_launch: bool) -> Trace<'_> {
         let subject = self.subject;
-        let mut trace = Trace::new(subject.program.dialect, subject, StackAtStart::CurrentUnlessWritten);
-        let at_start = if from_launch { subject.at_launch() } else { subject.invariant() };
-        at_start.iter().for_each(|(register, value)| trace.assume_at_start(*register, value));
+        let mut trace = Trace::new(
+            subject.program.dialect,
+            subject,
+            StackAtStart::CurrentUnlessWritten,
+        );
+        let at_start = if from_launch {
+            subject.at_launch()
+        } else {
+            subject.invariant()
+        };
+        at_start
+            .iter()
+            .for_each(|(register, value)| trace.assume_at_start(*register, value));
         for (index, instruction) in way.steps.iter().enumerate().rev() {
-            let next = index.checked_sub(1).map_or(subject.wave.pc, |later| way.steps[later].address);
+            let next = index
+                .checked_sub(1)
+                .map_or(subject.wave.pc, |later| way.steps[later].address);
             trace.append(instruction, Some(next));
         }
         // What an unfinished load leaves in its destination is not defined.
@@ -158,29 +218,47 @@ impl Walk<'_, '_, '_> {
     }
 
     fn frontier(&self, way: &Way) -> Frontier {
-        let Some(body) = self.subject.program.body(way.start) else { return Frontier::Unknown };
+        let Some(body) = self.subject.program.body(way.start) else {
+            return Frontier::Unknown;
+        };
         let before = body.predecessors(way.start);
         if Some(way.start) == self.subject.entry() {
             return Frontier::Launch;
         }
         let mut edges = Vec::new();
         if way.start == body.range.start {
-            let Some(edge) = self.call_into(way) else { return Frontier::Unknown };
+            let Some(edge) = self.call_into(way) else {
+                return Frontier::Unknown;
+            };
             edges.push(edge);
         }
         for instruction in before {
             match instruction.flow {
                 Flow::Opaque => return Frontier::Unknown,
                 Flow::Call(_) => {
-                    let callee = body.target(&instruction, self.subject).and_then(|target| self.subject.program.body(target));
-                    let Some(callee) = callee else { return Frontier::Unknown };
-                    if callee.exits().iter().any(|exit| exit.flow != Flow::Jump(Reg::RETURN_ADDRESS)) {
+                    let callee = body
+                        .target(&instruction, self.subject)
+                        .and_then(|target| self.subject.program.body(target));
+                    let Some(callee) = callee else {
+                        return Frontier::Unknown;
+                    };
+                    if callee
+                        .exits()
+                        .iter()
+                        .any(|exit| exit.flow != Flow::Jump(Reg::RETURN_ADDRESS))
+                    {
                         return Frontier::Unknown;
                     }
                     let callers = [&way.callers[..], &[way.start]].concat();
-                    edges.extend(callee.exits().iter().map(|exit| Edge { instruction: Rc::clone(exit), callers: callers.clone() }));
+                    edges.extend(callee.exits().iter().map(|exit| Edge {
+                        instruction: Rc::clone(exit),
+                        callers: callers.clone(),
+                    }));
                 }
-                _ => edges.push(Edge { instruction, callers: way.callers.clone() }),
+                _ => edges.push(Edge {
+                    instruction,
+                    callers: way.callers.clone(),
+                }),
             }
         }
         // Forward edges first: they lead towards the launch.
@@ -192,7 +270,14 @@ impl Walk<'_, '_, '_> {
     fn call_into(&self, way: &Way) -> Option<Edge> {
         let (&address, callers) = way.callers.split_last()?;
         let call = self.subject.program.call_before(address)?;
-        let target = self.subject.program.body(call.address)?.target(&call, self.subject)?;
-        (target == way.start).then(|| Edge { instruction: call, callers: callers.to_vec() })
+        let target = self
+            .subject
+            .program
+            .body(call.address)?
+            .target(&call, self.subject)?;
+        (target == way.start).then(|| Edge {
+            instruction: call,
+            callers: callers.to_vec(),
+        })
     }
 }

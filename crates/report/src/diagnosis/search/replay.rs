@@ -26,7 +26,10 @@ enum Ending {
 /// Replays from values that cannot have changed: the ids, the arguments and the wave's own stack.
 pub fn from_constants(subject: &Subject, fault: &Fault, budget: &Budget) -> Option<Verdict> {
     let (trace, ending) = run(subject, fault, budget, None)?;
-    let verdict = Verdict { complete: ending != Ending::Lost, ..fault.judge(subject, &trace, &[]) };
+    let verdict = Verdict {
+        complete: ending != Ending::Lost,
+        ..fault.judge(subject, &trace, &[])
+    };
     match ending {
         Ending::AtStop => Some(verdict),
         Ending::Finished => subject.is_hypothetical().then_some(verdict),
@@ -43,13 +46,22 @@ pub fn from_memory(subject: &Subject, fault: &Fault, budget: &Budget) -> Option<
         (trace, ending) = run(subject, fault, budget, Some(rewritten.clone()))?;
     }
     let arrived = ending == Ending::AtStop || subject.is_hypothetical();
-    (arrived && trace.rewritten_words().is_subset(&rewritten)).then(|| fault.judge(subject, &trace, &[]))
+    (arrived && trace.rewritten_words().is_subset(&rewritten))
+        .then(|| fault.judge(subject, &trace, &[]))
 }
 
-fn run<'m>(subject: &'m Subject, fault: &Fault, budget: &Budget, reread: Option<HashSet<u64>>) -> Option<(Trace<'m>, Ending)> {
+fn run<'m>(
+    subject: &'m Subject,
+    fault: &Fault,
+    budget: &Budget,
+    reread: Option<HashSet<u64>>,
+) -> Option<(Trace<'m>, Ending)> {
     subject.threads()?;
     let mut trace = Trace::new(subject.program.dialect, subject, StackAtStart::Unknown);
-    subject.at_launch().iter().for_each(|(register, value)| trace.assume_at_start(*register, value));
+    subject
+        .at_launch()
+        .iter()
+        .for_each(|(register, value)| trace.assume_at_start(*register, value));
     if let Some(changed) = reread {
         trace.reread_memory(changed);
     }
@@ -63,14 +75,25 @@ fn run<'m>(subject: &'m Subject, fault: &Fault, budget: &Budget, reread: Option<
             }
             last_visit = Some(trace.steps().len());
         }
-        let Some(instruction) = subject.program.at(pc) else { break };
+        let Some(instruction) = subject.program.at(pc) else {
+            break;
+        };
         if instruction.flow == Flow::End {
-            let ending = if last_visit == Some(trace.steps().len()) { Ending::AtStop } else { Ending::Finished };
+            let ending = if last_visit == Some(trace.steps().len()) {
+                Ending::AtStop
+            } else {
+                Ending::Finished
+            };
             return Some((trace, ending));
         }
-        let Some(next) = trace.execute(&instruction) else { break };
-        let access = trace.access(trace.steps().len() - 1).filter(|_| !has_hit && subject.wave.registers.is_none());
-        has_hit |= access.is_some_and(|access| fault.lanes_hit(subject, &access) & access.exec.ones != 0);
+        let Some(next) = trace.execute(&instruction) else {
+            break;
+        };
+        let access = trace
+            .access(trace.steps().len() - 1)
+            .filter(|_| !has_hit && subject.wave.registers.is_none());
+        has_hit |=
+            access.is_some_and(|access| fault.lanes_hit(subject, &access) & access.exec.ones != 0);
         pc = next;
     }
     Some((trace, Ending::Lost))
@@ -80,7 +103,11 @@ fn run<'m>(subject: &'m Subject, fault: &Fault, budget: &Budget, reread: Option<
 /// handler borrows m0 and scc.
 fn agrees(subject: &Subject, trace: &Trace) -> bool {
     subject.saved().iter().all(|(register, saved)| {
-        let loaded = trace.writer(*register).is_some_and(|step| trace.steps()[step].instruction.memory.is_some());
-        loaded || matches!(*register, Reg::M0 | Reg::SCC) || trace.register(*register).agrees_with(saved)
+        let loaded = trace
+            .writer(*register)
+            .is_some_and(|step| trace.steps()[step].instruction.memory.is_some());
+        loaded
+            || matches!(*register, Reg::M0 | Reg::SCC)
+            || trace.register(*register).agrees_with(saved)
     })
 }

@@ -82,25 +82,39 @@ fn space_of(access: &AccessRecord, address: u64) -> Space {
 impl Fault<'_> {
     /// The lanes whose address explains the fault, active or not.
     pub fn lanes_hit(&self, subject: &Subject, access: &AccessRecord) -> u64 {
-        if access.op.addressing == Addressing::Shared || self.writes_only && access.op.access == Access::Read {
+        if access.op.addressing == Addressing::Shared
+            || self.writes_only && access.op.access == Access::Read
+        {
             return 0;
         }
         let size = u64::from(access.op.size);
-        let explains = |lane: usize| match (self.page, space_of(access, access.addresses.values[lane])) {
-            (Some(page), Space::Global(address)) => {
-                let touches = |byte: u64| (byte ^ page) << 16 >> 16 < PAGE_SIZE;
-                is_canonical(address) && (touches(address) || touches(address.wrapping_add(size - 1)))
-            }
-            (Some(page), Space::Private(offset)) => (0..access.op.size).step_by(4).any(|word| {
-                let address = subject.wave.private_address(lane as u32, offset.wrapping_add(word));
-                address.is_some_and(|address| address / PAGE_SIZE == page / PAGE_SIZE)
-            }),
-            (Some(_), Space::Shared(_)) => false,
-            (None, Space::Global(address)) => !is_canonical(address),
-            (None, Space::Private(offset)) => subject.stack_size().is_some_and(|size| u64::from(offset) >= size),
-            (None, Space::Shared(offset)) => subject.packet.is_some_and(|packet| offset >= packet.group_segment_size),
-        };
-        lanes_of(access.addresses.known).filter(|&lane| explains(lane)).fold(0, |lanes, lane| lanes | 1 << lane)
+        let explains =
+            |lane: usize| match (self.page, space_of(access, access.addresses.values[lane])) {
+                (Some(page), Space::Global(address)) => {
+                    let touches = |byte: u64| (byte ^ page) << 16 >> 16 < PAGE_SIZE;
+                    is_canonical(address)
+                        && (touches(address) || touches(address.wrapping_add(size - 1)))
+                }
+                (Some(page), Space::Private(offset)) => {
+                    (0..access.op.size).step_by(4).any(|word| {
+                        let address = subject
+                            .wave
+                            .private_address(lane as u32, offset.wrapping_add(word));
+                        address.is_some_and(|address| address / PAGE_SIZE == page / PAGE_SIZE)
+                    })
+                }
+                (Some(_), Space::Shared(_)) => false,
+                (None, Space::Global(address)) => !is_canonical(address),
+                (None, Space::Private(offset)) => subject
+                    .stack_size()
+                    .is_some_and(|size| u64::from(offset) >= size),
+                (None, Space::Shared(offset)) => subject
+                    .packet
+                    .is_some_and(|packet| offset >= packet.group_segment_size),
+            };
+        lanes_of(access.addresses.known)
+            .filter(|&lane| explains(lane))
+            .fold(0, |lanes, lane| lanes | 1 << lane)
     }
 
     /// The active lanes whose address is mapped nowhere, as far as the ledger and the host know.
@@ -109,11 +123,19 @@ impl Fault<'_> {
         let mut is_astray = |lane: usize| match space_of(access, access.addresses.values[lane]) {
             Space::Global(address) => match last {
                 Some((page, astray)) if page == address / PAGE_SIZE => astray,
-                _ => last.insert((address / PAGE_SIZE, self.buffers.is_unmapped(address, subject.wave.gpu))).1,
+                _ => {
+                    last.insert((
+                        address / PAGE_SIZE,
+                        self.buffers.is_unmapped(address, subject.wave.gpu),
+                    ))
+                    .1
+                }
             },
             Space::Private(_) | Space::Shared(_) => false,
         };
-        lanes_of(access.exec.ones & access.addresses.known).filter(|&lane| is_astray(lane)).fold(0, |lanes, lane| lanes | 1 << lane)
+        lanes_of(access.exec.ones & access.addresses.known)
+            .filter(|&lane| is_astray(lane))
+            .fold(0, |lanes, lane| lanes | 1 << lane)
     }
 
     /// `callers` are the return addresses before the trace's first step, innermost first.
@@ -125,14 +147,31 @@ impl Fault<'_> {
             let flat = access.addresses.values[lane];
             let space = space_of(access, flat);
             let address = match space {
-                Space::Private(offset) => subject.wave.private_address(lane as u32, offset).unwrap_or(flat),
+                Space::Private(offset) => subject
+                    .wave
+                    .private_address(lane as u32, offset)
+                    .unwrap_or(flat),
                 _ => flat,
             };
-            let (origins, callers) = (trace.origins(access.step, lane), callers_at(trace, access.step, callers));
-            BadAccess { pc: access.pc, lanes, address, space, origins, callers, reread: trace.rereads() }
+            let (origins, callers) = (
+                trace.origins(access.step, lane),
+                callers_at(trace, access.step, callers),
+            );
+            BadAccess {
+                pc: access.pc,
+                lanes,
+                address,
+                space,
+                origins,
+                callers,
+                reread: trace.rereads(),
+            }
         };
         let mut verdict = Verdict::default();
-        for access in trace.accesses().filter(|access| in_flight[access.step] || !self.recent_only) {
+        for access in trace
+            .accesses()
+            .filter(|access| in_flight[access.step] || !self.recent_only)
+        {
             let lanes = self.lanes_hit(subject, &access);
             if lanes & access.exec.ones != 0 {
                 verdict.hit = Some(describe(&access, lanes & access.exec.ones));
@@ -143,7 +182,10 @@ impl Fault<'_> {
             }
             let innocent = self.writes_only && access.op.access == Access::Read;
             let unknown = access.unknown_lanes() & subject.program.dialect.all_lanes();
-            if (lanes & !access.exec.zeros != 0 || unknown != 0) && !innocent && !verdict.doubts.contains(&access.pc) {
+            if (lanes & !access.exec.zeros != 0 || unknown != 0)
+                && !innocent
+                && !verdict.doubts.contains(&access.pc)
+            {
                 verdict.doubts.push(access.pc);
             }
             if verdict.stray.is_none() {
@@ -162,7 +204,9 @@ fn callers_at(trace: &Trace, step: usize, at_start: &[u64]) -> Vec<u64> {
         let (instruction, next) = (&pair[0].instruction, pair[1].instruction.address);
         match instruction.flow {
             Flow::Call(_) => outermost_first.push(instruction.next),
-            Flow::Jump(pair) if pair == Reg::RETURN_ADDRESS || outermost_first.last() == Some(&next) => {
+            Flow::Jump(pair)
+                if pair == Reg::RETURN_ADDRESS || outermost_first.last() == Some(&next) =>
+            {
                 outermost_first.pop();
             }
             _ => {}

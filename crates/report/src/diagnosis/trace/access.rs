@@ -99,14 +99,26 @@ impl Trace<'_> {
     pub fn access(&self, step: usize) -> Option<AccessRecord<'_>> {
         let instruction = &self.steps[step].instruction;
         let op = instruction.memory.as_ref()?;
-        let Some(Node::Access { parts, descriptor, .. }) = self.steps[step].nodes.last() else { return None };
+        let Some(Node::Access {
+            parts, descriptor, ..
+        }) = self.steps[step].nodes.last()
+        else {
+            return None;
+        };
         let lanes = self.dialect.all_lanes();
-        let exec = if op.counter == Counter::Scalar { Bits::exactly(lanes) } else { self.bits(self.steps[step].exec) };
+        let exec = if op.counter == Counter::Scalar {
+            Bits::exactly(lanes)
+        } else {
+            self.bits(self.steps[step].exec)
+        };
         let [a, b, index] = parts.map(|part| self.column(part));
         let words = descriptor.map(|ids| ids.map(|id| self.values[id].bits()));
         let is_stack = words.is_some_and(|words| words[3].ones & ADD_THREAD_ID != 0);
         let addresses = Column::collect(!exec.zeros & a.known & b.known & index.known, |lane| {
-            let (a, b) = (a.values[lane].wrapping_add_signed(op.offset), b.values[lane]);
+            let (a, b) = (
+                a.values[lane].wrapping_add_signed(op.offset),
+                b.values[lane],
+            );
             let within = |aperture: u64, offset: u64| Some(aperture | offset & 0xffff_ffff);
             match op.addressing {
                 Addressing::Flat | Addressing::Global => Some(a.wrapping_add(b)),
@@ -114,12 +126,23 @@ impl Trace<'_> {
                 Addressing::Scratch => within(PRIVATE_APERTURE, a.wrapping_add(b)),
                 Addressing::Shared => within(SHARED_APERTURE, a),
                 // The scalar offset is not interleaved, so it counts the bytes of all lanes.
-                Addressing::Buffer(_) if is_stack => within(PRIVATE_APERTURE, a.wrapping_add(b / u64::from(self.dialect.lanes))),
+                Addressing::Buffer(_) if is_stack => within(
+                    PRIVATE_APERTURE,
+                    a.wrapping_add(b / u64::from(self.dialect.lanes)),
+                ),
                 Addressing::Buffer(_) => buffer_address(words?, a, b, index.values[lane]),
             }
         });
-        let is_local = is_stack || matches!(op.addressing, Addressing::Scratch | Addressing::Shared);
-        Some(AccessRecord { step, pc: instruction.address, op, exec, addresses, is_local })
+        let is_local =
+            is_stack || matches!(op.addressing, Addressing::Scratch | Addressing::Shared);
+        Some(AccessRecord {
+            step,
+            pc: instruction.address,
+            op,
+            exec,
+            addresses,
+            is_local,
+        })
     }
 
     /// Every access, in order.
@@ -133,8 +156,14 @@ impl Trace<'_> {
         let mut allowed = [u32::MAX; Counter::COUNT];
         let mut in_flight = vec![false; self.steps.len()];
         for (index, step) in self.steps.iter().enumerate().rev() {
-            let counts = step.instruction.waits.iter().enumerate().filter(|_| index < waits);
-            for (counter, count) in counts.filter_map(|(counter, count)| Some((counter, (*count)?))) {
+            let counts = step
+                .instruction
+                .waits
+                .iter()
+                .enumerate()
+                .filter(|_| index < waits);
+            for (counter, count) in counts.filter_map(|(counter, count)| Some((counter, (*count)?)))
+            {
                 // Scalar loads return in any order.
                 if count == 0 || counter != Counter::Scalar as usize {
                     allowed[counter] = allowed[counter].min(count);
@@ -152,8 +181,12 @@ impl Trace<'_> {
     /// The words that the trace both reads and writes, which therefore cannot be read again.
     pub fn rewritten_words(&self) -> HashSet<u64> {
         let words = |reads: bool| {
-            let accesses = self.accesses().filter(|access| !access.is_local && (access.op.access == Access::Read) == reads);
-            accesses.flat_map(|access| access.global_words().collect::<Vec<_>>()).collect::<HashSet<_>>()
+            let accesses = self
+                .accesses()
+                .filter(|access| !access.is_local && (access.op.access == Access::Read) == reads);
+            accesses
+                .flat_map(|access| access.global_words().collect::<Vec<_>>())
+                .collect::<HashSet<_>>()
         };
         &words(true) & &words(false)
     }
@@ -171,7 +204,10 @@ impl Trace<'_> {
     pub(super) fn restart_stack(&mut self) {
         let mut stack = self.stack.clone();
         stack.restart();
-        for access in self.accesses().filter(|access| access.op.access != Access::Read) {
+        for access in self
+            .accesses()
+            .filter(|access| access.op.access != Access::Read)
+        {
             stack.foresee(None, 0, self.scrambled_lanes(&access));
             for (offset, lanes) in access.stack_offsets() {
                 stack.foresee(Some(offset), access.op.size, lanes);
@@ -181,19 +217,35 @@ impl Trace<'_> {
     }
 
     pub(super) fn perform_access(&mut self, step: usize) {
-        let Some(access) = self.access(step) else { return };
-        let Some(Node::Access { data, result, before, .. }) = self.steps[step].nodes.last().cloned() else { return };
-        let loaded: Vec<_> = (0..before.len() as u32).map(|word| self.load(&access, word, &data)).collect();
+        let Some(access) = self.access(step) else {
+            return;
+        };
+        let Some(Node::Access {
+            data,
+            result,
+            before,
+            ..
+        }) = self.steps[step].nodes.last().cloned()
+        else {
+            return;
+        };
+        let loaded: Vec<_> = (0..before.len() as u32)
+            .map(|word| self.load(&access, word, &data))
+            .collect();
         let (exec, op, offsets) = (access.exec, access.op.clone(), access.stack_offsets());
         if op.access != Access::Read {
             self.stack.scramble(self.scrambled_lanes(&access));
-            offsets.iter().for_each(|&(offset, lanes)| self.store(&op, offset, lanes, exec, &data));
+            offsets
+                .iter()
+                .for_each(|&(offset, lanes)| self.store(&op, offset, lanes, exec, &data));
         }
         for (word, (column, before)) in loaded.iter().zip(before).enumerate() {
             let to = Term::Word(result + word);
             self.learn(to, column, exec.ones);
             self.keep(Term::Word(before), to, exec.zeros);
-            let slot = offsets.first().map(|group| group.0.wrapping_add(4 * word as u32));
+            let slot = offsets
+                .first()
+                .map(|group| group.0.wrapping_add(4 * word as u32));
             if let Some(source) = slot.and_then(|offset| self.stack.source(offset)) {
                 self.reloaded.insert(result + word, source);
             }
@@ -203,8 +255,18 @@ impl Trace<'_> {
     fn store(&mut self, op: &MemoryOp, offset: u32, lanes: u64, exec: Bits, data: &[Id]) {
         for (word, &source) in data.iter().enumerate() {
             let mut contents = self.values[source].column();
-            contents.known &= if op.plain && op.access == Access::Write { exec.ones } else { 0 };
-            self.stack.store(offset.wrapping_add(4 * word as u32), op.size.min(4), lanes, &contents, source);
+            contents.known &= if op.plain && op.access == Access::Write {
+                exec.ones
+            } else {
+                0
+            };
+            self.stack.store(
+                offset.wrapping_add(4 * word as u32),
+                op.size.min(4),
+                lanes,
+                &contents,
+                source,
+            );
         }
     }
 
@@ -212,7 +274,11 @@ impl Trace<'_> {
     fn load(&self, access: &AccessRecord, word: u32, data: &[Id]) -> Column {
         let op = access.op;
         let looks_ahead = self.stack.looks_ahead();
-        let adds_zero = || data.iter().all(|&id| access.exec.ones & !self.values[id].column().matching(|value| value == 0) == 0);
+        let adds_zero = || {
+            data.iter().all(|&id| {
+                access.exec.ones & !self.values[id].column().matching(|value| value == 0) == 0
+            })
+        };
         let repeatable = op.access == Access::Read || looks_ahead && (op.idempotent || adds_zero());
         if !op.plain || !repeatable {
             return Column::UNKNOWN;
@@ -234,23 +300,37 @@ impl Trace<'_> {
                     _ => last.insert((address, self.load_global(address, size))).1,
                 },
             }? << unused;
-            Some(if op.signed { (value as i64 >> unused) as u64 } else { value >> unused })
+            Some(if op.signed {
+                (value as i64 >> unused) as u64
+            } else {
+                value >> unused
+            })
         })
     }
 
     fn load_global(&self, address: u64, size: u32) -> Option<u64> {
-        let reread = self.reread_except.as_ref().is_some_and(|changed| !changed.contains(&(address / 4)));
-        (reread || self.memory.is_constant(address)).then(|| self.memory.read(Space::Global(address), size, 0))?
+        let reread = self
+            .reread_except
+            .as_ref()
+            .is_some_and(|changed| !changed.contains(&(address / 4)));
+        (reread || self.memory.is_constant(address))
+            .then(|| self.memory.read(Space::Global(address), size, 0))?
     }
 }
 
 /// The address through a descriptor that is not swizzled. One past its records is dropped, and
 /// cannot fault: it counts as unknown, since the rule for that differs between families.
-fn buffer_address(descriptor: [Bits; 4], offset: u64, scalar_offset: u64, index: u64) -> Option<u64> {
+fn buffer_address(
+    descriptor: [Bits; 4],
+    offset: u64,
+    scalar_offset: u64,
+    index: u64,
+) -> Option<u64> {
     let [low, high, records, flags] = descriptor.map(Bits::value);
     let (high, stride) = (high?, high? >> 16 & 0x3fff);
     let position = if stride == 0 { offset } else { index };
     let plain = high >> 30 == 0 && flags? & ADD_THREAD_ID == 0;
     let base = low? | (high & 0xffff) << 32;
-    (plain && position < records?).then(|| base + scalar_offset + index * stride + (offset & 0xffff_ffff))
+    (plain && position < records?)
+        .then(|| base + scalar_offset + index * stride + (offset & 0xffff_ffff))
 }

@@ -16,18 +16,32 @@ pub struct Origin {
 impl Trace<'_> {
     /// The loaded or initial values that the address of one lane's access was summed from.
     pub fn origins(&self, step: usize, lane: usize) -> Vec<Origin> {
-        let Some(Node::Access { parts, .. }) = self.steps[step].nodes.last() else { return Vec::new() };
-        let Term::Pair([low, high]) = parts[0] else { return Vec::new() };
+        let Some(Node::Access { parts, .. }) = self.steps[step].nodes.last() else {
+            return Vec::new();
+        };
+        let Term::Pair([low, high]) = parts[0] else {
+            return Vec::new();
+        };
         let high_words = self.summands(high, lane);
         let pairs = self.summands(low, lane).into_iter().filter(|&low| {
             high_words.contains(&(low + 1)) && self.writer_of(low) == self.writer_of(low + 1)
         });
         let origin = |low: Id| {
             let value = self.column(Term::Pair([low, low + 1])).get(lane)?;
-            let Some(writer) = self.writer_of(low) else { return Some(Origin { value, loaded_from: None }) };
-            let Node::Access { result, .. } = self.steps[writer].nodes.last()? else { return None };
+            let Some(writer) = self.writer_of(low) else {
+                return Some(Origin {
+                    value,
+                    loaded_from: None,
+                });
+            };
+            let Node::Access { result, .. } = self.steps[writer].nodes.last()? else {
+                return None;
+            };
             let address = self.access(writer)?.addresses.get(lane);
-            Some(Origin { value, loaded_from: address.map(|start| start.wrapping_add(4 * (low - result) as u64)) })
+            Some(Origin {
+                value,
+                loaded_from: address.map(|start| start.wrapping_add(4 * (low - result) as u64)),
+            })
         };
         pairs.filter_map(origin).collect()
     }
@@ -50,11 +64,19 @@ impl Trace<'_> {
     fn added_into(&self, id: Id, lane: usize) -> Option<Vec<(Id, usize)>> {
         let step = &self.steps[self.writer_of(id)?];
         let inactive = self.values[id].is_vector() && self.bits(step.exec).zeros >> lane & 1 != 0;
-        let lane_in = |term: Term| Some(self.bits(term).value()? as usize % self.dialect.lanes as usize);
+        let lane_in =
+            |term: Term| Some(self.bits(term).value()? as usize % self.dialect.lanes as usize);
         step.nodes.iter().find_map(|node| match node {
-            Node::Access { result, before, .. } if inactive => Some(vec![(*before.get(id.checked_sub(*result)?)?, lane)]),
+            Node::Access { result, before, .. } if inactive => {
+                Some(vec![(*before.get(id.checked_sub(*result)?)?, lane)])
+            }
             Node::Access { .. } => Some(vec![(*self.reloaded.get(&id)?, lane)]),
-            &Node::Assign { op, from, to, before } => {
+            &Node::Assign {
+                op,
+                from,
+                to,
+                before,
+            } => {
                 let half = to.ids().iter().position(|&written| written == id)?;
                 let (terms, lane): (&[Term], usize) = match op {
                     Op::WriteLane if lane_in(from[1])? == lane => (&from[..1], lane),
@@ -64,13 +86,23 @@ impl Trace<'_> {
                     Op::Copy | Op::Subtract | Op::ReadFirstLane => (&from[..1], lane),
                     Op::Add => (&from, lane),
                     // A shift by zero is how gfx942 adds two 64-bit numbers.
-                    Op::Accumulate(_) if matches!(from[..2], [Term::Pair(_), Term::Constant(0)]) => (&from, lane),
+                    Op::Accumulate(_)
+                        if matches!(from[..2], [Term::Pair(_), Term::Constant(0)]) =>
+                    {
+                        (&from, lane)
+                    }
                     Op::Accumulate(_) => (&from[2..], lane),
                     Op::Select => (&[from[self.column(from[2]).get(lane)? as usize & 1]], lane),
                     _ => return None,
                 };
-                let words = terms.iter().filter(|term| matches!(term, Term::Word(_) | Term::Pair(_)));
-                Some(words.filter_map(|term| Some((*term.ids().get(half)?, lane))).collect())
+                let words = terms
+                    .iter()
+                    .filter(|term| matches!(term, Term::Word(_) | Term::Pair(_)));
+                Some(
+                    words
+                        .filter_map(|term| Some((*term.ids().get(half)?, lane)))
+                        .collect(),
+                )
             }
             Node::Test { .. } => None,
         })
@@ -85,16 +117,31 @@ impl Trace<'_> {
                 let mut inputs: Vec<Id> = Vec::new();
                 match node {
                     Node::Test { term, .. } => inputs.extend(term.ids()),
-                    Node::Assign { op, from, to, before } if to.ids().iter().any(|&id| needed[id]) => {
+                    Node::Assign {
+                        op,
+                        from,
+                        to,
+                        before,
+                    } if to.ids().iter().any(|&id| needed[id]) => {
                         inputs.extend(from.iter().flat_map(Term::ids));
                         if matches!(op, Op::WriteLane) {
                             inputs.extend(before.ids());
                         }
                     }
-                    Node::Access { parts, result, before, .. } => {
+                    Node::Access {
+                        parts,
+                        result,
+                        before,
+                        ..
+                    } => {
                         let words = (*result..result + before.len()).filter(|&id| needed[id]);
                         for word in words {
-                            inputs.extend(parts.iter().flat_map(Term::ids).chain(self.reloaded.get(&word)));
+                            inputs.extend(
+                                parts
+                                    .iter()
+                                    .flat_map(Term::ids)
+                                    .chain(self.reloaded.get(&word)),
+                            );
                             steering[index] = true;
                         }
                     }
@@ -114,6 +161,9 @@ impl Trace<'_> {
             let end = self.writers.partition_point(|&writer| writer <= step);
             &self.values[super::Reg::COUNT..][start..end]
         };
-        results(first).iter().zip(results(second)).all(|(a, b)| a.agrees_with(b))
+        results(first)
+            .iter()
+            .zip(results(second))
+            .all(|(a, b)| a.agrees_with(b))
     }
 }

@@ -36,7 +36,13 @@ pub(super) struct Stack {
 
 impl Stack {
     pub fn new(at_start: StackAtStart) -> Self {
-        Self { at_start, slots: BTreeMap::new(), scrambled: 0, written_ever: BTreeMap::new(), scrambled_ever: 0 }
+        Self {
+            at_start,
+            slots: BTreeMap::new(),
+            scrambled: 0,
+            written_ever: BTreeMap::new(),
+            scrambled_ever: 0,
+        }
     }
 
     /// Whether memory, as it is now, is where the trace starts from.
@@ -64,18 +70,28 @@ impl Stack {
     pub fn scramble(&mut self, lanes: u64) {
         if lanes != 0 {
             self.scrambled |= lanes;
-            self.slots.values_mut().for_each(|slot| slot.contents.known &= !lanes);
+            self.slots
+                .values_mut()
+                .for_each(|slot| slot.contents.known &= !lanes);
         }
     }
 
     /// A store of at most a word. Of `lanes`, those unknown in `contents` lose what they held.
     pub fn store(&mut self, offset: u32, size: u32, lanes: u64, contents: &Column, source: Id) {
-        for (&start, slot) in self.slots.range_mut(offset.saturating_sub(3)..=offset.saturating_add(size - 1)) {
+        for (&start, slot) in self
+            .slots
+            .range_mut(offset.saturating_sub(3)..=offset.saturating_add(size - 1))
+        {
             if start.saturating_add(slot.size) > offset {
                 slot.contents.known &= !lanes;
             }
         }
-        let empty = || Slot { size, written: 0, contents: Column::UNKNOWN, source };
+        let empty = || Slot {
+            size,
+            written: 0,
+            contents: Column::UNKNOWN,
+            source,
+        };
         let slot = self.slots.entry(offset).or_insert_with(empty);
         if slot.size != size {
             slot.contents.known = 0;
@@ -84,7 +100,8 @@ impl Stack {
         slot.written |= lanes;
         slot.source = source;
         if slot.size == size {
-            lanes_of(lanes & contents.known).for_each(|lane| slot.contents.set(lane, contents.values[lane]));
+            lanes_of(lanes & contents.known)
+                .for_each(|lane| slot.contents.set(lane, contents.values[lane]));
         }
     }
 
@@ -95,7 +112,12 @@ impl Stack {
 
     /// A load of at most a word.
     pub fn load(&self, offset: u32, size: u32, lane: usize) -> Contents {
-        if let Some(value) = self.slots.get(&offset).filter(|slot| slot.size >= size).and_then(|slot| slot.contents.get(lane)) {
+        if let Some(value) = self
+            .slots
+            .get(&offset)
+            .filter(|slot| slot.size >= size)
+            .and_then(|slot| slot.contents.get(lane))
+        {
             return Contents::Stored(value);
         }
         let last = offset.saturating_add(size - 1);
@@ -103,13 +125,19 @@ impl Stack {
             StackAtStart::Unknown => u64::MAX,
             StackAtStart::Current => {
                 let nearby = self.slots.range(offset.saturating_sub(3)..=last);
-                let overlapping = nearby.filter(|(start, slot)| start.saturating_add(slot.size) > offset);
+                let overlapping =
+                    nearby.filter(|(start, slot)| start.saturating_add(slot.size) > offset);
                 overlapping.fold(self.scrambled, |lanes, (_, slot)| lanes | slot.written)
             }
-            StackAtStart::CurrentUnlessWritten => {
-                self.written_ever.range(offset / 4..=last / 4).fold(self.scrambled_ever, |lanes, word| lanes | word.1)
-            }
+            StackAtStart::CurrentUnlessWritten => self
+                .written_ever
+                .range(offset / 4..=last / 4)
+                .fold(self.scrambled_ever, |lanes, word| lanes | word.1),
         };
-        if changed >> lane & 1 == 0 { Contents::Current } else { Contents::Unknown }
+        if changed >> lane & 1 == 0 {
+            Contents::Current
+        } else {
+            Contents::Unknown
+        }
     }
 }

@@ -21,7 +21,10 @@ impl Bits {
     const WORD: u64 = 0xffff_ffff;
 
     pub fn exactly(value: u64) -> Self {
-        Self { ones: value, zeros: !value }
+        Self {
+            ones: value,
+            zeros: !value,
+        }
     }
 
     /// Two words as one value.
@@ -35,7 +38,10 @@ impl Bits {
     /// Its low or high word, zero-extended.
     pub fn word(self, half: usize) -> Self {
         let shift = 32 * half;
-        Self { ones: self.ones >> shift & Self::WORD, zeros: self.zeros >> shift | !Self::WORD }
+        Self {
+            ones: self.ones >> shift & Self::WORD,
+            zeros: self.zeros >> shift | !Self::WORD,
+        }
     }
 
     /// Its value, if every bit is known.
@@ -61,7 +67,10 @@ impl Bits {
             let fits = (0..3).fold(u64::MAX, |fits, n| fits & operands[n].may_be(bits[n]));
             (0..3).for_each(|n| possible[n][usize::from(bits[n])] |= fits);
         }
-        possible.map(|[zero, one]| Self { ones: !zero, zeros: !one })
+        possible.map(|[zero, one]| Self {
+            ones: !zero,
+            zeros: !one,
+        })
     }
 }
 
@@ -74,11 +83,17 @@ pub struct Column {
 }
 
 impl Column {
-    pub const UNKNOWN: Self = Self { known: 0, values: [0; 64] };
+    pub const UNKNOWN: Self = Self {
+        known: 0,
+        values: [0; 64],
+    };
 
     /// The same in every lane.
     pub fn uniform(value: Option<u64>) -> Self {
-        value.map_or(Self::UNKNOWN, |value| Self { known: u64::MAX, values: [value; 64] })
+        value.map_or(Self::UNKNOWN, |value| Self {
+            known: u64::MAX,
+            values: [value; 64],
+        })
     }
 
     /// Asks `value` about each of `lanes`.
@@ -103,7 +118,9 @@ impl Column {
 
     /// The known lanes whose number passes a test.
     pub fn matching(&self, test: impl Fn(u64) -> bool) -> u64 {
-        lanes_of(self.known).filter(|&lane| test(self.values[lane])).fold(0, |mask, lane| mask | 1 << lane)
+        lanes_of(self.known)
+            .filter(|&lane| test(self.values[lane]))
+            .fold(0, |mask, lane| mask | 1 << lane)
     }
 }
 
@@ -122,12 +139,22 @@ pub enum Learned {
 pub enum Value {
     Scalar(Bits),
     /// The words are allocated when the first lane becomes known.
-    Vector { known: u64, words: Vec<u32> },
+    Vector {
+        known: u64,
+        words: Vec<u32>,
+    },
 }
 
 impl Value {
     pub fn unknown(vector: bool) -> Self {
-        if vector { Self::Vector { known: 0, words: Vec::new() } } else { Self::Scalar(Bits::UNKNOWN.word(0)) }
+        if vector {
+            Self::Vector {
+                known: 0,
+                words: Vec::new(),
+            }
+        } else {
+            Self::Scalar(Bits::UNKNOWN.word(0))
+        }
     }
 
     pub fn is_vector(&self) -> bool {
@@ -159,8 +186,15 @@ impl Value {
         match self {
             Self::Scalar(bits) => Column::uniform(bits.value()),
             Self::Vector { known, words } => {
-                let mut column = Column { known: *known, ..Column::UNKNOWN };
-                column.values.iter_mut().zip(words).for_each(|(value, &word)| *value = word.into());
+                let mut column = Column {
+                    known: *known,
+                    ..Column::UNKNOWN
+                };
+                column
+                    .values
+                    .iter_mut()
+                    .zip(words)
+                    .for_each(|(value, &word)| *value = word.into());
                 column
             }
         }
@@ -176,8 +210,14 @@ impl Value {
 
     /// Adds what is known of a scalar's bits.
     pub fn learn_bits(&mut self, news: Bits) -> Learned {
-        let Self::Scalar(bits) = self else { return Learned::Nothing };
-        let merged = Bits { ones: bits.ones | news.ones, zeros: bits.zeros | news.zeros }.word(0);
+        let Self::Scalar(bits) = self else {
+            return Learned::Nothing;
+        };
+        let merged = Bits {
+            ones: bits.ones | news.ones,
+            zeros: bits.zeros | news.zeros,
+        }
+        .word(0);
         if merged.ones & merged.zeros != 0 {
             Learned::Conflict
         } else if std::mem::replace(bits, merged) == merged {
@@ -191,7 +231,9 @@ impl Value {
     pub fn learn(&mut self, news: &Column, lanes: u64, half: usize) -> Learned {
         let lanes = lanes & news.known;
         let word = |lane: usize| (news.values[lane] >> (32 * half)) as u32;
-        let Some(first) = lanes_of(lanes).next() else { return Learned::Nothing };
+        let Some(first) = lanes_of(lanes).next() else {
+            return Learned::Nothing;
+        };
         let Self::Vector { known, words } = self else {
             return self.learn_bits(Bits::exactly(word(first).into()));
         };
@@ -202,6 +244,10 @@ impl Value {
         words.resize(64, 0);
         lanes_of(fresh).for_each(|lane| words[lane] = word(lane));
         *known |= fresh;
-        if fresh == 0 { Learned::Nothing } else { Learned::Something }
+        if fresh == 0 {
+            Learned::Nothing
+        } else {
+            Learned::Something
+        }
     }
 }

@@ -10,13 +10,24 @@ use crate::text::page::{Page, counted, position};
 const MAX_LINES: usize = 13;
 
 pub(super) fn headline(report: &Report) -> String {
-    let title = if report.kind == Kind::Hang { "GPU hang" } else { "GPU dump" };
-    let Some(hang) = &report.hang else { return title.to_owned() };
-    let advancing = hang.findings.iter().find(|finding| finding.kind == Activity::Advancing);
+    let title = if report.kind == Kind::Hang {
+        "GPU hang"
+    } else {
+        "GPU dump"
+    };
+    let Some(hang) = &report.hang else {
+        return title.to_owned();
+    };
+    let advancing = hang
+        .findings
+        .iter()
+        .find(|finding| finding.kind == Activity::Advancing);
     match (hang.state, hang.findings.first(), advancing) {
         (Progress::Idle, ..) => format!("{title}: idle, with no work in any queue"),
         (Progress::Stuck, Some(finding), _) => format!("{title}: stuck, {}", summary(finding)),
-        (Progress::Slow, _, Some(finding)) => format!("{title}: slow, not stuck, {}", summary(finding)),
+        (Progress::Slow, _, Some(finding)) => {
+            format!("{title}: slow, not stuck, {}", summary(finding))
+        }
         _ => format!("{title}: progress unknown"),
     }
 }
@@ -32,7 +43,11 @@ fn summary(finding: &Finding) -> String {
         Activity::Advancing => "advancing",
         Activity::Unknown => "pending",
     };
-    let kernel = finding.kernel.as_ref().map(|_| format!(" in {}", name(&finding.kernel))).unwrap_or_default();
+    let kernel = finding
+        .kernel
+        .as_ref()
+        .map(|_| format!(" in {}", name(&finding.kernel)))
+        .unwrap_or_default();
     match finding.waves {
         0 => format!("queue {} {doing}{kernel}", finding.queue),
         waves => format!("{} {doing}{kernel}", counted(waves, "wave")),
@@ -43,7 +58,10 @@ pub(super) fn write(hang: &Hang, page: &mut Page) {
     let start = page.len();
     for (index, finding) in hang.findings.iter().enumerate() {
         if page.len() - start > MAX_LINES {
-            page.more(format!("and {}, which --json lists", counted((hang.findings.len() - index) as u64, "more finding")));
+            page.more(format!(
+                "and {}, which --json lists",
+                counted((hang.findings.len() - index) as u64, "more finding")
+            ));
             break;
         }
         write_finding(finding, page);
@@ -63,8 +81,15 @@ fn write_finding(finding: &Finding, page: &mut Page) {
         Activity::Advancing => "busy",
         Activity::Unknown => "pending",
     };
-    let block = finding.block.map(|block| format!(", the first in block {}", coordinates(block))).unwrap_or_default();
-    let queue = if finding.waves == 0 { String::new() } else { format!(", queue {}", finding.queue) };
+    let block = finding
+        .block
+        .map(|block| format!(", the first in block {}", coordinates(block)))
+        .unwrap_or_default();
+    let queue = if finding.waves == 0 {
+        String::new()
+    } else {
+        format!(", queue {}", finding.queue)
+    };
     page.row(label, format!("{}{queue}{block}", summary(finding)));
     if let Some(frame) = finding.frames.first() {
         page.more(with_source(frame));
@@ -72,31 +97,63 @@ fn write_finding(finding: &Finding, page: &mut Page) {
     if let [_, .., outermost] = &finding.frames[..] {
         page.more(format!("reached from {}", with_function(outermost)));
     }
-    finding.polls.iter().take(2).for_each(|poll| write_poll(poll, page));
+    finding
+        .polls
+        .iter()
+        .take(2)
+        .for_each(|poll| write_poll(poll, page));
     if let Some(frame) = finding.waiting_for.first() {
-        page.more(format!("a wave of the same block is at {} instead", position(frame)));
+        page.more(format!(
+            "a wave of the same block is at {} instead",
+            position(frame)
+        ));
     }
-    finding.signals.iter().take(2).for_each(|signal| write_signal(signal, page));
+    finding
+        .signals
+        .iter()
+        .take(2)
+        .for_each(|signal| write_signal(signal, page));
 }
 
 fn write_poll(poll: &Poll, page: &mut Page) {
     let place = match &poll.allocation {
         _ if poll.shared => " of shared memory".to_owned(),
         Some(buffer) => {
-            let allocated = buffer.allocation_stack.first().map(|frame| format!(" allocated at {}", position(frame)));
+            let allocated = buffer
+                .allocation_stack
+                .first()
+                .map(|frame| format!(" allocated at {}", position(frame)));
             let offset = poll.address.0.wrapping_sub(buffer.address.0);
-            format!(" (byte {offset} of a {} buffer of {}{})", buffer.kind, bytes(buffer.size), allocated.unwrap_or_default())
+            format!(
+                " (byte {offset} of a {} buffer of {}{})",
+                buffer.kind,
+                bytes(buffer.size),
+                allocated.unwrap_or_default()
+            )
         }
         None => String::new(),
     };
-    page.more(format!("polls {}{place}, which holds {}", poll.address, poll.value));
+    page.more(format!(
+        "polls {}{place}, which holds {}",
+        poll.address, poll.value
+    ));
 }
 
 fn write_signal(signal: &Signal, page: &mut Page) {
-    page.more(format!("signal {} is {}; the queue goes on when it is {}", signal.handle, signal.value, signal.condition));
-    page.more(match (signal.completed_by_queue, &signal.completed_by) {
-        (Some(queue), Some(launch)) => format!("queue {queue} completes it after {}   {}", name(&launch.kernel), host_stack(&launch.launch_stack)),
-        (Some(queue), None) => format!("a packet in queue {queue} completes it"),
-        (None, _) => "no pending packet completes it, so the host or a copy must".to_owned(),
-    }.trim_end());
+    page.more(format!(
+        "signal {} is {}; the queue goes on when it is {}",
+        signal.handle, signal.value, signal.condition
+    ));
+    page.more(
+        match (signal.completed_by_queue, &signal.completed_by) {
+            (Some(queue), Some(launch)) => format!(
+                "queue {queue} completes it after {}   {}",
+                name(&launch.kernel),
+                host_stack(&launch.launch_stack)
+            ),
+            (Some(queue), None) => format!("a packet in queue {queue} completes it"),
+            (None, _) => "no pending packet completes it, so the host or a copy must".to_owned(),
+        }
+        .trim_end(),
+    );
 }

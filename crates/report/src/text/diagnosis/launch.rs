@@ -16,13 +16,36 @@ pub(super) fn write(report: &Report, page: &mut Page) {
         None => format!("pid {} on {}", report.process.pid, report.process.host),
     };
     let Some(dispatch) = &report.dispatch else {
-        candidates(report.culprit.as_ref().map_or(&[], |culprit| &culprit.candidate_kernels), page);
-        let gpu = report.gpu.as_ref().map(|gpu| format!("GPU {} ({}), ", gpu.index, gpu.isa));
+        candidates(
+            report
+                .culprit
+                .as_ref()
+                .map_or(&[], |culprit| &culprit.candidate_kernels),
+            page,
+        );
+        let gpu = report
+            .gpu
+            .as_ref()
+            .map(|gpu| format!("GPU {} ({}), ", gpu.index, gpu.isa));
         return page.row("process", gpu.unwrap_or_default() + &process);
     };
-    let gpu = dispatch.gpu.zip(dispatch.isa.as_ref()).map(|(gpu, isa)| format!("GPU {gpu} ({isa}), ")).unwrap_or_default();
-    let (kernel, grid, block) = (name(&dispatch.kernel), dimensions(dispatch.grid), dimensions(dispatch.block));
-    page.row("kernel", format!("{kernel}<<<{grid}, {block}>>>, queue {}, {gpu}{process}", dispatch.queue));
+    let gpu = dispatch
+        .gpu
+        .zip(dispatch.isa.as_ref())
+        .map(|(gpu, isa)| format!("GPU {gpu} ({isa}), "))
+        .unwrap_or_default();
+    let (kernel, grid, block) = (
+        name(&dispatch.kernel),
+        dimensions(dispatch.grid),
+        dimensions(dispatch.block),
+    );
+    page.row(
+        "kernel",
+        format!(
+            "{kernel}<<<{grid}, {block}>>>, queue {}, {gpu}{process}",
+            dispatch.queue
+        ),
+    );
     arguments(dispatch, report.cause.as_ref(), page);
     if !dispatch.launch_stack.is_empty() {
         page.row("launch", host_stack(&dispatch.launch_stack));
@@ -30,8 +53,15 @@ pub(super) fn write(report: &Report, page: &mut Page) {
     if dispatch.graph {
         page.more("(the replay of a graph, whose arguments were fixed when it was built)");
     }
-    for (label, launches) in [("before", &dispatch.history), ("beside", &dispatch.concurrent)] {
-        let shown: Vec<_> = launches.iter().take(MAX_LAUNCHES_IN_LINE).map(brief).collect();
+    for (label, launches) in [
+        ("before", &dispatch.history),
+        ("beside", &dispatch.concurrent),
+    ] {
+        let shown: Vec<_> = launches
+            .iter()
+            .take(MAX_LAUNCHES_IN_LINE)
+            .map(brief)
+            .collect();
         if !shown.is_empty() {
             page.row(label, shown.join("     "));
         }
@@ -39,7 +69,9 @@ pub(super) fn write(report: &Report, page: &mut Page) {
 }
 
 pub(super) fn name(kernel: &Option<String>) -> String {
-    kernel.as_deref().map_or_else(|| "an unknown kernel".to_owned(), bare_name)
+    kernel
+        .as_deref()
+        .map_or_else(|| "an unknown kernel".to_owned(), bare_name)
 }
 
 fn dimensions(sizes: [u32; 3]) -> String {
@@ -60,30 +92,69 @@ fn brief(launch: &Launch) -> String {
 
 fn candidates(launches: &[Launch], page: &mut Page) {
     for (index, launch) in launches.iter().take(MAX_CANDIDATE_LINES).enumerate() {
-        let text = format!("{}, queue {}   {}", brief(launch), launch.queue, host_stack(&launch.launch_stack));
+        let text = format!(
+            "{}, queue {}   {}",
+            brief(launch),
+            launch.queue,
+            host_stack(&launch.launch_stack)
+        );
         page.row(if index == 0 { "maybe" } else { "" }, text.trim_end());
     }
 }
 
 fn arguments(dispatch: &Dispatch, cause: Option<&Cause>, page: &mut Page) {
-    let is_sound = |pointer: &Pointer| matches!(pointer.state, PointerState::Live | PointerState::DeviceVariable);
+    let is_sound = |pointer: &Pointer| {
+        matches!(
+            pointer.state,
+            PointerState::Live | PointerState::DeviceVariable
+        )
+    };
     let mut shown: Vec<_> = dispatch.arguments.iter().collect();
     let hidden = shown.len().saturating_sub(MAX_ARGUMENT_LINES);
     if hidden > 0 {
-        shown.sort_by_key(|argument| (Some(argument.index) != cause.and_then(|cause| cause.argument), argument.pointers.iter().all(is_sound)));
+        shown.sort_by_key(|argument| {
+            (
+                Some(argument.index) != cause.and_then(|cause| cause.argument),
+                argument.pointers.iter().all(is_sound),
+            )
+        });
         shown.truncate(MAX_ARGUMENT_LINES - 1);
         shown.sort_by_key(|argument| argument.index);
     }
-    let width = shown.iter().map(|argument| declaration(argument).chars().count()).max().unwrap_or(0).min(MAX_DECLARATION_WIDTH);
+    let width = shown
+        .iter()
+        .map(|argument| declaration(argument).chars().count())
+        .max()
+        .unwrap_or(0)
+        .min(MAX_DECLARATION_WIDTH);
     for argument in shown {
         // Of a structure's pointers, the one that matters most.
-        let pointer = argument.pointers.iter().min_by_key(|pointer| (!is_guilty(pointer, cause), is_sound(pointer)));
-        let note = pointer.map(|pointer| pointer_note(argument, pointer, cause)).unwrap_or_default();
-        let value = argument.value.as_deref().map(|value| format!("{}   ", shortened(value))).unwrap_or_default();
-        page.more(format!("{:<2} {:width$}  {value}{note}", argument.index, declaration(argument)).trim_end());
+        let pointer = argument
+            .pointers
+            .iter()
+            .min_by_key(|pointer| (!is_guilty(pointer, cause), is_sound(pointer)));
+        let note = pointer
+            .map(|pointer| pointer_note(argument, pointer, cause))
+            .unwrap_or_default();
+        let value = argument
+            .value
+            .as_deref()
+            .map(|value| format!("{}   ", shortened(value)))
+            .unwrap_or_default();
+        page.more(
+            format!(
+                "{:<2} {:width$}  {value}{note}",
+                argument.index,
+                declaration(argument)
+            )
+            .trim_end(),
+        );
     }
     if hidden > 0 {
-        page.more(format!("and {}, which --json lists", counted(hidden as u64 + 1, "more argument")));
+        page.more(format!(
+            "and {}, which --json lists",
+            counted(hidden as u64 + 1, "more argument")
+        ));
     }
 }
 
@@ -100,7 +171,11 @@ fn declaration(argument: &Argument) -> String {
 
 fn is_guilty(pointer: &Pointer, cause: Option<&Cause>) -> bool {
     let blamed = cause.and_then(|cause| cause.allocation.as_ref());
-    pointer.allocation.as_ref().zip(blamed).is_some_and(|(own, blamed)| (own.address, own.freed) == (blamed.address, blamed.freed))
+    pointer
+        .allocation
+        .as_ref()
+        .zip(blamed)
+        .is_some_and(|(own, blamed)| (own.address, own.freed) == (blamed.address, blamed.freed))
 }
 
 fn pointer_note(argument: &Argument, pointer: &Pointer, cause: Option<&Cause>) -> String {
@@ -110,7 +185,11 @@ fn pointer_note(argument: &Argument, pointer: &Pointer, cause: Option<&Cause>) -
                 0 => String::new(),
                 offset => format!("{} into ", bytes(offset)),
             };
-            let which = if is_guilty(pointer, cause) { "that buffer".to_owned() } else { format!("a buffer of {}", bytes(buffer.size)) };
+            let which = if is_guilty(pointer, cause) {
+                "that buffer".to_owned()
+            } else {
+                format!("a buffer of {}", bytes(buffer.size))
+            };
             let flaw = match state {
                 PointerState::Freed => " (FREED)",
                 PointerState::OtherGpu => " (ANOTHER GPU'S)",
