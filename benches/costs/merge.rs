@@ -12,7 +12,10 @@ use crate::table::{heading, judged};
 
 pub fn measure() {
     let mut report = Run::new("demo", &targets(&["gfx908"])[0]).finish().report();
-    heading("Merging", &["Reports", "Size", "Time", "Peak memory", "Target"]);
+    heading(
+        "Merging",
+        &["Reports", "Size", "Time", "Peak memory", "Target"],
+    );
     for count in [1_000, 10_000] {
         let directory = tempfile::tempdir().unwrap();
         let mut size = 0;
@@ -28,7 +31,10 @@ pub fn measure() {
         runs.sort_by(|a, b| a.0.total_cmp(&b.0));
         let (seconds, mebibytes) = runs[2];
         let target = judged("under 2 s and 200 MiB", seconds < 2.0 && mebibytes < 200);
-        println!("| {count} | {} MiB | {seconds:.2} s | {mebibytes} MiB | {target} |", size >> 20);
+        println!(
+            "| {count} | {} MiB | {seconds:.2} s | {mebibytes} MiB | {target} |",
+            size >> 20
+        );
     }
 }
 

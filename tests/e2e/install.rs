@@ -27,7 +27,10 @@ fn run_a_trap(bin: &Path, variables: &[(&str, &Path)], launcher: bool) -> Vec<Ou
     let program = Program::new("trap").plain_hsa();
     let run = |target| {
         let mut command = Command::new(bin.join("rocr-sim"));
-        command.env_clear().envs(variables.iter().copied()).arg("--");
+        command
+            .env_clear()
+            .envs(variables.iter().copied())
+            .arg("--");
         if launcher {
             command.arg(bin.join("rocr-debug")).args(["run", "--"]);
         }
@@ -43,21 +46,39 @@ fn run_a_trap(bin: &Path, variables: &[(&str, &Path)], launcher: bool) -> Vec<Ou
 #[test]
 fn the_packages_hold_the_same_files_and_work() {
     let work = TempDir::new().unwrap();
-    make(&["package", &format!("CARGO_TARGET_DIR={}", work.path().display())]);
+    make(&[
+        "package",
+        &format!("CARGO_TARGET_DIR={}", work.path().display()),
+    ]);
     let package = |start: &str, extension: &str| -> PathBuf {
         let files = fs::read_dir(work.path().join("package")).unwrap();
         let mut paths = files.map(|entry| entry.unwrap().path());
         let is_it = |name: &str| name.starts_with(start) && name.ends_with(extension);
-        paths.find(|path| is_it(path.file_name().unwrap().to_str().unwrap())).unwrap()
+        paths
+            .find(|path| is_it(path.file_name().unwrap().to_str().unwrap()))
+            .unwrap()
     };
     let root = work.path().join("root");
     let mut in_rpms = BTreeSet::new();
     for name in ["rocr-debug-agent", "rocr-sim"] {
         Outcome::of("dpkg", ["-x".as_ref(), &*package(name, ".deb"), &root]).assert_success();
-        in_rpms.extend(lines_of("rpm", &["-qpl", package(name, ".rpm").to_str().unwrap()]));
+        in_rpms.extend(lines_of(
+            "rpm",
+            &["-qpl", package(name, ".rpm").to_str().unwrap()],
+        ));
     }
     in_rpms.retain(|path| !root.join(&path[1..]).is_dir());
-    let in_debs = lines_of("find", &[root.to_str().unwrap(), "!", "-type", "d", "-printf", "/%P\n"]);
+    let in_debs = lines_of(
+        "find",
+        &[
+            root.to_str().unwrap(),
+            "!",
+            "-type",
+            "d",
+            "-printf",
+            "/%P\n",
+        ],
+    );
     assert_eq!(in_rpms, in_debs);
     for path in [
         "/usr/lib/librocr_debug_agent64.so.1",
@@ -84,7 +105,11 @@ fn the_packages_hold_the_same_files_and_work() {
 #[test]
 fn make_install_honours_prefix_and_destdir() {
     let stage = TempDir::with_prefix("stage é ").unwrap();
-    make(&["install", "PREFIX=/opt/my tools", &format!("DESTDIR={}", stage.path().display())]);
+    make(&[
+        "install",
+        "PREFIX=/opt/my tools",
+        &format!("DESTDIR={}", stage.path().display()),
+    ]);
     let root = stage.path().join("opt/my tools");
     run_a_trap(&root.join("bin"), &[], true);
 

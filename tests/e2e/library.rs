@@ -34,9 +34,15 @@ fn it_has_its_soname_and_needs_only_libc_and_libgcc() {
 
 #[test]
 fn it_exports_only_its_interface() {
-    let listing = Outcome::of("nm", ["-D".into(), "--defined-only".into(), agent_library()]);
-    let names = listing.stdout.lines().filter_map(|line| line.rsplit(' ').next());
- let mut exports: Vec<&str> = names.collect();
+    let listing = Outcome::of(
+        "nm",
+        ["-D".into(), "--defined-only".into(), agent_library()],
+    );
+    let names = listing
+        .stdout
+        .lines()
+        .filter_map(|line| line.rsplit(' ').next());
+    let mut exports: Vec<&str> = names.collect();
     exports.sort_unstable();
     let interface = [
         "HSA_AMD_TOOL_PRIORITY",

@@ -4,7 +4,9 @@ use rocr_sim_shader::Unknowns;
 use serde_json::{Value, json};
 
 use super::{hip_pairings, wave64_pairings};
-use crate::harness::{Outcome, Program, Run, Target, full_matrix, on_each, pairings, simulated};
+use crate::harness::{
+    Outcome, Program, Run, Target, full_matrix, on_each, pairings, pairings_of, simulated,
+};
 
 /// A program in which one thread of block (2,1,0) goes wrong, on the line marked `fault`.
 struct Fault {
@@ -35,6 +37,11 @@ const APERTURE_VIOLATION: Fault = Fault {
     message: "HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION",
     ..MEMORY_FAULT
 };
+const BAD_STORE: Fault = Fault {
+    program: "bad_store",
+    kernel: "scatter(int*, int*)",
+    ..MEMORY_FAULT
+};
 const TRAP: Fault = Fault {
     program: "trap",
     kernel: "validate(int*, unsigned int)",
@@ -60,24 +67,36 @@ const ALU_EXCEPTION: Fault = Fault {
     thread: [37, 0, 0],
 };
 
+/// What a fault does to a program, with or without the agent (docs/support.md).
+#[derive(PartialEq)]
+enum Effect {
+    Abort,
+    /// The wave halts, but the runtime never hears of it.
+    Hang,
+    Nothing,
+}
+
 impl Fault {
-    /// Whether the runtime ever hears of it. If not, the program hangs (docs/support.md).
-    fn raises_an_event(&self, target: &Target) -> bool {
+    fn effect(&self, target: &Target) -> Effect {
         let old_path = target.runtime.is_old();
         match self.program {
-            "memory_fault" => true,
-            _ if old_path && target.isa.starts_with("gfx103") => false,
-            "trap" => true,
-            "alu_exception" if old_path => false,
-            _ => !target.has_traps_off(),
+            "memory_fault" | "bad_store" => Effect::Abort,
+            _ if old_path && target.isa.starts_with("gfx103") => Effect::Hang,
+            "trap" => Effect::Abort,
+            "alu_exception" if old_path => Effect::Hang,
+            "alu_exception" if target.has_traps_off() => Effect::Nothing,
+            _ if target.has_traps_off() => Effect::Hang,
+            _ => Effect::Abort,
         }
     }
 
     fn check_everywhere(&self, program: Program, targets: Vec<Target>) {
         on_each(targets, |target| {
             let run = Run::new(&program, target);
-            if self.raises_an_event(target) {
-                self.check_death(&run.clone().no_agent().finish());
+            match self.effect(target) {
+                Effect::Abort => self.check_death(&run.clone().no_agent().finish()),
+                Effect::Nothing => run.clone().no_agent().finish().assert_healthy(),
+                Effect::Hang => {}
             }
             self.check(run, target);
         });
@@ -92,19 +111,35 @@ impl Fault {
     }
 
     fn check(&self, run: Run, target: &Target) {
-        if self.raises_an_event(target) {
-            let outcome = run.finish();
+        match self.effect(target) {
+            Effect::Abort => {
+                let outcome = run.finish();
+                self.check_death(&outcome);
+                self.check_claims(&outcome);
+                self.check_culprit(&outcome, target);
+                self.check_waves(&outcome.report(), target);
+            }
+            Effect::Hang => {
+                let outcome = run
+                    .agent(["--hang-timeout=0.5", "--abort-on-hang"])
+                    .finish();
+                outcome.assert_aborted();
+                assert_eq!(outcome.report()["kind"], "hang");
+                self.check_waves(&outcome.report(), target);
+            }
+            Effect::Nothing => run.finish().assert_healthy(),
+        }
+    }
+
+    /// For hardware on which the guilty wave runs to its end, and so leaves nothing to decode.
+    fn check_without_the_wave(&self, run: Run, target: &Target) {
+        let outcome = run.finish();
+        if self.effect(target) == Effect::Abort {
             self.check_death(&outcome);
-            assert_eq!(outcome.files(), ["report.json"]);
-            self.check_culprit(&outcome, target);
-            self.check_waves(&outcome.report(), target);
+            self.check_claims(&outcome);
+            outcome.assert_stderr_has(self.kernel);
         } else {
-            let outcome = run
-                .agent(["--hang-timeout=0.5", "--abort-on-hang"])
-                .finish();
-            outcome.assert_aborted();
-            assert_eq!(outcome.report()["kind"], "hang");
-            self.check_waves(&outcome.report(), target);
+            outcome.assert_healthy();
         }
     }
 
@@ -119,29 +154,38 @@ impl Fault {
         );
     }
 
+    /// There is one report, and whatever it says of the culprit is true.
+    fn check_claims(&self, outcome: &Outcome) {
+        assert_eq!(outcome.files(), ["report.json"]);
+        let report = outcome.report();
+        assert_eq!(report["kind"], self.kind);
+        assert_eq!(report["process"]["pid"], outcome.pid);
+        let culprit = &report["culprit"];
+        let address = (self.kind == "memory_fault").then(|| outcome.printed("address"));
+        for (claim, truth) in [
+            (&culprit["kernel"], json!(self.kernel)),
+            (&culprit["block"], json!(BLOCK)),
+            (&culprit["thread"], json!(self.thread)),
+            (&culprit["frames"][0]["line"], json!(outcome.line("fault"))),
+            (&culprit["address"], json!(address)),
+        ] {
+            assert!(claim.is_null() || *claim == truth, "{claim} is not {truth}");
+        }
+    }
+
+    /// It says all that the GPU states outright. The rest is inferred, which may fail.
     fn check_culprit(&self, outcome: &Outcome, target: &Target) {
         let report = outcome.report();
         let culprit = &report["culprit"];
-        assert_eq!(report["kind"], self.kind);
-        assert_eq!(report["process"]["pid"], outcome.pid);
         assert_eq!(culprit["kernel"], self.kernel);
-        outcome.assert_stderr_has(self.kernel);
         outcome.assert_stderr_has(&format!("Disassembly for function {}:", self.kernel));
-
         assert_eq!(culprit["block"], block_on(target));
         if culprit["block"].is_null() {
             assert!(report["missing"].to_string().contains("block"));
         }
-        // Where an access or an ALU exception happened has to be inferred, which may fail.
-        let exact = matches!(self.kind, "trap" | "illegal_instruction");
-        if exact || !culprit["frames"].is_null() {
+        if matches!(self.kind, "trap" | "illegal_instruction") {
             assert_eq!(culprit["frames"][0]["line"], outcome.line("fault"));
-        }
-        if exact && !culprit["block"].is_null() || !culprit["thread"].is_null() {
-            assert_eq!(culprit["thread"], json!(self.thread));
-        }
-        if !culprit["address"].is_null() {
-            assert_eq!(culprit["address"], outcome.printed("address"));
+            assert!(culprit["thread"].is_array() || culprit["block"].is_null());
         }
     }
 
@@ -189,6 +233,11 @@ fn aperture_violation_on_every_pairing() {
 }
 
 #[test]
+fn bad_store_on_every_pairing() {
+    BAD_STORE.check_on_hsa();
+}
+
+#[test]
 fn trap_on_every_pairing() {
     TRAP.check_on_hsa();
 }
@@ -220,22 +269,27 @@ fn other_exceptions_under_hip() {
     }
 }
 
-/// All the faults in the full matrix, else the commonest two.
-fn swept_faults() -> impl Iterator<Item = Fault> {
-    let all = [
-        MEMORY_FAULT,
-        TRAP,
-        APERTURE_VIOLATION,
-        ILLEGAL_INSTRUCTION,
-        ALU_EXCEPTION,
-    ];
-    all.into_iter()
-        .take(if full_matrix() { usize::MAX } else { 2 })
+const ALL: [Fault; 6] = [
+    MEMORY_FAULT,
+    BAD_STORE,
+    APERTURE_VIOLATION,
+    TRAP,
+    ILLEGAL_INSTRUCTION,
+    ALU_EXCEPTION,
+];
+
+/// All the faults in the full matrix, else `sample`.
+fn all_or(sample: [Fault; 2]) -> Vec<Fault> {
+    if full_matrix() {
+        ALL.into()
+    } else {
+        sample.into()
+    }
 }
 
 #[test]
 fn faults_in_wave64() {
-    for fault in swept_faults() {
+    for fault in all_or([MEMORY_FAULT, TRAP]) {
         let program = Program::new(fault.program).plain_hsa();
         fault.check_everywhere(program.flag("-mwavefrontsize64"), wave64_pairings());
     }
@@ -243,33 +297,35 @@ fn faults_in_wave64() {
 
 #[test]
 fn faults_under_every_reading_of_unknown_hardware() {
-    let isas = simulated(&["gfx908", "gfx942", "gfx1100", "gfx1201"]);
-    let wanted = |target: &Target| {
-        !isas.is_empty() && (full_matrix() || isas.iter().any(|it| it.isa == target.isa))
-    };
-    for fault in swept_faults() {
-        let program = Program::new(fault.program).plain_hsa();
-        on_each(pairings().into_iter().filter(wanted), |target| {
-            for (switch, readings) in Unknowns::SWITCHES {
-                for reading in &readings[1..] {
-                    let choice = format!("{switch}={reading}");
-                    let run = Run::new(&program, target).sim(["--unknown", &choice]);
-                    if choice == "untrapped-exception=ignore" && !fault.raises_an_event(target) {
-                        check_same_ending(run, target);
-                    } else {
-                        fault.check(run, target);
+    let mut targets = simulated(&["gfx908", "gfx1100", "gfx1201"]);
+    if full_matrix() && !targets.is_empty() {
+        targets = pairings();
+    }
+    let choices = Unknowns::SWITCHES.iter().flat_map(|(switch, readings)| {
+        readings[1..]
+            .iter()
+            .map(move |reading| format!("{switch}={reading}"))
+    });
+    let choices: Vec<String> = choices.collect();
+    on_each(targets, |target| {
+        for fault in all_or([MEMORY_FAULT, BAD_STORE]) {
+            for choice in &choices {
+                let program = Program::new(fault.program).plain_hsa();
+                let run = Run::new(program, target).sim(["--unknown", choice]);
+                let wave_ends = match &**choice {
+                    "store-in-flight=end" => fault.program == "bad_store",
+                    "untrapped-exception=ignore" => {
+                        target.has_traps_off() && fault.kind == "memory_fault"
                     }
+                    _ => false,
+                };
+                match wave_ends {
+                    true => fault.check_without_the_wave(run, target),
+                    false => fault.check(run, target),
                 }
             }
-        });
-    }
-}
-
-/// A GPU that ignores an exception leaves nothing to report.
-fn check_same_ending(run: Run, target: &Target) {
-    if target.has_traps_off() {
-        assert_eq!(run.clone().no_agent().finish().status, run.finish().status);
-    }
+        }
+    });
 }
 
 #[test]
@@ -293,7 +349,7 @@ fn a_trap_names_the_inlined_function_and_its_caller() {
 fn a_failed_device_assert() {
     let heard = hip_pairings(&["gfx908"])
         .into_iter()
-        .filter(|it| TRAP.raises_an_event(it));
+        .filter(|it| TRAP.effect(it) == Effect::Abort);
     on_each(heard, |target| {
         let run = Run::new("printf_assert", target).args(["fail"]);
         let (bare, watched) = (run.clone().no_agent().finish(), run.finish());
@@ -314,7 +370,7 @@ fn bad_packets_and_exhausted_scratch() {
     let program = Program::new("bad_packet").plain_hsa();
     let targets = match full_matrix() {
         true => pairings(),
-        false => crate::harness::pairings_of(&["gfx908", "gfx1201"]),
+        false => pairings_of(&["gfx908", "gfx1201"]),
     };
     on_each(targets, |target| {
         for (mistake, status) in [

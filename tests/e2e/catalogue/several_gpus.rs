@@ -66,7 +66,10 @@ fn an_unsupported_gpu_costs_the_others_nothing() {
         outcome.assert_aborted();
         let report = outcome.report();
         assert_eq!(report["culprit"]["block"], json!([2, 1, 0]));
-        assert_eq!(report["culprit"]["frames"][0]["line"], outcome.line("fault"));
+        assert_eq!(
+            report["culprit"]["frames"][0]["line"],
+            outcome.line("fault")
+        );
         assert_eq!(report["trap_records"][0]["trap_id"], 2);
     }
 }
