@@ -6,7 +6,7 @@ CARGO_TARGET_DIR ?= target
 BINARIES ?= $(CARGO_TARGET_DIR)/release
 BUILT := $(if $(filter file,$(origin BINARIES)),build)
 
-.PHONY: bench build demo test test-full test-cargo-install test-hardware lint install package
+.PHONY: bench build demo test test-full test-cargo-install test-hardware lint install package stress
 
 build:
 	@scripts/setup build
@@ -56,3 +56,8 @@ install: $(if $(wildcard $(BINARIES)/rocr-debug),,$(BUILT))
 package: $(BUILT)
 	@scripts/setup package
 	packaging/build "$(BINARIES)" "$(CARGO_TARGET_DIR)/package"
+
+stress:
+	@scripts/setup test
+	ROCR_TEST_FULL=1 ROCR_TEST_STRESS_RUNS=$${ROCR_TEST_STRESS_RUNS:-1000} \
+		cargo test --locked --test e2e host::stress -- --nocapture

@@ -4,6 +4,7 @@
 
 #[allow(dead_code, unused_imports)]
 mod harness;
+mod host;
 
 mod bundle;
 mod catalogue;

@@ -3,6 +3,7 @@
 mod agent;
 mod bundle;
 mod doctor;
+mod dump;
 mod manual;
 mod merge;
 mod run;
@@ -23,6 +24,8 @@ enum Command {
     Show(show::Arguments),
     /// Group the reports of many ranks by bug
     Merge(merge::Arguments),
+    /// Have a running program report all its waves and go on
+    Dump(dump::Arguments),
     /// Check this machine, and say what a report will contain here
     Doctor(doctor::Arguments),
     /// Build, pack and inspect bundles of device code
@@ -50,6 +53,7 @@ fn main() -> ExitCode {
         Command::Run(arguments) => run::main(arguments),
         Command::Show(arguments) => show::main(arguments),
         Command::Merge(arguments) => merge::main(arguments),
+        Command::Dump(arguments) => dump::main(arguments),
         Command::Doctor(arguments) => doctor::main(arguments),
         Command::Bundle(command) => bundle::main(command),
         Command::Manual(arguments) => manual::main(arguments),

@@ -1,0 +1,53 @@
+// Sixteen threads make and destroy queues, buffers and code objects while the process asks for
+// dumps. Then, with them still at it, it ends as its argument says: exit, trap or fault.
+#include "catalogue.h"
+
+#include <pthread.h>
+#include <signal.h>
+
+__global__ void abort_wave() { __builtin_trap(); }
+__global__ void store(int *to) { to[threadIdx.x] = 1; }
+
+const int THREADS = 16, DUMPS = 2;
+bool stop;
+int threads_under_way;
+
+void churn_once() {
+  hsa_queue_t *queue;
+  CHECK(hsa_queue_create(gpu().agent, 64, HSA_QUEUE_TYPE_MULTI, nullptr, nullptr, 0, 0, &queue));
+  int *buffer = device_array<int>(1024);
+  hsa_executable_t executable = load_kernels(gpu().agent);
+  CHECK(hsa_queue_destroy(queue));
+  CHECK(hsa_amd_memory_pool_free(buffer));
+  CHECK(hsa_executable_destroy(executable));
+}
+
+void *churn(void *) {
+  __atomic_fetch_add(&threads_under_way, 1, __ATOMIC_RELAXED);
+  do churn_once();
+  while (usleep(20000), !__atomic_load_n(&stop, __ATOMIC_RELAXED));
+  return nullptr;
+}
+
+void dump(int number) {
+  char report[32];
+  snprintf(report, sizeof report, number == 1 ? "report.json" : "report.%d.json", number);
+  raise(SIGQUIT);
+  while (access(report, F_OK) != 0) usleep(1000);
+}
+
+int main(int, char **argv) {
+  // The runtime makes its own queues on first use, which is not safe from many threads at once.
+  churn_once();
+  pthread_t threads[THREADS];
+  for (pthread_t &thread : threads) pthread_create(&thread, nullptr, churn, nullptr);
+  while (__atomic_load_n(&threads_under_way, __ATOMIC_RELAXED) < THREADS) usleep(1000);
+  for (int number = 1; number <= DUMPS; number++) dump(number);
+
+  if (strcmp(argv[1], "trap") == 0) LAUNCH(abort_wave, 1, 64);
+  else LAUNCH(store, 1, 64, strcmp(argv[1], "fault") == 0 ? nullptr : device_array<int>(64));
+  synchronize();
+  __atomic_store_n(&stop, true, __ATOMIC_RELAXED);
+  for (pthread_t thread : threads) pthread_join(thread, nullptr);
+  CHECK(hsa_shut_down());
+}

@@ -1,0 +1,79 @@
+//! The agent as a guest: how it loads, what it leaves alone, and how it fails.
+
+mod degraded;
+mod drop_in;
+mod dumps;
+mod files;
+mod lifetime;
+mod loading;
+mod stress;
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::LazyLock;
+
+use serde_json::Value;
+
+use crate::harness::{Outcome, Program, Run, Runtime, Target, clang, pairings_of, repository, simulated};
+
+/// One fat binary serves all these tests.
+const ISAS: &[&str] = &["gfx908", "gfx942", "gfx1100"];
+
+fn program() -> Program {
+    Program::new("host/scripted").plain_hsa()
+}
+
+/// A run of the steps of `host/scripted.hip`.
+fn steps(target: &Target, steps: &str) -> Run {
+    Run::new(program(), target).args(steps.split(' '))
+}
+
+/// The simulated `isa` on the newest runtime.
+fn on(isa: &str) -> impl Iterator<Item = Target> {
+    simulated(ISAS).into_iter().filter(move |target| target.isa == isa && target.runtime != Runtime::Rocm5)
+}
+
+/// gfx908 on the runtimes of both exception paths.
+fn on_both_paths() -> impl Iterator<Item = Target> {
+    pairings_of(ISAS).into_iter().filter(|target| target.isa == "gfx908")
+}
+
+fn other_tool() -> &'static PathBuf {
+    static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
+        let library = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("libother_tool.so");
+        let mut compile = Command::new(clang());
+        compile.args(["-xc++", "-std=c++17", "-shared", "-fPIC", "-I/usr/include/hsa", "-o"]).arg(&library);
+        compile.arg(repository().join("tests/catalogue/host/other_tool.cpp"));
+        assert!(compile.status().unwrap().success());
+        library
+    });
+    &LIBRARY
+}
+
+/// Loads the other tool, told what it `does`, before the agent.
+fn after_other_tool(run: Run, does: &str) -> Run {
+    run.env("HSA_TOOLS_LIB", format!("{:?} {:?}", other_tool(), crate::harness::agent_library()))
+        .env("OTHER_TOOL", other_tool())
+        .env("OTHER_TOOL_DOES", does)
+        .loading(crate::harness::Loading::Manual)
+}
+
+#[track_caller]
+fn assert_missing(report: &Value, cause: &str) {
+    let missing = report["missing"].to_string();
+    assert!(missing.contains(cause), "{cause:?} is not in {missing}");
+}
+
+/// Asserts that the program died of its `trap` step, and that the report names the line.
+#[track_caller]
+fn assert_trap_reported(outcome: &Outcome) -> Value {
+    outcome.assert_aborted();
+    let report = outcome.report();
+    assert_eq!(report["kind"], "trap");
+    assert_eq!(report["culprit"]["frames"][0]["line"], outcome.line("trap"));
+    report
+}
+
+fn json_reports(outcome: &Outcome) -> Vec<String> {
+    outcome.files().into_iter().filter(|name| name.ends_with(".json")).collect()
+}
