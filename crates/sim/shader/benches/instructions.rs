@@ -3,7 +3,7 @@
 #[path = "../tests/waves/machine.rs"]
 mod machine;
 
-use std::time::Instant;
+use std::fs;
 
 use machine::{Machine, assemble, shader, target};
 use rocr_sim_shader::{HardwareRegister, Stop, Wave};
@@ -18,7 +18,14 @@ const VECTOR: &str = "v_lshlrev_b32 v2, 2, v0\n v_xor_b32 v2, s4, v2\n v_mul_f32
 const MEMORY: &str =
     "global_load_dword v1, v0, s[0:1]\n s_waitcnt vmcnt(0)\n global_store_dword v0, v1, s[0:1]";
 
-/// The best of five runs of a loop around `body`.
+/// This thread's time on a CPU, which a busy machine disturbs less than it does the clock.
+fn cpu_seconds() -> f64 {
+    let statistics = fs::read_to_string("/proc/thread-self/schedstat").unwrap();
+    let nanoseconds: f64 = statistics.split(' ').next().unwrap().parse().unwrap();
+    nanoseconds / 1e9
+}
+
+/// The best of three runs of a loop around `body`.
 fn instructions_a_second(isa: &str, lanes: usize, body: &str) -> f64 {
     let source = format!("again: {body}\n s_sub_u32 s2, s2, 1\n s_cbranch_scc0 again\n s_endpgm");
     let mut machine = Machine::default();
@@ -32,11 +39,11 @@ fn instructions_a_second(isa: &str, lanes: usize, body: &str) -> f64 {
         wave.set_register(HardwareRegister::Mode, KEEP_DENORMALS);
         wave.sgprs_mut()[..3].copy_from_slice(&[DATA as u32, 0, ROUNDS]);
         wave.vgprs[0] = std::array::from_fn(|lane| 4 * lane as u32);
-        let start = Instant::now();
+        let start = cpu_seconds();
         assert_eq!(machine.run(&mut shader, &mut wave).unwrap(), Stop::Ended);
-        shader.executed() as f64 / start.elapsed().as_secs_f64()
+        shader.executed() as f64 / (cpu_seconds() - start)
     };
-    (0..5).map(measure).fold(0.0, f64::max)
+    (0..3).map(measure).fold(0.0, f64::max)
 }
 
 fn main() {

@@ -52,13 +52,14 @@ fn refuse_if(condition: bool, reason: &'static str) -> Result<(), &'static str> 
 
 impl HandlerWatch {
     /// Checks the instruction at the wave's pc before it executes.
+    #[inline(never)]
     pub fn check(&mut self, unit: &mut Unit, next: &Instruction) -> Result<(), &'static str> {
         self.instructions += 1;
         refuse_if(self.instructions > LONGEST_HANDLER, "it does not return")?;
         let family = unit.wave.target.family;
         let ahead = (unit.wave.pc + PREFETCH_BYTES) & !3;
         refuse_if(
-            family >= Family::Gfx11 && unit.device.read(ahead, &mut [0; 4]).is_err(),
+            family >= Family::Gfx11 && unit.device.fetch(ahead, &mut [0; 4]).is_err(),
             "instruction prefetch runs past the end of its memory",
         )?;
         self.check_waits(next)?;

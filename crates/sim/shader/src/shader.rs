@@ -136,10 +136,12 @@ impl Shader {
                 continue;
             }
             let mut verdict = unit.check_registers(instruction);
-            if in_handler {
-                verdict = verdict.and_then(|()| watch.check(&mut unit, instruction));
+            if in_handler && verdict.is_ok() {
+                verdict = watch.check(&mut unit, instruction);
             }
-            verdict.map_err(|reason| unit.refusal(pc, &instruction.text, reason))?;
+            if let Err(reason) = verdict {
+                return Err(unit.refusal(pc, &instruction.text, reason));
+            }
 
             unit.wave.pc += instruction.size;
             (instruction.execute)(&mut unit);
@@ -170,6 +172,7 @@ impl Unit<'_> {
     }
 
     /// Acts on what the instruction at `pc` has asked for.
+    #[inline(never)]
     fn handle(
         &mut self,
         event: Event,

@@ -28,6 +28,8 @@ pub(crate) mod alu {
 }
 
 const MODE_DX10_CLAMP: u32 = 1 << 8;
+/// A field of EXCP_FLAG_PRIV: 1 for scalar memory, 3 for vector memory.
+const FIRST_VIOLATION_SOURCE: u32 = 30;
 const DEBUG_FLAG: u32 = 1 << 23;
 /// The most instructions that a wave runs past a fault, if it meets no wait.
 const VARIED_RUN_ON: u32 = 12;
@@ -90,6 +92,9 @@ impl Unit<'_> {
             self.device.page_fault(address, access);
             flags |= bits.xnack_error;
         }
+        if self.wave.target.family == Family::Gfx12 && self.pending.is_none() {
+            flags |= if counter == Counter::Scalar { 1 } else { 3 } << FIRST_VIOLATION_SOURCE;
+        }
         let instructions_left = match self.unknowns.run_on {
             _ if self.setup.precise_memory => 0,
             _ if is_store && self.unknowns.store_in_flight != StoreInFlight::Trap => LONGEST_RUN_ON,
@@ -112,7 +117,7 @@ impl Unit<'_> {
             Family::Gfx12 => self.wave.hardware.user_exceptions |= raised,
             _ => self.wave.hardware.trap_status |= raised,
         }
-        if raised & self.wave.enabled_alu_exceptions() != 0 && !self.wave.hardware.in_handler {
+        if raised & self.wave.enabled_alu_exceptions() != 0 && !self.wave.is_privileged() {
             let instructions_left = match self.unknowns.run_on {
                 RunOn::Shortest => 0,
                 RunOn::Varied => self.garbage().u32(0..=2),
@@ -176,9 +181,7 @@ impl Unit<'_> {
     /// The instruction at the pc is illegal.
     pub fn illegal_instruction(&mut self) {
         self.take_exception(Flags::of(self.wave.target.family).illegal_instruction);
-        if self.setup.traps_off && !self.wave.is_halted() {
-            self.wave.pc += 4;
-        }
+        self.wave.hardware.halted |= self.setup.traps_off;
     }
 
     /// The pc cannot be read. The hardware halts the wave, and no second-level handler runs.

@@ -40,6 +40,15 @@ pub(crate) fn lanes_of(mut mask: u64) -> impl Iterator<Item = usize> {
     })
 }
 
+/// Copies a register in halves, which unlike the whole are short enough to be copied inline.
+#[inline]
+pub(crate) fn copy_lanes(to: &mut Lanes, from: &Lanes, lanes: usize) {
+    to[..32].copy_from_slice(&from[..32]);
+    if lanes == 64 {
+        to[32..].copy_from_slice(&from[32..]);
+    }
+}
+
 impl Unit<'_> {
     /// The bits of an operand that is the same in all lanes, zero-extended.
     #[inline]
@@ -114,13 +123,14 @@ impl Wave {
         }
     }
 
+    #[inline]
     pub(crate) fn merge(&mut self, place: Place, mask: u64, values: &Lanes) {
         let Some(register) = self.vector_mut(place) else {
             return;
         };
         match mask {
-            u64::MAX => *register = *values,
-            0xffff_ffff => register[..32].copy_from_slice(&values[..32]),
+            u64::MAX => copy_lanes(register, values, 64),
+            0xffff_ffff => copy_lanes(register, values, 32),
             _ => lanes_of(mask).for_each(|lane| register[lane] = values[lane]),
         }
     }

@@ -38,7 +38,7 @@ pub struct Unknowns {
     pub(crate) store_in_flight: StoreInFlight,
     /// One bad lane fails the access for all lanes.
     pub(crate) drops_good_lanes: bool,
-    /// With traps off, an exception leaves the wave running rather than halted.
+    /// With traps off, a memory fault leaves the wave running rather than halted.
     pub(crate) ignores_untrapped_exception: bool,
 }
 

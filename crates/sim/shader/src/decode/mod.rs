@@ -1,5 +1,6 @@
 //! From bytes to executable instructions. LLVM sees each encoding once.
 
+mod gfx950;
 mod llvm;
 mod operand;
 mod syntax;
@@ -108,22 +109,25 @@ impl Code {
                 none.insert(Disassembler::new(self.target, self.lanes).map_err(Error::NoDecoder)?)
             }
         };
+        let mut decoded = disassembler.disassemble(&bytes);
+        if decoded.is_none() && self.target.name == "gfx950" {
+            decoded = gfx950::disassemble(disassembler, &bytes);
+        }
         let index = self.instructions.len() as u32;
-        self.instructions
-            .push(match disassembler.disassemble(&bytes) {
-                // LLVM comments on an operand that the instruction cannot take.
-                Some((text, size)) if !text.contains("/*") => {
-                    bytes.truncate(size);
-                    Instruction::new(
-                        self.target.family,
-                        self.lanes,
-                        text,
-                        size,
-                        u16::from_le_bytes([low, high]),
-                    )
-                }
-                _ => Instruction::illegal(),
-            });
+        self.instructions.push(match decoded {
+            // LLVM comments on an operand that the instruction cannot take.
+            Some((text, size)) if !text.contains("/*") => {
+                bytes.truncate(size);
+                Instruction::new(
+                    self.target.family,
+                    self.lanes,
+                    text,
+                    size,
+                    u16::from_le_bytes([low, high]),
+                )
+            }
+            _ => Instruction::illegal(),
+        });
         self.by_encoding.insert(bytes, index);
         Ok(Some(index))
     }

@@ -72,6 +72,10 @@ impl Operand {
         Self::new(Place::Integer(value), 1)
     }
 
+    pub fn is_modified(&self) -> bool {
+        self.field.is_some() || self.negate || self.absolute
+    }
+
     /// One register of a range. The upper words of a constant are its sign, or zero.
     pub fn word(self, index: usize) -> Self {
         let place = match self.place {

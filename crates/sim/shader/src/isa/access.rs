@@ -87,6 +87,21 @@ pub(super) fn transfer(
     Ok(())
 }
 
+/// How many of the first addresses follow one another at `size` bytes.
+fn adjoining(addresses: &[u64], size: u64) -> usize {
+    let gaps = || {
+        addresses
+            .iter()
+            .zip(&addresses[1..])
+            .map(|(low, high)| high.wrapping_sub(*low) ^ size)
+    };
+    // All of them is the usual answer, and a test with no early exit is vectorised.
+    if gaps().next() == Some(0) && gaps().fold(0, |any, gap| any | gap) == 0 {
+        return addresses.len();
+    }
+    1 + gaps().take_while(|&gap| gap == 0).count()
+}
+
 /// Transfers `size` bytes for each lane, in one piece where neighbours' addresses adjoin.
 fn transfer_lanes(
     unit: &mut Unit,
@@ -96,12 +111,8 @@ fn transfer_lanes(
     failures: &mut Failures,
 ) {
     while let Some(first) = lanes_of(lanes).next() {
-        let adjoins =
-            |&lane: &usize| addresses[lane] == addresses[lane - 1].wrapping_add(size as u64);
         let last_active = first + (lanes >> first).trailing_ones() as usize;
-        let end = (first + 1..last_active)
-            .find(|lane| !adjoins(lane))
-            .unwrap_or(last_active);
+        let end = first + adjoining(&addresses[first..last_active], size as u64);
         lanes &= u64::MAX.unbounded_shl(end as u32);
         if transfer(
             unit,
@@ -177,7 +188,10 @@ fn transfer_interleaved(
         1
     };
     for byte in (0..size).step_by(step) {
-        let places = std::array::from_fn(|lane| addresses.of_byte(lane, byte));
+        let mut places = [0; 64];
+        for lane in lanes_of(lanes) {
+            places[lane] = addresses.of_byte(lane, byte);
+        }
         if step == size {
             return transfer_lanes(unit, access, (lanes, &places), (size, staging), failures);
         }

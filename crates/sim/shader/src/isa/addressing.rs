@@ -30,13 +30,21 @@ pub(super) struct Addressing {
 
 /// Every lane's value of a 32-bit or 64-bit vector operand.
 pub(super) fn wide_lanes(unit: &Unit, operand: &Operand) -> [u64; 64] {
-    let low = unit.lanes(operand);
-    let high = if operand.count > 1 {
-        unit.lanes(&operand.word(1))
-    } else {
-        [0; 64]
+    let mut values = [0; 64];
+    widen(unit, operand, 0, &mut values);
+    values
+}
+
+fn widen(unit: &Unit, operand: &Operand, added: u64, values: &mut [u64; 64]) {
+    let register = |word| {
+        unit.wave
+            .vector(operand.word(word).place)
+            .filter(|_| word < operand.count)
     };
-    std::array::from_fn(|lane| u64::from(low[lane]) | u64::from(high[lane]) << 32)
+    let [low, high] = [0, 1].map(|word| register(word).unwrap_or(&[0; 64]));
+    for lane in 0..unit.wave.lanes.min(64) {
+        values[lane] = (u64::from(low[lane]) | u64::from(high[lane]) << 32).wrapping_add(added);
+    }
 }
 
 /// A buffer resource descriptor (ROCr `registers.h`: SQ_BUF_RSRC_WORD0 to 3).
@@ -76,16 +84,13 @@ impl Addressing {
         let uniform = unit
             .scalar(&self.scalar, scalar_type)
             .wrapping_add_signed(self.offset);
-        addresses.base = match self.space {
-            Space::GlobalByLane => std::array::from_fn(|lane| 4 * lane as u64),
-            _ => wide_lanes(unit, &self.vector),
-        };
-        addresses
-            .base
-            .iter_mut()
-            .for_each(|address| *address = address.wrapping_add(uniform));
+        widen(unit, &self.vector, uniform, &mut addresses.base);
         match self.space {
-            Space::Global | Space::GlobalByLane => addresses.linear = active,
+            Space::Global => addresses.linear = active,
+            Space::GlobalByLane => {
+                addresses.base = std::array::from_fn(|lane| uniform.wrapping_add(4 * lane as u64));
+                addresses.linear = active;
+            }
             Space::Scratch => make_private(unit, &mut addresses, active),
             Space::Flat => sort_by_aperture(unit, &mut addresses, size),
             Space::Lds => {

@@ -232,6 +232,8 @@ fn write_named(unit: &mut Unit, name: Named, mask: u32, bits: u32) {
             unit.event = Some(Event::Unsupported)
         }
         Named::Register(Status | StatePriv | TrapControl) if !unit.wave.is_privileged() => {}
+        Named::Register(TrapStatus) | Named::ScratchBase(_)
+            if unit.wave.target.family == Family::Gfx12 && !unit.wave.is_privileged() => {}
         Named::Register(Status) if (bits & mask) >> STATUS_ECC_ERR & 1 != 0 => {
             unit.event = Some(Event::Erratum("writing ECC_ERR causes a fatal halt"));
         }

@@ -4,9 +4,14 @@
 
 use super::lanewise::{Kernel, binary, ternary, unary};
 use super::vector::Operation;
-use crate::decode::Type;
+use crate::decode::{Syntax, Type};
 
-pub(super) fn look_up(stem: &str, result: Type, source: Type, clamp: bool) -> Option<Operation> {
+pub(super) fn look_up(
+    syntax: &Syntax,
+    stem: &str,
+    result: Type,
+    source: Type,
+) -> Option<Operation> {
     let sources = match stem {
         "cndmask" => [source, source, Type::Mask],
         _ if stem.contains("_co") && result.bits() == 32 => [source, source, Type::Mask],
@@ -18,7 +23,8 @@ pub(super) fn look_up(stem: &str, result: Type, source: Type, clamp: bool) -> Op
     };
     let kernel = match result.bits() {
         64 => wide(stem, source.is_signed())?,
-        32 if clamp => saturating(stem, source.is_signed())?,
+        _ if stem == "bitop3" => truth_table(syntax.number("bitop3")?),
+        32 if syntax.has("clamp") => saturating(stem, source.is_signed())?,
         _ => arithmetic(stem, source).or_else(|| bitwise(stem, source))?,
     };
     let result = if stem.starts_with("cvt_pk") {
@@ -138,6 +144,19 @@ fn permute(high: u32, low: u32, selectors: u32) -> u32 {
                 _ => 0xff,
             }),
     )
+}
+
+/// `v_bitop3`: the three sources' bits, the first highest, index `table`.
+fn truth_table(table: i64) -> Kernel {
+    ternary(move |a: u32, b: u32, c: u32| {
+        let term = |row: u32| {
+            let literal = |source: u32, bit: u32| if row & bit != 0 { source } else { !source };
+            literal(a, 4) & literal(b, 2) & literal(c, 1)
+        };
+        (0..8)
+            .filter(|row| table >> row & 1 != 0)
+            .fold(0, |sum, row| sum | term(row))
+    })
 }
 
 /// `v_mbcnt`: counts the mask's bits that stand for lanes below this one.

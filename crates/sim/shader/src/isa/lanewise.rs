@@ -8,12 +8,13 @@ use half::f16;
 use super::cross_lane::Dpp;
 use super::float;
 use crate::decode::{Field, Operand, Place, Type};
-use crate::unit::{Unit, lanes_of};
+use crate::unit::{Unit, copy_lanes, lanes_of};
 use crate::wave::Lanes;
 
 /// The low and the high word of a value in every lane.
 pub(super) type Column = [Lanes; 2];
 
+#[repr(align(64))]
 pub(crate) struct Columns {
     pub(super) sources: [Column; 3],
     pub(super) result: Column,
@@ -73,7 +74,8 @@ pub(super) fn ternary<A: Value, B: Value, C: Value, R: Value>(
 ) -> Kernel {
     Box::new(move |columns, lanes| {
         let ([a, b, c], [low, high]) = (&columns.sources, &mut columns.result);
-        for lane in 0..lanes.min(64) {
+        // A count that is a multiple of eight lets the compiler vectorise with no tail.
+        for lane in 0..lanes.min(64).next_multiple_of(8) {
             let a = A::from_words(a[0][lane], a[1][lane]);
             let b = B::from_words(b[0][lane], b[1][lane]);
             let c = C::from_words(c[0][lane], c[1][lane]);
@@ -164,7 +166,24 @@ fn flush_denormals(lanes: &mut Lanes) {
 const MODE_F32_DENORMAL_SOURCES: u32 = 1 << 4;
 const MODE_F32_DENORMAL_RESULTS: u32 = 1 << 5;
 
+#[inline]
 fn fetch(unit: &mut Unit, index: usize, operand: &Operand, kind: Type) {
+    let flushes = kind == Type::F32 && unit.wave.hardware.mode & MODE_F32_DENORMAL_SOURCES == 0;
+    if kind.bits() != 32 || flushes || operand.is_modified() {
+        return fetch_and_convert(unit, index, operand, kind);
+    }
+    match unit.wave.vector(operand.place) {
+        Some(register) => copy_lanes(
+            &mut unit.columns.sources[index][0],
+            register,
+            unit.wave.lanes,
+        ),
+        None => unit.columns.sources[index][0] = [unit.word(operand); 64],
+    }
+}
+
+#[inline(never)]
+fn fetch_and_convert(unit: &mut Unit, index: usize, operand: &Operand, kind: Type) {
     if kind == Type::Mask {
         let mask = unit.scalar(operand, Type::Unsigned(unit.wave.lanes as u32));
         let halves = unit.columns.sources[index][0].as_chunks_mut::<32>().0;
@@ -243,7 +262,9 @@ impl Lanewise {
             let raised = lanes_of(active).map(|lane| float::exceptions(self, unit.columns, lane));
             unit.alu_exception(raised.fold(0, |all, one| all | one));
         }
-        self.finish(unit);
+        if kind.is_float() || result.field.is_some() {
+            self.finish(unit);
+        }
         if let Some(carries) = &self.second_result {
             // The carry out of a 64-bit result is not modelled: compilers never read it.
             let mask = if kind.bits() == 64 {

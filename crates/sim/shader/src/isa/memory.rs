@@ -10,6 +10,7 @@ use crate::decode::{Field, Operand, Place, Syntax, Type};
 use crate::device::Access;
 use crate::unit::{Unit, lanes_of};
 use crate::unknowns::FailedLoad;
+use crate::wave::Lanes;
 
 const STAGING: Staging = [0; size_of::<Staging>()];
 
@@ -52,6 +53,33 @@ impl Format {
             size,
             signed: false,
             half: None,
+        }
+    }
+
+    /// Every lane's register number `word` of what has been loaded.
+    fn gather(self, staging: &Staging, word: usize) -> Lanes {
+        let words = staging.as_chunks().0;
+        match self.size {
+            1 | 2 => from_fn(|lane| self.word(&staging[lane * self.size..])),
+            4 => from_fn(|lane| u32::from_le_bytes(words[lane])),
+            size => from_fn(|lane| u32::from_le_bytes(words[lane * (size / 4) + word])),
+        }
+    }
+
+    /// Lays out every lane's register number `word` for a store.
+    fn scatter(self, values: &Lanes, word: usize, staging: &mut Staging) {
+        let shift = self.half.map_or(0, |half| half.shift);
+        let values = values.iter().map(|value| value >> shift).enumerate();
+        match self.size {
+            1 => values.for_each(|(lane, value)| staging[lane] = value as u8),
+            2 => values.for_each(|(lane, value)| {
+                staging.as_chunks_mut().0[lane] = (value as u16).to_le_bytes()
+            }),
+            4 => values
+                .for_each(|(lane, value)| staging.as_chunks_mut().0[lane] = value.to_le_bytes()),
+            size => values.for_each(|(lane, value)| {
+                staging.as_chunks_mut().0[lane * (size / 4) + word] = value.to_le_bytes()
+            }),
         }
     }
 
@@ -135,17 +163,10 @@ impl Action {
             Self::Load(..) => {
                 access::load_or_store(unit, Access::Read, addresses, self.size(), staging)
             }
-            Self::Store(data, Format { size, half, .. }) => {
-                let shift = half.map_or(0, |half| half.shift);
+            Self::Store(data, format) => {
+                let size = format.size;
                 for word in 0..size.div_ceil(4) {
-                    let values = unit.lanes(&data.word(word));
-                    for (value, own) in values.iter().zip(staging.chunks_exact_mut(size)) {
-                        let bytes = (value >> shift).to_le_bytes();
-                        match own[word * 4..].first_chunk_mut() {
-                            Some(whole) => *whole = bytes,
-                            None => own.copy_from_slice(&bytes[..size]),
-                        }
-                    }
+                    format.scatter(&unit.lanes(&data.word(word)), word, staging);
                 }
                 access::load_or_store(unit, Access::Write, addresses, size, staging)
             }
@@ -177,7 +198,7 @@ impl Action {
             return;
         };
         for word in 0..format.size.div_ceil(4) {
-            let mut values = from_fn(|lane| format.word(&staging[lane * format.size + word * 4..]));
+            let mut values = format.gather(&staging, word);
             if let Some(half) = format.half {
                 let old = unit.lanes(&result);
                 values = from_fn(|lane| {

@@ -119,7 +119,7 @@ fn plain(syntax: &Syntax, stem: &str, result: Type, source: Type) -> Option<Lane
             }
             match result.is_float() || source.is_float() || stem.starts_with("cvt_f32") {
                 true => float::look_up(&stem, result, source)?,
-                false => integer::look_up(&stem, result, source, clamp)?,
+                false => integer::look_up(syntax, &stem, result, source)?,
             }
         }
     };

@@ -187,6 +187,19 @@ fn a_missing_instruction_is_a_loud_error() {
 }
 
 #[test]
+fn gfx950_has_bitop3_and_its_other_new_instructions_are_not_called_illegal() {
+    // v_bitop3_b32 v1, v2, v3, v4 bitop3:0xd8, and v_prng_b32 v1, v2
+    let mut machine = load("gfx950", ".long 0xd2340301, 0x1c120702, 0x7e02b102", HALT);
+    let mut wave = launch("gfx950", 0, DATA);
+    wave.vgprs[2..5].copy_from_slice(&[[0xf0; 64], [0xcc; 64], [0xaa; 64]]);
+    let error = machine
+        .run(&mut shader("gfx950", &[]), &mut wave)
+        .unwrap_err();
+    assert!(matches!(error, Error::Unsupported { pc, .. } if pc == CODE + 8));
+    assert_eq!(wave.vgprs[1], [0xd8; 64]);
+}
+
+#[test]
 fn old_code_runs_until_it_is_invalidated() {
     let mut machine = load("gfx900", "s_endpgm", "");
     let mut shader = shader("gfx900", &[]);
