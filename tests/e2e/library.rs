@@ -94,8 +94,8 @@ fn without_a_disassembler_it_still_gives_the_place() {
         let report = outcome.report();
         let frame = &report["culprit"]["frames"][0];
         assert_eq!(frame["line"], outcome.line("fault"));
-        assert!(frame["offset"].is_u64());
-        outcome.assert_stderr_has(".long 0xbf920002");
+        let offset = report["culprit"]["frames"][1]["offset"].as_u64().unwrap();
+        outcome.assert_stderr_has(&format!("<+{offset}>:    .long 0xbf920002"));
         outcome.assert_stderr_has(missing(&report, "disassembly")["remedy"].as_str().unwrap());
     }
 }

@@ -314,6 +314,13 @@ fn faults_under_every_reading_of_unknown_hardware() {
                 let run = Run::new(program, target).sim(["--unknown", choice]);
                 let wave_ends = match &**choice {
                     "store-in-flight=end" => fault.program == "bad_store",
+                    // From gfx11 a wave gives up its VGPRs before its end, and is not saved then.
+                    "store-in-flight=late" => {
+                        fault.program == "bad_store"
+                            && ["gfx11", "gfx12"]
+                                .iter()
+                                .any(|family| target.isa.starts_with(family))
+                    }
                     "untrapped-exception=ignore" => {
                         target.has_traps_off() && fault.kind == "memory_fault"
                     }
