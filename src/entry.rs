@@ -3,8 +3,6 @@
 
 use std::env;
 use std::ffi::{OsString, c_char};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::Path;
 use std::ptr::NonNull;
 use std::sync::Once;
 
@@ -16,7 +14,7 @@ use crate::hsa::Table;
 use crate::hsa::sys::HsaApiTable;
 use crate::libraries::Library;
 use crate::log::log;
-use crate::{agent, reporter};
+use crate::{agent, reporter, tool_list};
 
 /// From ROCm 5.3, any loaded library that exports this is a tool. Low values load first.
 #[unsafe(no_mangle)]
@@ -86,7 +84,7 @@ static CONSTRUCTOR: extern "C" fn() = on_preload;
 extern "C" fn on_preload() {
     contain(|| {
         let Some(library) =
-            Library::ours().filter(|library| is_listed("LD_PRELOAD", &library.path))
+            Library::ours().filter(|library| tool_list::names("LD_PRELOAD", &library.path))
         else {
             return;
         };
@@ -95,11 +93,8 @@ extern "C" fn on_preload() {
             unsafe { env::set_var(name, value) }
         };
         // ROCr 5.2 knows no other way to find a tool.
-        if !is_listed("HSA_TOOLS_LIB", &library.path) {
-            set(
-                "HSA_TOOLS_LIB",
-                with_tool(env::var_os("HSA_TOOLS_LIB"), &library.path),
-            );
+        if !tool_list::names(tool_list::VARIABLE, &library.path) {
+            set(tool_list::VARIABLE, tool_list::with(&library.path));
         }
         // Else rocprofiler-register skips all tools when it finds a profiler, as in PyTorch.
         if env::var_os("HSA_TOOLS_ROCPROFILER_V1_TOOLS").is_none() {
@@ -109,25 +104,4 @@ extern "C" fn on_preload() {
             set("HSA_DISABLE_FRAGMENT_ALLOCATOR", "1".into());
         }
     });
-}
-
-fn is_listed(variable: &str, library: &Path) -> bool {
-    let list = env::var_os(variable).unwrap_or_default();
-    let name = library.file_name().unwrap_or_default();
-    list.to_string_lossy().contains(&*name.to_string_lossy())
-}
-
-/// The runtime splits the list on spaces, outside double quotes (`parse_tool_names`).
-fn with_tool(list: Option<OsString>, tool: &Path) -> OsString {
-    let mut list = list.unwrap_or_default().into_vec();
-    if !list.is_empty() {
-        list.push(b' ');
-    }
-    list.push(b'"');
-    for &byte in tool.as_os_str().as_bytes() {
-        list.extend(b"\"\\".contains(&byte).then_some(b'\\'));
-        list.push(byte);
-    }
-    list.push(b'"');
-    OsString::from_vec(list)
 }

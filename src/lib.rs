@@ -26,4 +26,5 @@ mod reporter;
 mod settings;
 mod signals;
 mod stack;
+mod tool_list;
 mod trap_handler;

@@ -12,7 +12,7 @@ use rocr_debug_report::snapshot::Process;
 
 use crate::libraries::Library;
 use crate::log::{self, log};
-use crate::{files, os, process};
+use crate::{files, os, process, tool_list};
 
 /// Loaded under this name, we stand in for AMD's agent.
 const AMD_NAME: &str = "librocm-debug-agent.so";
@@ -151,6 +151,8 @@ fn configure_log(level: LogLevel, process: &Process) {
 /// A preloaded copy keeps the name that it was preloaded under, so the tool list counts too.
 fn loaded_under_amd_name() -> bool {
     let loaded = Library::ours().map(|library| library.path.into_os_string());
-    let mut names = [loaded, variable("HSA_TOOLS_LIB")].into_iter().flatten();
+    let mut names = [loaded, variable(tool_list::VARIABLE)]
+        .into_iter()
+        .flatten();
     names.any(|name| name.to_string_lossy().contains(AMD_NAME))
 }

@@ -46,7 +46,9 @@ fn open(kfd: &Kfd, devices: &[Device], breakpoints: bool) -> Result<Session, Dri
 
 fn why_not_opened(error: &DriverError) -> String {
     match error.errno() {
-        Some(libc::EALREADY) => "a debugger such as ROCgdb has the process's debug session".into(),
+        Some(libc::EALREADY) => {
+            "ROCgdb, or the runtime's own core dump, has the process's debug session".into()
+        }
         Some(libc::ENODEV) => {
             "the driver cannot debug a process that has a GPU older than gfx9".into()
         }

@@ -10,6 +10,7 @@ use crate::hsa::sys::{HSA_STATUS_SUCCESS, hsa_agent_t, hsa_status_t};
 use crate::hsa::{Gpu, Hook, Runtime, Slot, Table};
 use crate::libraries::{self, Library};
 use crate::patience::lock;
+use crate::tool_list;
 
 type Opaque = *mut c_void;
 type Visit = unsafe extern "C" fn(*const c_void, Opaque) -> hsa_status_t;
@@ -56,22 +57,22 @@ pub fn began_on(agent: u64) -> bool {
     lock(&SAMPLED).contains(&agent)
 }
 
-/// No call tells whether a session exists. One may, if the GPU can sample and another tool is
-/// loaded, which may have had the API table before us.
+/// No call tells whether a session exists. One may, if the GPU can sample and another tool has
+/// had the API table before us.
 pub fn may_have_begun(runtime: &Runtime, gpu: &Gpu) -> bool {
-    can_sample(&runtime.table, gpu.agent) && another_tool_is_loaded()
+    can_sample(&runtime.table, gpu.agent) && another_tool_may_have_come_first()
 }
 
-fn another_tool_is_loaded() -> bool {
+/// rocprofiler-register serves its clients first; then come the listed tools, in order.
+fn another_tool_may_have_come_first() -> bool {
     let ours = Library::ours();
-    let is_tool = |library: &Library| {
-        [c"OnLoad", c"rocprofiler_configure"]
-            .iter()
-            .any(|entry| library.symbol(entry).is_some())
-    };
-    libraries::loaded()
-        .iter()
-        .any(|library| Some(library) != ours.as_ref() && is_tool(library))
+    let mut others = libraries::loaded();
+    others.retain(|library| Some(library) != ours.as_ref());
+    let exported = |entry| others.iter().any(|library| library.symbol(entry).is_some());
+    let first = ours
+        .as_ref()
+        .is_some_and(|ours| tool_list::starts_with(&ours.path));
+    exported(c"rocprofiler_configure") || (!first && exported(c"OnLoad"))
 }
 
 fn can_sample(table: &Table, agent: hsa_agent_t) -> bool {

@@ -26,7 +26,8 @@ pub fn main(Arguments { pid, timeout }: Arguments) -> anyhow::Result<ExitCode> {
     let threads = fs::read_dir(format!("/proc/{pid}/task"))
         .with_context(|| format!("cannot look at process {pid}"))?;
     let mut threads = threads.flatten().map(|thread| thread.path());
-    let Some((thread, before)) = threads.find_map(|thread| Some((thread.clone(), beacon(&thread)?)))
+    let Some((thread, before)) =
+        threads.find_map(|thread| Some((thread.clone(), beacon(&thread)?)))
     else {
         bail!(
             "the agent is not running in process {pid}, which was left alone. \
@@ -45,7 +46,9 @@ pub fn main(Arguments { pid, timeout }: Arguments) -> anyhow::Result<ExitCode> {
         );
         thread::sleep(POLL);
     }
-    println!("Asked process {pid} for a report. It is on that process's stderr, or in its --output.");
+    println!(
+        "Asked process {pid} for a report. It is on that process's stderr, or in its --output."
+    );
     Ok(ExitCode::SUCCESS)
 }
 
@@ -54,6 +57,12 @@ fn beacon(thread: &Path) -> Option<Beacon> {
 }
 
 fn wake(pipe: PathBuf) -> anyhow::Result<()> {
-    ensure!(fs::metadata(&pipe)?.file_type().is_fifo(), "the program has closed the agent's pipe");
-    Ok(OpenOptions::new().write(true).open(pipe)?.write_all(&[DUMP_REQUEST])?)
+    ensure!(
+        fs::metadata(&pipe)?.file_type().is_fifo(),
+        "the program has closed the agent's pipe"
+    );
+    Ok(OpenOptions::new()
+        .write(true)
+        .open(pipe)?
+        .write_all(&[DUMP_REQUEST])?)
 }

@@ -11,7 +11,7 @@ __global__ void abort_wave() {
   if (threadIdx.x == 3) __builtin_trap(); // mark: trap
 }
 
-__global__ void store(int *to) { to[threadIdx.x] = 1; }
+__global__ void store(int *to) { to[threadIdx.x] = 1; } // mark: fault
 
 // Each thread counts its rounds in two ways, which agree only if no stop disturbs a register.
 __global__ void count_until_released(volatile int *released, int *agree, bool with_debug_traps) {

@@ -1,9 +1,25 @@
 //! Whatever fails, the report is the best that is possible and names the cause.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{after_other_tool, assert_missing, assert_trap_reported, json_reports, on, on_both_paths, steps};
-use crate::harness::{full_matrix, on_hardware};
+use super::{
+    after_other_tool, assert_missing, assert_trap_reported, json_reports, on, on_both_paths, steps,
+};
+use crate::harness::{Outcome, full_matrix, on_hardware};
+
+/// A page fault comes to the agent before the runtime's own core dump, which would meet the same
+/// trouble and can leave its session open.
+#[track_caller]
+fn assert_fault_reported(outcome: &Outcome) -> Value {
+    outcome.assert_aborted();
+    let report = outcome.report();
+    assert_eq!(
+        report["culprit"]["frames"][0]["line"],
+        outcome.line("fault")
+    );
+    assert_eq!(report["cause"]["kind"], "null_pointer");
+    report
+}
 
 #[test]
 fn without_a_debug_session_the_report_is_whole() {
@@ -15,9 +31,12 @@ fn without_a_debug_session_the_report_is_whole() {
     ];
     for target in on("gfx908") {
         for (options, cause) in cases {
-            let outcome = steps(&target, "trap hang").sim(options).agent(["--registers"]).finish();
-            let report = assert_trap_reported(&outcome);
-            assert_eq!(report["culprit"]["thread"], json!([3, 0, 0]));
+            let outcome = steps(&target, "fault hang")
+                .sim(options)
+                .agent(["--registers"])
+                .finish();
+            let report = assert_fault_reported(&outcome);
+            assert_eq!(report["culprit"]["thread"], json!([0, 0, 0]));
             assert_missing(&report, cause);
             // Only the save area has these.
             outcome.assert_stderr_has("v0:");
@@ -28,7 +47,10 @@ fn without_a_debug_session_the_report_is_whole() {
 #[test]
 fn several_save_areas_are_read_without_a_session_too() {
     for target in on("gfx942") {
-        let outcome = steps(&target, "trap hang").sim(["--debug-session", "taken"]).agent(["--registers"]).finish();
+        let outcome = steps(&target, "trap hang")
+            .sim(["--debug-session", "taken"])
+            .agent(["--registers"])
+            .finish();
         assert_trap_reported(&outcome);
         outcome.assert_stderr_has("v0:");
     }
@@ -53,8 +75,10 @@ fn injection(call: &str, effect: &str) -> [String; 2] {
 
 fn assert_survives(call: &str, name: &str, effect: &str) {
     for target in on("gfx908") {
-        let outcome = steps(&target, "trap hang").sim(injection(call, effect)).finish();
-        let report = assert_trap_reported(&outcome);
+        let outcome = steps(&target, "fault hang")
+            .sim(injection(call, effect))
+            .finish();
+        let report = assert_fault_reported(&outcome);
         match (call, effect) {
             (_, "interrupt") => assert_eq!(report["missing"], json!([]), "{call}"),
             // These come after the report is out.
@@ -66,27 +90,48 @@ fn assert_survives(call: &str, name: &str, effect: &str) {
 
 #[test]
 fn any_one_call_may_fail() {
-    CALLS.iter().for_each(|(call, name)| assert_survives(call, name, "EIO"));
+    CALLS
+        .iter()
+        .for_each(|(call, name)| assert_survives(call, name, "EIO"));
 }
 
 #[test]
 fn an_interrupted_call_costs_nothing() {
-    CALLS.iter().for_each(|(call, name)| assert_survives(call, name, "interrupt"));
+    CALLS
+        .iter()
+        .for_each(|(call, name)| assert_survives(call, name, "interrupt"));
 }
 
 #[test]
 fn any_one_call_may_stall() {
+    // In a dump, since on an error the runtime's own core dump would stall in the same calls.
+    let survives = |call, name| {
+        for target in on("gfx908") {
+            let mut running = steps(&target, "spin quit read release")
+                .sim(injection(call, "stall"))
+                .spawn();
+            running.wait_for("End of disassembly");
+            let outcome = running.finish();
+            outcome.assert_success();
+            outcome.assert_stderr_has(&format!("{name} stalled"));
+            assert_eq!(outcome.report()["wave_count"], 2);
+        }
+    };
     // Each waits out the agent's limit, so they wait together.
     std::thread::scope(|scope| {
         for (call, name) in CALLS {
-            scope.spawn(move || assert_survives(call, name, "stall"));
+            scope.spawn(move || survives(call, name));
         }
     });
 }
 
 #[test]
 fn trap_records_stand_in_when_the_waves_cannot_be_read() {
-    let effects = if full_matrix() { &["EIO", "stall"][..] } else { &["EIO"] };
+    let effects = if full_matrix() {
+        &["EIO", "stall"][..]
+    } else {
+        &["EIO"]
+    };
     for target in on("gfx908") {
         for effect in effects {
             let outcome = steps(&target, "trap hang")
@@ -103,7 +148,11 @@ fn a_program_goes_on_after_a_dump_in_which_a_call_failed() {
     let without_session = [("update-queue", "UPDATE_QUEUE")];
     for target in on("gfx908") {
         for (call, name) in CALLS[..6].iter().chain(&without_session) {
-            let session = if *call == "update-queue" { "taken" } else { "free" };
+            let session = if *call == "update-queue" {
+                "taken"
+            } else {
+                "free"
+            };
             let mut running = steps(&target, "spin quit read release shut-down")
                 .sim(["--debug-session", session])
                 .sim(injection(call, "EIO"))
@@ -132,7 +181,9 @@ fn a_corrupt_save_area_is_named() {
 #[test]
 fn a_hardware_exception_is_reported_before_the_runtime_aborts() {
     for target in on("gfx942") {
-        let outcome = steps(&target, "spin hang").sim(["--reset-after", "50"]).finish();
+        let outcome = steps(&target, "spin hang")
+            .sim(["--reset-after", "50"])
+            .finish();
         outcome.assert_aborted();
         outcome.assert_stderr_has("HW Exception by GPU");
         let report = outcome.report();
@@ -144,11 +195,16 @@ fn a_hardware_exception_is_reported_before_the_runtime_aborts() {
 #[test]
 fn nothing_is_installed_where_the_runtimes_handler_is_not_found() {
     for target in on("gfx942") {
-        let outcome = steps(&target, "fault hang").sim(["--old-firmware"]).finish();
+        let outcome = steps(&target, "fault hang")
+            .sim(["--old-firmware"])
+            .finish();
         outcome.assert_aborted();
         let report = outcome.report();
         assert_eq!(report["culprit"]["kernel"], "store(int*)");
-        assert_missing(&report, "trap handler, which ours must chain to, was not found");
+        assert_missing(
+            &report,
+            "trap handler, which ours must chain to, was not found",
+        );
     }
 }
 
@@ -159,14 +215,28 @@ fn pc_sampling_has_the_trap_handler_whether_it_begins_before_or_after() {
             let run = after_other_tool(steps(&target, script), does).sim(["--pc-sampling"]);
             // A tool that is loaded already counts as one that may have begun.
             let run = match does {
-                "nothing" => run.env("HSA_TOOLS_LIB", format!("{:?} {:?}", crate::harness::agent_library(), super::other_tool())),
+                "nothing" => run.env(
+                    "HSA_TOOLS_LIB",
+                    format!(
+                        "{:?} {:?}",
+                        crate::harness::agent_library(),
+                        super::other_tool()
+                    ),
+                ),
                 _ => run,
             };
             let outcome = run.finish();
             assert_eq!(outcome.printed("sampling"), "0");
             let report = assert_trap_reported(&outcome);
             assert_eq!(report["trap_records"], json!([]));
-            assert_missing(&report, if does == "sample" { "may have begun PC sampling" } else { "began PC sampling" });
+            assert_missing(
+                &report,
+                if does == "sample" {
+                    "may have begun PC sampling"
+                } else {
+                    "began PC sampling"
+                },
+            );
         }
     }
 }
@@ -194,7 +264,9 @@ fn errors_that_the_runtime_aborts_on_without_calling_us_are_reported() {
     for target in on_both_paths() {
         assert_trap_reported(&steps(&target, "cooperate trap hang").finish());
 
-        let outcome = steps(&target, "internal-error hang").finish();
+        let outcome = steps(&target, "internal-error hang")
+            .env("HSA_ENABLE_SDMA", "0")
+            .finish();
         outcome.assert_aborted();
         outcome.assert_stderr_has("inactivated due to async error");
         assert_eq!(outcome.report()["kind"], "memory_fault");

@@ -7,9 +7,13 @@ use super::{assert_missing, assert_trap_reported, on, steps};
 use crate::harness::{Loading, Outcome, agent_library};
 
 fn elf_files(outcome: &Outcome, directory: &str) -> Vec<String> {
-    let entries = fs::read_dir(outcome.path(directory)).unwrap().map(Result::unwrap);
+    let entries = fs::read_dir(outcome.path(directory))
+        .unwrap()
+        .map(Result::unwrap);
     let elf = entries.filter(|entry| fs::read(entry.path()).unwrap().starts_with(b"\x7fELF"));
-    let mut names: Vec<_> = elf.map(|entry| entry.file_name().into_string().unwrap()).collect();
+    let mut names: Vec<_> = elf
+        .map(|entry| entry.file_name().into_string().unwrap())
+        .collect();
     names.sort();
     names
 }
@@ -17,7 +21,11 @@ fn elf_files(outcome: &Outcome, directory: &str) -> Vec<String> {
 #[test]
 fn under_amds_name_the_format_is_classic_unless_chosen() {
     let directory = tempfile::tempdir().unwrap();
-    std::os::unix::fs::symlink(agent_library(), directory.path().join("librocm-debug-agent.so.2")).unwrap();
+    std::os::unix::fs::symlink(
+        agent_library(),
+        directory.path().join("librocm-debug-agent.so.2"),
+    )
+    .unwrap();
     for target in on("gfx908") {
         let run = steps(&target, "trap hang")
             .loading(Loading::Manual)
@@ -33,14 +41,27 @@ fn under_amds_name_the_format_is_classic_unless_chosen() {
 #[test]
 fn code_objects_are_saved_when_used_or_at_load() {
     for target in on("gfx908") {
-        let used = steps(&target, "make-spares trap hang").agent(["-s"]).finish();
+        let used = steps(&target, "make-spares trap hang")
+            .agent(["-s"])
+            .finish();
         let names = elf_files(&used, ".");
-        assert!(names.len() == 1 && names[0].starts_with("1_file___"), "{names:?}");
+        assert!(
+            names.len() == 1 && names[0].starts_with("1_file___"),
+            "{names:?}"
+        );
 
-        let at_load = steps(&target, "make-spares").agent(["-c", "-s", "kept %p"]).finish();
-        assert_eq!(elf_files(&at_load, &format!("kept {}", at_load.pid)).len(), 2);
+        let at_load = steps(&target, "make-spares")
+            .agent(["-c", "-s", "kept %p"])
+            .finish();
+        assert_eq!(
+            elf_files(&at_load, &format!("kept {}", at_load.pid)).len(),
+            2
+        );
 
-        steps(&target, "make-spares").agent(["-s"]).finish().assert_healthy();
+        steps(&target, "make-spares")
+            .agent(["-s"])
+            .finish()
+            .assert_healthy();
         assert_trap_reported(&steps(&target, "trap hang").agent(["-z"]).finish());
     }
 }
@@ -63,7 +84,13 @@ fn precise_memory_works_where_the_gpu_has_it_and_warns_elsewhere() {
 #[test]
 fn the_log_level_and_help() {
     for target in on("gfx908") {
-        let said = |options: [&str; 2]| steps(&target, "start").loading(Loading::ToolsLib).agent(options).finish().stderr;
+        let said = |options: [&str; 2]| {
+            steps(&target, "start")
+                .loading(Loading::ToolsLib)
+                .agent(options)
+                .finish()
+                .stderr
+        };
         assert_eq!(said(["-p", "--log-level=none"]), "");
         assert!(said(["-l", "info"]).contains("loaded") && !said(["-l", "info"]).contains("queue"));
         assert!(said(["-l", "verbose"]).contains("code object 1 loaded"));
@@ -79,9 +106,20 @@ fn the_variables_of_the_2019_agent() {
             .env("ROCM_DEBUG_SAVE_CODE_OBJECT", "saved")
             .env("ROCM_DEBUG_ENABLE_AGENTLOG", "my")
             .finish();
-        assert_eq!(elf_files(&outcome, "saved"), ["ROCm_Code_Object_0", "ROCm_Code_Object_1"]);
-        assert!(outcome.read("saved/ROCm_Wave_State_Dump").contains("abort_wave"));
-        assert!(outcome.read(format!("my_AgentLog_PID_{}.log", outcome.pid)).contains("loaded"));
+        assert_eq!(
+            elf_files(&outcome, "saved"),
+            ["ROCm_Code_Object_0", "ROCm_Code_Object_1"]
+        );
+        assert!(
+            outcome
+                .read("saved/ROCm_Wave_State_Dump")
+                .contains("abort_wave")
+        );
+        assert!(
+            outcome
+                .read(format!("my_AgentLog_PID_{}.log", outcome.pid))
+                .contains("loaded")
+        );
 
         let outcome = steps(&target, "trap hang")
             .env("ROCM_DEBUG_WAVE_STATE_DUMP", "stdout")
@@ -95,14 +133,21 @@ fn the_variables_of_the_2019_agent() {
 #[test]
 fn sigint_and_sigterm_report_before_they_end_the_process_if_asked() {
     for target in on("gfx908") {
-        for (signal, asked) in [(libc::SIGINT, "1"), (libc::SIGTERM, "1"), (libc::SIGTERM, "0")] {
+        for (signal, asked) in [
+            (libc::SIGINT, "1"),
+            (libc::SIGTERM, "1"),
+            (libc::SIGTERM, "0"),
+        ] {
             let run = steps(&target, "spin hang").under(["env", "--default-signal"]);
             let mut running = run.env("ROCM_DEBUG_ENABLE_LINUX_SIGNALS", asked).spawn();
             running.wait_for("step=hang");
             running.signal(signal);
             let outcome = running.finish();
             assert_eq!(outcome.status.signal(), Some(signal));
-            assert_eq!(outcome.stderr.contains("count_until_released"), asked == "1");
+            assert_eq!(
+                outcome.stderr.contains("count_until_released"),
+                asked == "1"
+            );
         }
     }
 }

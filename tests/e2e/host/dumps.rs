@@ -14,11 +14,15 @@ fn dump(running: &Running) -> Outcome {
 fn after_a_hundred_dumps_the_result_is_right() {
     // With a debug session and its threat to `s_trap 3`, on the old path, and with no session.
     let with_session = on("gfx942").map(|target| (target, "spin-on-debug-traps"));
-    let others = on_both_paths().filter(|target| target.runtime.is_old()).chain(on("gfx1100"));
+    let others = on_both_paths()
+        .filter(|target| target.runtime.is_old())
+        .chain(on("gfx1100"));
     std::thread::scope(|scope| {
         for (target, spin) in with_session.chain(others.map(|target| (target, "spin"))) {
             scope.spawn(move || {
-                let mut running = steps(&target, &format!("{spin} read release")).limit_seconds(300).spawn();
+                let mut running = steps(&target, &format!("{spin} read release"))
+                    .limit_seconds(300)
+                    .spawn();
                 running.wait_for("step=read");
                 (0..100).for_each(|_| dump(&running).assert_success());
                 let outcome = running.finish();
@@ -46,7 +50,9 @@ fn dump_leaves_a_process_without_the_agent_alone() {
 #[test]
 fn dump_needs_no_signal_handler() {
     for target in on_both_paths() {
-        let mut running = steps(&target, "spin read release quit").agent(["-d"]).spawn();
+        let mut running = steps(&target, "spin read release quit")
+            .agent(["-d"])
+            .spawn();
         running.wait_for("step=read");
         dump(&running).assert_success();
         let outcome = running.finish();
@@ -59,12 +65,20 @@ fn dump_needs_no_signal_handler() {
 #[test]
 fn a_stall_is_reported_once_and_the_next_one_again() {
     for target in on_both_paths() {
-        let mut running = steps(&target, "spin read release spin read release").agent(["--hang-timeout=0.2"]).spawn();
-        running.wait_until("a report", |it| it.path("report.json").exists());
+        let mut running = steps(&target, "spin read release spin read release")
+            .agent(["--hang-timeout=0.2"])
+            .spawn();
+        let reports = |running: &Running| {
+            running
+                .stderr()
+                .matches("Disassembly for function count_until")
+                .count()
+        };
+        running.wait_until("a report", |it| reports(it) == 1);
         std::thread::sleep(std::time::Duration::from_secs(1));
-        assert!(!running.path("report.2.json").exists());
+        assert_eq!(reports(&running), 1);
         running.send_line("");
-        running.wait_until("another", |it| it.path("report.2.json").exists());
+        running.wait_until("another", |it| reports(it) == 2);
         let outcome = running.finish();
         outcome.assert_success();
         assert_eq!(outcome.report()["kind"], "hang");
@@ -74,7 +88,9 @@ fn a_stall_is_reported_once_and_the_next_one_again() {
 #[test]
 fn abort_on_hang_ends_a_stuck_program_after_one_report() {
     for target in on_both_paths() {
-        let outcome = steps(&target, "spin hang").agent(["--hang-timeout=0.2", "--abort-on-hang"]).finish();
+        let outcome = steps(&target, "spin hang")
+            .agent(["--hang-timeout=0.2", "--abort-on-hang"])
+            .finish();
         outcome.assert_aborted();
         assert_eq!(outcome.report()["kind"], "hang");
         assert_eq!(json_reports(&outcome).len(), 1);

@@ -9,15 +9,28 @@ use super::{assert_trap_reported, on, steps};
 #[test]
 fn files_are_private_and_stay_where_the_program_started() {
     for target in on("gfx908") {
-        let options = ["--output=text for %e é.txt", "--core=%p.core", "-s", "objects"];
-        let outcome = steps(&target, "start leave-directory trap hang").agent(options).finish();
+        let options = [
+            "--output=text for %e é.txt",
+            "--core=%p.core",
+            "-s",
+            "objects",
+        ];
+        let outcome = steps(&target, "start leave-directory trap hang")
+            .agent(options)
+            .finish();
         assert_trap_reported(&outcome);
         let files = outcome.files();
         assert_eq!(files.len(), 4, "{files:?}");
         assert!(files.contains(&format!("{}.core", outcome.pid)));
-        let objects = fs::read_dir(outcome.path("objects")).unwrap().map(|entry| entry.unwrap().path());
+        let objects = fs::read_dir(outcome.path("objects"))
+            .unwrap()
+            .map(|entry| entry.unwrap().path());
         for path in files.iter().map(|name| outcome.path(name)).chain(objects) {
-            assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o077, 0, "{path:?}");
+            assert_eq!(
+                fs::metadata(&path).unwrap().permissions().mode() & 0o077,
+                0,
+                "{path:?}"
+            );
         }
     }
 }
@@ -25,9 +38,15 @@ fn files_are_private_and_stay_where_the_program_started() {
 #[test]
 fn what_cannot_be_written_goes_to_stderr_with_the_cause() {
     for target in on("gfx908") {
-        for (place, cause) in [("no such directory/report", "No such file"), ("/dev/full", "No space left")] {
+        for (place, cause) in [
+            ("no such directory/report", "No such file"),
+            ("/dev/full", "No space left"),
+        ] {
             let options = ["--output", place, "--json", place, "--core", place];
-            let outcome = steps(&target, "trap hang").no_json().agent(options).finish();
+            let outcome = steps(&target, "trap hang")
+                .no_json()
+                .agent(options)
+                .finish();
             outcome.assert_aborted();
             outcome.assert_stderr_has("End of disassembly");
             assert_eq!(outcome.stderr.matches(cause).count(), 3);
@@ -38,9 +57,16 @@ fn what_cannot_be_written_goes_to_stderr_with_the_cause() {
 #[test]
 fn a_file_cut_short_by_a_size_limit_is_removed() {
     for target in on("gfx908") {
-        let mut running = steps(&target, "start read trap hang").no_json().agent(["--core=gpu.core"]).spawn();
+        let mut running = steps(&target, "start read trap hang")
+            .no_json()
+            .agent(["--core=gpu.core"])
+            .spawn();
         running.wait_for("step=read");
-        crate::harness::Outcome::of("prlimit", ["--fsize=8000", "--pid", &running.pid().to_string()]).assert_success();
+        crate::harness::Outcome::of(
+            "prlimit",
+            ["--fsize=8000", "--pid", &running.pid().to_string()],
+        )
+        .assert_success();
         let outcome = running.finish();
         outcome.assert_aborted();
         outcome.assert_stderr_has("File too large");
@@ -54,7 +80,9 @@ fn a_closed_or_broken_stderr_costs_only_the_text() {
         assert_trap_reported(&steps(&target, "start close-stderr trap hang").finish());
         assert_trap_reported(&steps(&target, "close-stderr trap hang").finish());
 
-        let outcome = steps(&target, "break-stderr spin quit release shut-down").agent(["-lverbose"]).finish();
+        let outcome = steps(&target, "break-stderr spin quit release shut-down")
+            .agent(["-lverbose"])
+            .finish();
         outcome.assert_success();
         assert_eq!(outcome.report()["kind"], "requested");
     }
@@ -63,9 +91,15 @@ fn a_closed_or_broken_stderr_costs_only_the_text() {
 #[test]
 fn later_text_is_added_to_the_same_file() {
     for target in on("gfx908") {
-        let outcome = steps(&target, "survive-a-trap survive-a-trap").no_json().agent(["-o", "text"]).finish();
+        let outcome = steps(&target, "survive-a-trap survive-a-trap")
+            .no_json()
+            .agent(["-o", "text"])
+            .finish();
         outcome.assert_success();
-        assert_eq!(outcome.read("text").matches("End of disassembly").count(), 2);
+        assert_eq!(
+            outcome.read("text").matches("End of disassembly").count(),
+            2
+        );
     }
 }
 
@@ -75,10 +109,22 @@ fn an_earlier_runs_file_is_replaced_unless_it_may_be_another_ranks() {
         for rank in [None, Some("3")] {
             let directory = tempfile::tempdir().unwrap();
             let path = directory.path().join("report.json");
-            File::create(&path).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
-            let run = steps(&target, "trap hang").no_json().agent(["--json".as_ref(), path.as_os_str()]);
-            let outcome = rank.into_iter().fold(run, |run, rank| run.env("PMI_RANK", rank)).finish();
-            let name = if rank.is_some() { "report.rank3.json" } else { "report.json" };
+            File::create(&path)
+                .unwrap()
+                .set_modified(SystemTime::UNIX_EPOCH)
+                .unwrap();
+            let run = steps(&target, "trap hang")
+                .no_json()
+                .agent(["--json".as_ref(), path.as_os_str()]);
+            let outcome = rank
+                .into_iter()
+                .fold(run, |run, rank| run.env("PMI_RANK", rank))
+                .finish();
+            let name = if rank.is_some() {
+                "report.rank3.json"
+            } else {
+                "report.json"
+            };
             assert_eq!(outcome.json(directory.path().join(name))["kind"], "trap");
             assert_eq!(fs::metadata(&path).unwrap().len() == 0, rank.is_some());
         }
@@ -88,7 +134,10 @@ fn an_earlier_runs_file_is_replaced_unless_it_may_be_another_ranks() {
 #[test]
 fn the_rank_is_that_of_the_innermost_launcher() {
     let jobs = [
-        (&[("OMPI_COMM_WORLD_RANK", "5"), ("SLURM_PROCID", "0")][..], 5),
+        (
+            &[("OMPI_COMM_WORLD_RANK", "5"), ("SLURM_PROCID", "0")][..],
+            5,
+        ),
         (&[("SLURM_PROCID", "2")], 2),
         (&[("RANK", "17"), ("SLURM_PROCID", "2")], 17),
         (&[("RANK", "gold"), ("PMI_RANK", "4")], 4),
@@ -96,9 +145,16 @@ fn the_rank_is_that_of_the_innermost_launcher() {
     for target in on("gfx908") {
         for (variables, rank) in jobs {
             let run = steps(&target, "trap hang").agent(["--output=%r.txt"]);
-            let outcome = variables.iter().fold(run, |run, (name, value)| run.env(name, value)).finish();
+            let outcome = variables
+                .iter()
+                .fold(run, |run, (name, value)| run.env(name, value))
+                .finish();
             assert_eq!(outcome.report()["process"]["rank"], rank);
-            assert!(outcome.read(format!("{rank}.txt")).contains(&format!("rank {rank} on ")));
+            assert!(
+                outcome
+                    .read(format!("{rank}.txt"))
+                    .contains(&format!("rank {rank} on "))
+            );
         }
     }
 }

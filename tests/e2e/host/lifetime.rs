@@ -15,7 +15,9 @@ fn during_a_report(run: Run) -> (Outcome, String, String) {
     Outcome::of("mkfifo", [&pipe]).assert_success();
     let mut running = run.agent(["--output".as_ref(), pipe.as_os_str()]).spawn();
     // The JSON is written first; then the agent waits for the pipe to have a reader.
-    running.wait_until("the JSON", |it| it.path("report.json").exists() && it.stdout().ends_with("step=read\n"));
+    running.wait_until("the JSON", |it| {
+        it.path("report.json").exists() && it.stdout().ends_with("step=read\n")
+    });
     running.send_line("");
     running.wait_until("the next step", |it| !it.stdout().ends_with("step=read\n"));
     thread::sleep(Duration::from_millis(200));
@@ -72,7 +74,9 @@ fn a_forked_child_is_inert() {
 fn the_runtime_can_be_restarted_again_and_again() {
     let cycles = "spin release shut-down restart ".repeat(3);
     for target in on_both_paths() {
-        steps(&target, &format!("{cycles}shut-down")).finish().assert_healthy();
+        steps(&target, &format!("{cycles}shut-down"))
+            .finish()
+            .assert_healthy();
         let report = assert_trap_reported(&steps(&target, &format!("{cycles}trap hang")).finish());
         assert_eq!(report["trap_records"].as_array().unwrap().len(), 1);
     }
@@ -82,14 +86,21 @@ fn the_runtime_can_be_restarted_again_and_again() {
 fn a_held_session_does_not_hang_the_shutdown() {
     for target in on("gfx942") {
         let script = "spin-on-debug-traps release shut-down restart spin release shut-down";
-        steps(&target, script).agent(["--precise-memory"]).finish().assert_healthy();
+        steps(&target, script)
+            .agent(["--precise-memory"])
+            .finish()
+            .assert_healthy();
     }
 }
 
 #[test]
 fn the_programs_signal_handlers_still_run() {
     for target in on_both_paths() {
-        let mut running = steps(&target, "handle-signals spin quit read release cooperate trap hang").spawn();
+        let mut running = steps(
+            &target,
+            "handle-signals spin quit read release cooperate trap hang",
+        )
+        .spawn();
         running.wait_for("count_until_released");
         let outcome = running.finish();
         outcome.assert_aborted();
@@ -121,7 +132,13 @@ fn a_program_that_survives_errors_gets_each_one_reported_once() {
     for target in on_both_paths() {
         let outcome = steps(&target, "survive-a-trap survive-a-trap abort").finish();
         outcome.assert_aborted();
-        assert_eq!(outcome.stdout.matches("callback=0x1016 with its data").count(), 2);
+        assert_eq!(
+            outcome
+                .stdout
+                .matches("callback=0x1016 with its data")
+                .count(),
+            2
+        );
         assert_eq!(json_reports(&outcome), ["report.2.json", "report.json"]);
         for report in json_reports(&outcome).iter().map(|name| outcome.json(name)) {
             assert_eq!(report["wave_count"], 1);

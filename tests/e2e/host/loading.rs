@@ -2,7 +2,10 @@
 
 use std::fs;
 
-use super::{after_other_tool, assert_trap_reported, json_reports, on, on_both_paths, other_tool, program, steps};
+use super::{
+    after_other_tool, assert_trap_reported, json_reports, on, on_both_paths, other_tool, program,
+    steps,
+};
 use crate::harness::{Loading, Run, agent_library};
 
 #[test]
@@ -20,8 +23,14 @@ fn by_the_tool_list_by_preloading_and_by_both() {
 fn beside_another_tool_in_either_order() {
     for target in on_both_paths() {
         let second = after_other_tool(steps(&target, "trap hang"), "nothing");
-        let first = second.clone().env("HSA_TOOLS_LIB", format!("{:?} {:?}", agent_library(), other_tool()));
-        let preloaded = second.clone().env("HSA_TOOLS_LIB", other_tool()).loading(Loading::Preload);
+        let first = second.clone().env(
+            "HSA_TOOLS_LIB",
+            format!("{:?} {:?}", agent_library(), other_tool()),
+        );
+        let preloaded = second
+            .clone()
+            .env("HSA_TOOLS_LIB", other_tool())
+            .loading(Loading::Preload);
         for outcome in [first, second, preloaded].map(|run| run.finish()) {
             assert_trap_reported(&outcome);
             assert_eq!(outcome.printed("other_tool"), "saw a queue");
@@ -29,17 +38,15 @@ fn beside_another_tool_in_either_order() {
     }
 }
 
+/// Neither runtime here is built with rocprofiler-register, so this goes as far as its switch.
 #[test]
-fn under_rocprofiler_register_which_skips_listed_tools() {
-    for target in on("gfx908") {
-        let run = steps(&target, "trap hang").env("ROCPROFILER_REGISTER_FORCE_LOAD", "1");
-        let skipped = run.clone().loading(Loading::ToolsLib).finish();
-        skipped.assert_aborted();
-        assert_eq!(skipped.files(), [""; 0]);
-        for loading in [Loading::Preload, Loading::Launcher] {
-            assert_trap_reported(&run.clone().loading(loading).finish());
-        }
-    }
+fn preloading_asks_rocprofiler_register_not_to_skip_tools() {
+    let preload = format!("LD_PRELOAD={}", agent_library().display());
+    let outcome = crate::harness::Outcome::of(
+        "env",
+        [&preload, "printenv", "HSA_TOOLS_ROCPROFILER_V1_TOOLS"],
+    );
+    assert_eq!(outcome.stdout, "1\n");
 }
 
 #[test]
@@ -49,12 +56,20 @@ fn with_a_private_copy_of_the_runtime_that_python_opens_locally() {
         ctypes.CDLL(sys.argv[2]).run_steps(2, (ctypes.c_char_p * 2)(b'trap', b'hang'))";
     for target in on_both_paths() {
         let directory = tempfile::tempdir().unwrap();
-        let (runtime, copy) = (target.runtime.library("hsa-runtime64").unwrap(), directory.path().join("libhsa-private.so"));
+        let (runtime, copy) = (
+            target.runtime.library("hsa-runtime64").unwrap(),
+            directory.path().join("libhsa-private.so"),
+        );
         fs::copy(&runtime, &copy).unwrap();
         let module = program().flag("-shared").flag("-fPIC");
         let run = Run::new(module.clone(), &target)
             .executable("/usr/bin/python3")
-            .args(["-c".as_ref(), script.as_ref(), copy.as_os_str(), module.build(&target).as_os_str()])
+            .args([
+                "-c".as_ref(),
+                script.as_ref(),
+                copy.as_os_str(),
+                module.build(&target).as_os_str(),
+            ])
             .env("LD_LIBRARY_PATH", runtime.parent().unwrap());
         for loading in [Loading::ToolsLib, Loading::Preload] {
             let report = assert_trap_reported(&run.clone().loading(loading).finish());
@@ -67,7 +82,9 @@ fn with_a_private_copy_of_the_runtime_that_python_opens_locally() {
 fn a_bad_option_costs_one_message_in_the_library() {
     for target in on("gfx908") {
         let run = steps(&target, "trap hang").loading(Loading::ToolsLib);
-        let outcome = run.agent(["--nonsense=\x1b[2J", "--output=two words.txt"]).finish();
+        let outcome = run
+            .agent(["--nonsense=\x1b[2J", "--output=two words.txt"])
+            .finish();
         assert_trap_reported(&outcome);
         assert_eq!(outcome.stderr.matches("rocr-debug-agent:").count(), 1);
         outcome.assert_stderr_has("--nonsense");

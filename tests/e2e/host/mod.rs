@@ -14,7 +14,9 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
-use crate::harness::{Outcome, Program, Run, Runtime, Target, clang, pairings_of, repository, simulated};
+use crate::harness::{
+    Outcome, Program, Run, Runtime, Target, clang, pairings_of, repository, simulated,
+};
 
 /// One fat binary serves all these tests.
 const ISAS: &[&str] = &["gfx908", "gfx942", "gfx1100"];
@@ -30,19 +32,32 @@ fn steps(target: &Target, steps: &str) -> Run {
 
 /// The simulated `isa` on the newest runtime.
 fn on(isa: &str) -> impl Iterator<Item = Target> {
-    simulated(ISAS).into_iter().filter(move |target| target.isa == isa && target.runtime != Runtime::Rocm5)
+    simulated(ISAS)
+        .into_iter()
+        .filter(move |target| target.isa == isa && target.runtime != Runtime::Rocm5)
 }
 
 /// gfx908 on the runtimes of both exception paths.
 fn on_both_paths() -> impl Iterator<Item = Target> {
-    pairings_of(ISAS).into_iter().filter(|target| target.isa == "gfx908")
+    pairings_of(ISAS)
+        .into_iter()
+        .filter(|target| target.isa == "gfx908")
 }
 
 fn other_tool() -> &'static PathBuf {
     static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
         let library = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("libother_tool.so");
         let mut compile = Command::new(clang());
-        compile.args(["-xc++", "-std=c++17", "-shared", "-fPIC", "-I/usr/include/hsa", "-o"]).arg(&library);
+        compile
+            .args([
+                "-xc++",
+                "-std=c++17",
+                "-shared",
+                "-fPIC",
+                "-I/usr/include/hsa",
+                "-o",
+            ])
+            .arg(&library);
         compile.arg(repository().join("tests/catalogue/host/other_tool.cpp"));
         assert!(compile.status().unwrap().success());
         library
@@ -52,10 +67,13 @@ fn other_tool() -> &'static PathBuf {
 
 /// Loads the other tool, told what it `does`, before the agent.
 fn after_other_tool(run: Run, does: &str) -> Run {
-    run.env("HSA_TOOLS_LIB", format!("{:?} {:?}", other_tool(), crate::harness::agent_library()))
-        .env("OTHER_TOOL", other_tool())
-        .env("OTHER_TOOL_DOES", does)
-        .loading(crate::harness::Loading::Manual)
+    run.env(
+        "HSA_TOOLS_LIB",
+        format!("{:?} {:?}", other_tool(), crate::harness::agent_library()),
+    )
+    .env("OTHER_TOOL", other_tool())
+    .env("OTHER_TOOL_DOES", does)
+    .loading(crate::harness::Loading::Manual)
 }
 
 #[track_caller]
@@ -75,5 +93,9 @@ fn assert_trap_reported(outcome: &Outcome) -> Value {
 }
 
 fn json_reports(outcome: &Outcome) -> Vec<String> {
-    outcome.files().into_iter().filter(|name| name.ends_with(".json")).collect()
+    outcome
+        .files()
+        .into_iter()
+        .filter(|name| name.ends_with(".json"))
+        .collect()
 }

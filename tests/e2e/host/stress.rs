@@ -6,7 +6,11 @@ use super::json_reports;
 use crate::harness::{Outcome, Program, Run, Target, pairings_of, simulated};
 
 const ISAS: &[&str] = &["gfx908", "gfx1100"];
-const ENDINGS: [(&str, Option<&str>); 3] = [("exit", None), ("trap", Some("trap")), ("fault", Some("memory_fault"))];
+const ENDINGS: [(&str, Option<&str>); 3] = [
+    ("exit", None),
+    ("trap", Some("trap")),
+    ("fault", Some("memory_fault")),
+];
 const DUMPS: usize = 2;
 
 fn run(target: &Target, ending: &str) -> Run {
@@ -18,8 +22,15 @@ fn assert_outcome(outcome: &Outcome, kind: Option<&str>) {
         Some(_) => outcome.assert_aborted(),
         None => outcome.assert_success(),
     }
-    let mut kinds: Vec<_> = json_reports(outcome).iter().map(|name| outcome.json(name)["kind"].to_string()).collect();
-    let mut expected: Vec<_> = ["requested"; DUMPS].into_iter().chain(kind).map(|kind| format!("{kind:?}")).collect();
+    let mut kinds: Vec<_> = json_reports(outcome)
+        .iter()
+        .map(|name| outcome.json(name)["kind"].to_string())
+        .collect();
+    let mut expected: Vec<_> = ["requested"; DUMPS]
+        .into_iter()
+        .chain(kind)
+        .map(|kind| format!("{kind:?}"))
+        .collect();
     kinds.sort();
     expected.sort();
     assert_eq!(kinds, expected);
@@ -31,17 +42,35 @@ fn no_hang_no_changed_status_and_no_lost_report() {
     if simulated(ISAS).is_empty() {
         return;
     }
-    let calls = ["debug-enable", "debug-disable", "queue-snapshot", "device-snapshot", "suspend-queues", "resume-queues", "get-queue-wave-state"];
+    let calls = [
+        "debug-enable",
+        "debug-disable",
+        "queue-snapshot",
+        "device-snapshot",
+        "suspend-queues",
+        "resume-queues",
+        "get-queue-wave-state",
+    ];
     let runs = env::var("ROCR_TEST_STRESS_RUNS").map_or(6, |runs| runs.parse().unwrap());
     let targets = pairings_of(ISAS);
     for seed in 0..runs {
         let mut random = fastrand::Rng::with_seed(seed);
         let (ending, kind) = ENDINGS[seed as usize % ENDINGS.len()];
-        let (call, effect) = (random.choice(calls).unwrap(), random.choice(["EIO", "ENOMEM", "interrupt", "stall:5"]).unwrap());
+        let (call, effect) = (
+            random.choice(calls).unwrap(),
+            random
+                .choice(["EIO", "ENOMEM", "interrupt", "stall:5"])
+                .unwrap(),
+        );
         let injection = format!("{call}={effect}@{}", random.u32(1..4));
         let session = random.choice(["free", "free", "taken", "busy"]).unwrap();
         let options = ["--inject", &injection, "--debug-session", session];
-        assert_outcome(&run(random.choice(&targets).unwrap(), ending).sim(options).finish(), kind);
+        assert_outcome(
+            &run(random.choice(&targets).unwrap(), ending)
+                .sim(options)
+                .finish(),
+            kind,
+        );
     }
     println!("{runs} runs");
 }
@@ -50,18 +79,35 @@ fn no_hang_no_changed_status_and_no_lost_report() {
 fn valgrind_finds_no_error_or_leak_of_ours() {
     let script = "make-spares spin quit release destroy-queue survive-a-trap shut-down";
     for target in super::on("gfx908") {
-        let valgrind = ["valgrind", "--trace-children=yes", "--fair-sched=yes", "--leak-check=full", "--show-leak-kinds=definite", "--num-callers=40", "--log-file=valgrind.log"];
+        let valgrind = [
+            "valgrind",
+            "--trace-children=yes",
+            "--fair-sched=yes",
+            "--leak-check=full",
+            "--show-leak-kinds=definite",
+            "--num-callers=40",
+            "--log-file=valgrind.log",
+        ];
         let outcome = super::steps(&target, script)
             .under(valgrind)
             .loading(crate::harness::Loading::ToolsLib)
-            .env("ROCR_DEBUG_DISASSEMBLER", if crate::harness::full_matrix() { "llvm" } else { "none" })
+            .env(
+                "ROCR_DEBUG_DISASSEMBLER",
+                if crate::harness::full_matrix() {
+                    "llvm"
+                } else {
+                    "none"
+                },
+            )
             .limit_seconds(600)
             .finish();
         outcome.assert_success();
         assert_eq!(json_reports(&outcome).len(), 2);
         let log = outcome.read("valgrind.log");
         assert!(log.contains("ERROR SUMMARY"));
-        let findings = log.split("== \n").filter(|finding| finding.contains("   at 0x"));
+        let findings = log
+            .split("== \n")
+            .filter(|finding| finding.contains("   at 0x"));
         let ours: Vec<_> = findings.filter(|finding| is_ours(finding)).collect();
         assert_eq!(ours, [""; 0]);
     }
@@ -69,7 +115,10 @@ fn valgrind_finds_no_error_or_leak_of_ours() {
 
 /// Whether the agent is on a finding's stack other than as a hook that passed the call on.
 fn is_ours(finding: &str) -> bool {
-    let frames = finding.lines().filter(|line| line.contains(" 0x") && line.contains(": "));
-    let mut above_runtime = frames.take_while(|frame| !frame.contains("libhsa") && !frame.contains("rocr_sim"));
+    let frames = finding
+        .lines()
+        .filter(|line| line.contains(" 0x") && line.contains(": "));
+    let mut above_runtime =
+        frames.take_while(|frame| !frame.contains("libhsa") && !frame.contains("rocr_sim"));
     above_runtime.any(|frame| frame.contains("rocr_debug"))
 }
