@@ -58,7 +58,11 @@ impl Settings {
         }
         if options.help {
             log::print(
-                format!("{} holds these.\n\n{}", options::VARIABLE, options::USAGE),
+                format!(
+                    "ROCdebug-agent usage: {} holds these.\n\n{}",
+                    options::VARIABLE,
+                    options::USAGE
+                ),
                 None,
             );
         }

@@ -107,7 +107,13 @@ impl HeldSession {
             match wanted.then(|| session.as_ref().map_err(String::clone).and_then(set)) {
                 Some(Ok(())) => flags |= flag,
                 Some(Err(why)) => {
-                    log!(Warning, "{option} has no effect: {why}");
+                    // Scripts written for AMD's agent pass over a warning that has these words.
+                    let known = if flag == PRECISE_MEMORY {
+                        " (Precise memory not supported for all the agents)"
+                    } else {
+                        ""
+                    };
+                    log!(Warning, "{option} has no effect: {why}{known}");
                     limits.push(Missing::new(option, why));
                     return false;
                 }

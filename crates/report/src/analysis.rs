@@ -57,12 +57,13 @@ impl Context<'_> {
                     (Reasons::ILLEGAL_INSTRUCTION, Kind::IllegalInstruction),
                     (Reasons::ASSERT_TRAP, Kind::Trap),
                     (Reasons::ALU, Kind::AluException),
+                    (Reasons::ANY_TRAP, Kind::Trap),
                 ];
                 let reasons = self.reasons(None);
                 kinds
                     .iter()
                     .find(|(some, _)| reasons.intersects(*some))
-                    .map_or(Kind::Trap, |pair| pair.1)
+                    .map_or(Kind::Unknown, |pair| pair.1)
             }
             Incident::Breakpoint => Kind::Trap,
             Incident::Hang { .. } => Kind::Hang,

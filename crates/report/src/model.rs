@@ -94,6 +94,15 @@ pub enum Kind {
     /// A dump that somebody asked for.
     #[default]
     Requested,
+    /// An abort of which the runtime's core file does not give the cause.
+    Unknown,
+}
+
+impl Kind {
+    /// Whether no wave stands out by an event of its own.
+    pub(crate) const fn concerns_every_wave(self) -> bool {
+        matches!(self, Self::Hang | Self::Requested | Self::Unknown)
+    }
 }
 
 /// Names a GPU.

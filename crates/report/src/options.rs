@@ -137,7 +137,7 @@ pub enum OptionError {
         value: OsString,
     },
     /// Both `-c` and `-z`.
-    #[error("--lazy and --load-all-code-objects exclude each other")]
+    #[error(r#""--load-all-code-objects" and "--lazy" are mutually exclusive"#)]
     LazyAndEager,
     /// `--abort-on-hang` alone.
     #[error("--abort-on-hang needs --hang-timeout")]
@@ -337,7 +337,7 @@ mod tests {
             ("--hang-timeout=1e400", "above 0"),
             ("--output", "missing argument"),
             ("--json=", "a file name"),
-            ("-c -z", "exclude each other"),
+            ("-c -z", "mutually exclusive"),
             ("--abort-on-hang", "needs --hang-timeout"),
         ] {
             let (options, errors) = parse(&format!("-a {bad} --registers"));

@@ -77,6 +77,7 @@ fn precise_memory_works_where_the_gpu_has_it_and_warns_elsewhere() {
     for target in on("gfx908") {
         let outcome = steps(&target, "trap hang").agent(["-p", "-e"]).finish();
         outcome.assert_stderr_has("--precise-memory has no effect: not all GPUs support it");
+        outcome.assert_stderr_has("Precise memory not supported for all the agents");
         assert_missing(&assert_trap_reported(&outcome), "--precise-alu-exceptions");
     }
 }

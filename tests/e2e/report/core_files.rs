@@ -84,3 +84,37 @@ fn show_refuses_what_is_no_report_and_names_the_cause() {
         outcome.assert_stderr_has(message);
     }
 }
+
+#[test]
+fn the_runtimes_own_core_is_read_and_what_it_lacks_is_named() {
+    // The old runtime writes none.
+    for target in targets(&["gfx908"])
+        .iter()
+        .filter(|target| !target.runtime.is_old())
+    {
+        let outcome = Run::new(plain("trap"), target)
+            .no_agent()
+            .under(["prlimit", "--core=1000000000"])
+            .finish();
+        let gpu_core = outcome.path(format!("gpucore.{}", outcome.pid));
+        let alone = show(&gpu_core, &[]);
+        alone.assert_stdout_has("the runtime's core file does not hold them");
+        alone.assert_stdout_has("--host-core");
+        assert!(!alone.stdout.contains("GPU trap"), "{}", alone.stdout);
+
+        // Where the kernel hands cores to a crash collector, the host's is not to be had.
+        if let Some(name) = outcome.files().iter().find(|name| name.starts_with("core")) {
+            let option = format!("--host-core={}", outcome.path(name).display());
+            let whole = show(&gpu_core, &[&option, "--json"]);
+            let report: serde_json::Value = serde_json::from_str(&whole.stdout).unwrap();
+            assert_eq!(report["kind"], "trap");
+            assert_eq!(report["culprit"]["thread"], serde_json::json!([5, 9, 0]));
+            assert_eq!(
+                report["culprit"]["frames"][0]["line"],
+                outcome.line("fault")
+            );
+        } else {
+            eprintln!("no host core was written, so --host-core is not tested");
+        }
+    }
+}

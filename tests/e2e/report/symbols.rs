@@ -1,5 +1,7 @@
 //! Lines and disassembly, and what a report says when it cannot have them.
 
+use rocr_debug_report::code::disassembler::Disassembler;
+use rocr_debug_report::isa::{ISAS, Isa};
 use serde_json::Value;
 
 use super::{missing, plain};
@@ -88,8 +90,7 @@ fn a_library_that_is_no_disassembler_costs_only_the_disassembly() {
 /// LLVM would end this process if it were given a name that it does not know.
 #[test]
 fn every_known_gpu_gets_a_disassembler_even_if_llvm_predates_it() {
-    use rocr_debug_report::code::disassembler::Disassembler;
-    for isa in rocr_debug_report::isa::ISAS {
+    for isa in ISAS {
         for lanes in [32, 64] {
             let disassembler = Disassembler::open(isa, lanes).unwrap();
             let code = (isa.family.s_trap() | 2).to_le_bytes();
@@ -100,5 +101,25 @@ fn every_known_gpu_gets_a_disassembler_even_if_llvm_predates_it() {
                 isa.name
             );
         }
+    }
+}
+
+/// A wave can jump into data, and a crash in the disassembler would be the program's.
+#[test]
+fn the_disassembler_survives_bytes_that_are_not_code() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for name in ["gfx908", "gfx942", "gfx1030", "gfx1100", "gfx1201"] {
+        let disassembler = Disassembler::open(Isa::named(name).unwrap(), 32).unwrap();
+        let mut valid = 0;
+        for case in 0..4000 {
+            let mut code = [0; 20];
+            rng.fill(&mut code);
+            // Half of them take an SDWA operand, which is where LLVM is known to crash.
+            if case % 2 == 0 {
+                (code[0], code[1], code[3]) = (0xf9, code[1] & 0xfe, code[3] & 0x7f);
+            }
+            valid += usize::from(disassembler.decode(&code[..rng.usize(1..=20)], 0).is_some());
+        }
+        assert!((100..4000).contains(&valid), "{name}: {valid}");
     }
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use crate::bytes::words;
-use crate::model::{Address, Kind, Missing, RegisterValues, Report, WaveGroup, WaveState};
+use crate::model::{Address, Missing, RegisterValues, Report, WaveGroup, WaveState};
 use crate::wave::{Registers, Wave};
 use crate::{Context, View};
 
@@ -72,7 +72,7 @@ impl<'s> Context<'s> {
         report: &Report,
         view: &View,
     ) -> impl Iterator<Item = &Wave<'s>> + use<'_, 's> {
-        let all = view.all || matches!(report.kind, Kind::Hang | Kind::Requested);
+        let all = view.all || report.kind.concerns_every_wave();
         self.waves()
             .iter()
             .filter(move |wave| all || !wave.reasons.is_empty())

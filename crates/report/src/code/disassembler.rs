@@ -5,7 +5,8 @@ mod llvm;
 
 use std::ffi::{OsStr, OsString};
 
-use crate::isa::{ISAS, Isa};
+use crate::bytes::u32_at;
+use crate::isa::{Field, ISAS, Isa, bit};
 use crate::snapshot::Missing;
 
 /// The variable that chooses the disassembler: `none`, `comgr`, `llvm`, or a library of either.
@@ -58,10 +59,28 @@ impl Disassembler {
 
     /// The size and text of the instruction that `code` starts with, if it is a valid one.
     pub fn decode(&self, code: &[u8], address: u64) -> Option<(u32, String)> {
+        if has_reserved_selector(code) {
+            return None;
+        }
         let (size, text) = self.engine.decode(code, address)?;
         let fits = size != 0 && size % 4 == 0 && size as usize <= code.len();
         fits.then(|| (size, text.trim().to_owned()))
     }
+}
+
+/// An SDWA instruction with a reserved value in a selector, on which LLVM's printer crashes
+/// (`AMDGPUInstPrinter::printSDWASel`). No compiler emits one, but a wave can jump into data.
+fn has_reserved_selector(code: &[u8]) -> bool {
+    const SDWA_OPERAND: u32 = 0xf9;
+    const COMPARISON: u32 = 0x3e;
+    let (Some(word), Some(selectors)) = (u32_at(code, 0), u32_at(code, 4)) else {
+        return false;
+    };
+    let is_sdwa = !bit(word, 31) && Field(8, 0).of(word) == SDWA_OPERAND;
+    let all_ones = |field: Field| field.of(selectors) == field.of(u32::MAX);
+    let has_destination = Field(31, 25).of(word) != COMPARISON;
+    let bad_destination = has_destination && (all_ones(Field(10, 8)) || all_ones(Field(12, 11)));
+    is_sdwa && (bad_destination || all_ones(Field(18, 16)) || all_ones(Field(26, 24)))
 }
 
 fn libraries(choice: &OsStr, wave64: bool) -> Vec<OsString> {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::page::{Page, counted, position};
 use super::{diagnosis, registers, wave};
 use crate::View;
-use crate::model::{Kind, Missing, Report, WaveGroup, WaveState};
+use crate::model::{Missing, Report, WaveGroup, WaveState};
 
 /// The whole report, unless the user asks for more.
 const MAX_LINES: usize = 60;
@@ -59,7 +59,7 @@ pub(super) fn write(report: &Report, view: &View, out: &mut impl Write) -> io::R
 
 /// Whether the text shows a wave. A report read from JSON may hold more than was asked for.
 pub(super) fn covers(report: &Report, view: &View, wave: &WaveState) -> bool {
-    view.all || wave.reason.is_some() || matches!(report.kind, Kind::Hang | Kind::Requested)
+    view.all || wave.reason.is_some() || report.kind.concerns_every_wave()
 }
 
 fn summary(report: &Report, groups: &[&WaveGroup], limit: usize, page: &mut Page) {

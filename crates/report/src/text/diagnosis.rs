@@ -42,6 +42,7 @@ fn headline(report: &Report) -> String {
         Kind::IllegalInstruction => "GPU illegal instruction".to_owned(),
         Kind::AluException => "GPU arithmetic exception".to_owned(),
         Kind::QueueError => "GPU queue error".to_owned(),
+        Kind::Unknown => "GPU abort of unknown cause".to_owned(),
         Kind::HardwareException => format!(
             "GPU hardware exception: {}",
             report.message.as_deref().unwrap_or("cause unknown")

@@ -39,12 +39,17 @@ pub struct Registers<'s> {
 impl<'s> Registers<'s> {
     /// How many SGPRs the wave has.
     pub fn sgpr_count(&self) -> u32 {
-        self.aliases().start
+        self.aliases().end.min(self.isa.layout.sgprs)
     }
 
     /// An SGPR, if the wave has it.
     pub fn sgpr(&self, number: u32) -> Option<u32> {
-        (number < self.sgpr_count()).then(|| self.sgpr_slot(number))
+        // Before gfx10 the last six are also flat_scratch, xnack_mask and vcc, and a kernel that
+        // needs none of those uses them as any other. xnack_mask is saved apart.
+        (number < self.sgpr_count()).then(|| match number.checked_sub(self.aliases().start) {
+            Some(alias @ (2 | 3)) => self.hardware(XNACK_MASK + alias as usize - 2),
+            _ => self.sgpr_slot(number),
+        })
     }
 
     /// How many VGPRs the wave has: none once it has released them.
