@@ -101,6 +101,12 @@ void start_sampling() {
   ((void (*)())dlsym(tool, "start_sampling"))();
 }
 
+// The driver does not let a runtime start again while an earlier one's queue exists.
+void shut_down() {
+  if (machine().gpus[0].queue) CHECK(hsa_queue_destroy(machine().gpus[0].queue));
+  CHECK(hsa_shut_down());
+}
+
 void break_stderr() {
   int ends[2];
   EXPECT(pipe(ends) == 0 && dup2(ends[1], STDERR_FILENO) >= 0 && close(ends[0]) == 0);
@@ -110,7 +116,7 @@ void take(const char *step) {
   auto is = [&](const char *name) { return strcmp(step, name) == 0; };
   char line[16];
   if (is("start")) gpu();
-  else if (is("shut-down")) { CHECK(hsa_shut_down()); }
+  else if (is("shut-down")) shut_down();
   else if (is("restart")) machine() = start_runtime();
   else if (is("next-gpu")) use_gpu(machine().current + 1);
   else if (is("first-gpu")) use_gpu(0);
