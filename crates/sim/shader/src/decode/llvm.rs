@@ -98,7 +98,8 @@ impl Disassembler {
             )
         };
         let text = CStr::from_bytes_until_nul(&text).ok()?.to_string_lossy();
-        (size != 0).then(|| (text.trim().to_owned(), size))
+        // LLVM comments on an operand that the instruction cannot take.
+        (size != 0 && !text.contains("/*")).then(|| (text.trim().to_owned(), size))
     }
 }
 

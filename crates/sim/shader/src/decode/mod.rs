@@ -1,6 +1,7 @@
 //! From bytes to executable instructions. LLVM sees each encoding once.
 
 mod gfx950;
+mod halves;
 mod llvm;
 mod operand;
 mod syntax;
@@ -13,7 +14,7 @@ pub(crate) use syntax::{Syntax, Type};
 use crate::device::{Device, PageFault};
 use crate::isa::Instruction;
 use crate::shader::Error;
-use crate::target::Target;
+use crate::target::{Family, Target};
 use llvm::Disassembler;
 
 pub(crate) const PAGE_SIZE: u64 = 4096;
@@ -109,14 +110,17 @@ impl Code {
                 none.insert(Disassembler::new(self.target, self.lanes).map_err(Error::NoDecoder)?)
             }
         };
-        let mut decoded = disassembler.disassemble(&bytes);
-        if decoded.is_none() && self.target.name == "gfx950" {
-            decoded = gfx950::disassemble(disassembler, &bytes);
-        }
+        let decoded = match self.target {
+            Target { name: "gfx950", .. } => gfx950::disassemble(disassembler, &bytes),
+            Target {
+                family: Family::Gfx11 | Family::Gfx12,
+                ..
+            } => halves::disassemble(disassembler, &bytes),
+            _ => disassembler.disassemble(&bytes),
+        };
         let index = self.instructions.len() as u32;
         self.instructions.push(match decoded {
-            // LLVM comments on an operand that the instruction cannot take.
-            Some((text, size)) if !text.contains("/*") => {
+            Some((text, size)) => {
                 bytes.truncate(size);
                 Instruction::new(
                     self.target.family,
@@ -126,7 +130,7 @@ impl Code {
                     u16::from_le_bytes([low, high]),
                 )
             }
-            _ => Instruction::illegal(),
+            None => Instruction::illegal(),
         });
         self.by_encoding.insert(bytes, index);
         Ok(Some(index))

@@ -57,6 +57,8 @@ macro_rules! arithmetic {
                 "maximum" => binary(move |a, b| or_nan(a, b, max(a, b))),
                 "min3" => ternary(move |a, b, c| min(min(a, b), c)),
                 "max3" => ternary(move |a, b, c| max(max(a, b), c)),
+                "minimum3" => ternary(move |a, b, c| or_nan(a, c, or_nan(a, b, min(min(a, b), c)))),
+                "maximum3" => ternary(move |a, b, c| or_nan(a, c, or_nan(a, b, max(max(a, b), c)))),
                 "minmax" => ternary(move |a, b, c| max(min(a, b), c)),
                 "maxmin" => ternary(move |a, b, c| min(max(a, b), c)),
                 "med3" => {
@@ -173,7 +175,7 @@ fn only_single(stem: &str) -> Option<Kernel> {
         "cvt_pkrtz" | "cvt_pk_rtz" => {
             binary(|a, b| to_half_toward_zero(a) | to_half_toward_zero(b) << 16)
         }
-        "pack" => binary(|a, b| {
+        "pack" | "cvt_pk" => binary(|a, b| {
             u32::from(f16::from_f32(a).to_bits()) | u32::from(f16::from_f32(b).to_bits()) << 16
         }),
         "dot2" | "dot2c" | "dot2acc" => ternary(move |a, b, c: f32| {
@@ -216,7 +218,8 @@ pub(super) fn look_up(stem: &str, result: Type, source: Type) -> Option<Operatio
     let (result, sources) = match stem {
         "ldexp" if source == Type::F16 => (result, [source, Type::Signed(16), source]),
         "ldexp" | "trig_preop" => (result, [source, Type::I32, source]),
-        "cvt_pkrtz" | "cvt_pk_rtz" => (Type::U32, [source; 3]),
+        "cvt_pk" if result != Type::F16 => return None,
+        "cvt_pk" | "cvt_pkrtz" | "cvt_pk_rtz" => (Type::U32, [source; 3]),
         "dot2" | "dot2c" | "dot2acc" => (result, [Type::U32, Type::U32, result]),
         _ if stem.starts_with("cvt_f32") => (Type::F32, [source; 3]),
         _ => (result, [source; 3]),

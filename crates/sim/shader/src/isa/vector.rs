@@ -64,7 +64,7 @@ fn comparison(name: &str, kind: Type) -> Option<Operation> {
     let mut sources = [kind; 3];
     let kernel = match (Predicate::from_name(name), kind) {
         (None, _) if name == "class" => {
-            sources = [kind, Type::U32, kind];
+            sources[1] = Type::Unsigned(kind.bits().min(32));
             float::class(kind)
         }
         (None, _) => return None,
@@ -154,12 +154,20 @@ fn plain(syntax: &Syntax, stem: &str, result: Type, source: Type) -> Option<Lane
     Some(lanewise)
 }
 
-/// Applies `op_sel` and the SDWA selections.
+/// Applies `op_sel`, `halves` and the SDWA selections.
 fn select_fields(lanewise: &mut Lanewise, syntax: &Syntax) {
-    for (index, (source, _)) in lanewise.sources.iter_mut().enumerate() {
+    let halves = syntax.number("halves").unwrap_or(0);
+    let is_upper = |bit: usize, kind: Type| kind.bits() == 16 && halves >> bit & 1 != 0;
+    // The bit of `halves` for each source, where the text does not list them as they are encoded.
+    let bits = match syntax.stem().0 {
+        "fmac" => [0, 1, 3],
+        "fmamk" => [0, 2, 1],
+        _ => [0, 1, 2],
+    };
+    for (index, (source, kind)) in lanewise.sources.iter_mut().enumerate() {
         if let Some(selector) = syntax.modifier(&format!("src{index}_sel")) {
             source.field = Field::from_selector(selector);
-        } else if syntax.entry("op_sel", index) == Some(1) {
+        } else if syntax.entry("op_sel", index) == Some(1) || is_upper(bits[index], *kind) {
             source.field = Some(Field::half(true));
         }
     }
@@ -172,7 +180,7 @@ fn select_fields(lanewise: &mut Lanewise, syntax: &Syntax) {
             Some("UNUSED_SEXT") => Unused::Sign,
             _ => Unused::Zero,
         };
-    } else if syntax.entry("op_sel", lanewise.sources.len()) == Some(1) {
+    } else if syntax.entry("op_sel", lanewise.sources.len()) == Some(1) || is_upper(3, *kind) {
         result.field = Some(Field::half(true));
         lanewise.unused = Unused::Keep;
     }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use rocr_sim_shader::{Access, Error, HardwareRegister, Stop, Target, Unknowns, Wave};
+use rocr_sim_shader::{Access, HardwareRegister, Stop, Unknowns, Wave};
 
-use crate::machine::{Machine, assemble, shader};
+use crate::machine::{Machine, shader};
 use crate::{CODE, DATA, UNMAPPED, launch, load};
 
 const MEM_VIOL: u32 = 1 << 8;
@@ -177,51 +177,6 @@ fn an_alu_exception_traps_only_if_enabled_and_not_suppressed() {
 }
 
 #[test]
-fn a_missing_instruction_is_a_loud_error() {
-    let mut machine = load("gfx908", "v_mfma_f32_4x4x1f32 a[0:3], v0, v1, a[0:3]", HALT);
-    let error = machine
-        .run(&mut shader("gfx908", &[]), &mut launch("gfx908", 0, DATA))
-        .unwrap_err();
-    assert!(matches!(error, Error::Unsupported { pc: CODE, .. }));
-    assert!(error.to_string().contains("v_mfma_f32_4x4x1f32"));
-}
-
-#[test]
-fn gfx950_has_bitop3_and_its_other_new_instructions_are_not_called_illegal() {
-    // v_bitop3_b32 v1, v2, v3, v4 bitop3:0xd8, and v_prng_b32 v1, v2
-    let mut machine = load("gfx950", ".long 0xd2340301, 0x1c120702, 0x7e02b102", HALT);
-    let mut wave = launch("gfx950", 0, DATA);
-    wave.vgprs[2..5].copy_from_slice(&[[0xf0; 64], [0xcc; 64], [0xaa; 64]]);
-    let error = machine
-        .run(&mut shader("gfx950", &[]), &mut wave)
-        .unwrap_err();
-    assert!(matches!(error, Error::Unsupported { pc, .. } if pc == CODE + 8));
-    assert_eq!(wave.vgprs[1], [0xd8; 64]);
-}
-
-#[test]
-fn old_code_runs_until_it_is_invalidated() {
-    let mut machine = load("gfx900", "s_endpgm", "");
-    let mut shader = shader("gfx900", &[]);
-    for (invalidate, stop) in [
-        (false, Stop::Ended),
-        (false, Stop::Ended),
-        (true, Stop::Halted),
-    ] {
-        if invalidate {
-            shader.invalidate_code();
-        }
-        assert_eq!(
-            machine
-                .run(&mut shader, &mut launch("gfx900", 0, DATA))
-                .unwrap(),
-            stop
-        );
-        machine.map(CODE, &assemble("gfx900", "s_sethalt 1"));
-    }
-}
-
-#[test]
 fn every_listed_reading_can_be_chosen_and_the_first_is_the_default() {
     for (switch, readings) in Unknowns::SWITCHES {
         for (index, reading) in readings.iter().enumerate() {
@@ -230,33 +185,5 @@ fn every_listed_reading_can_be_chosen_and_the_first_is_the_default() {
             assert_eq!(unknowns == Unknowns::default(), index == 0);
         }
         assert!(!Unknowns::default().set(switch, "other"));
-    }
-}
-
-/// A wild jump makes the wave execute data. That may be an error, but never a crash.
-#[test]
-fn random_bytes_never_crash_any_target() {
-    let mut random = fastrand::Rng::with_seed(1);
-    for target in Target::ALL {
-        let mut shader = shader(target.name, &[]);
-        let mut outcomes = BTreeSet::new();
-        for _ in 0..2000 {
-            let mut machine = Machine::default();
-            machine.map(CODE, &random.u128(..).to_le_bytes());
-            let lanes = if target.family.is_rdna() && random.bool() {
-                32
-            } else {
-                64
-            };
-            let mut wave = Wave::new(*target, lanes, 256, 8);
-            wave.pc = CODE;
-            wave.set_exec(random.u64(..));
-            wave.set_m0(random.u32(..));
-            wave.sgprs_mut().fill_with(|| random.u32(..));
-            shader.invalidate_code();
-            let outcome = shader.run(&mut wave, &mut [0; 64], &mut machine, 1);
-            outcomes.insert(outcome.map(|stop| stop == Stop::Halted).ok());
-        }
-        assert_eq!(outcomes.len(), 3, "on {}", target.name);
     }
 }

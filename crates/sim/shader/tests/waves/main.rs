@@ -1,5 +1,6 @@
 //! Single waves of hand-written code: how faults reach them, and which handlers are refused.
 
+mod decoding;
 mod errata;
 mod faults;
 mod machine;

@@ -1,0 +1,99 @@
+//! Decoding, and what happens to code that cannot be decoded or executed.
+
+use std::collections::BTreeSet;
+
+use rocr_sim_shader::{Error, Stop, Target, Wave};
+
+use crate::machine::{Machine, assemble, shader};
+use crate::{CODE, DATA, launch, load};
+
+#[test]
+fn a_missing_instruction_is_a_loud_error() {
+    let mut machine = load("gfx908", "v_mfma_f32_4x4x1f32 a[0:3], v0, v1, a[0:3]", "");
+    let error = machine
+        .run(&mut shader("gfx908", &[]), &mut launch("gfx908", 0, DATA))
+        .unwrap_err();
+    assert!(matches!(error, Error::Unsupported { pc: CODE, .. }));
+    assert!(error.to_string().contains("v_mfma_f32_4x4x1f32"));
+}
+
+#[test]
+fn gfx950_has_bitop3_and_its_other_new_instructions_are_not_called_illegal() {
+    // v_bitop3_b32 v1, v2, v3, v4 bitop3:0xd8, and v_prng_b32 v1, v2
+    let mut machine = load("gfx950", ".long 0xd2340301, 0x1c120702, 0x7e02b102", "");
+    let mut wave = launch("gfx950", 0, DATA);
+    wave.vgprs[2..5].copy_from_slice(&[[0xf0; 64], [0xcc; 64], [0xaa; 64]]);
+    let error = machine
+        .run(&mut shader("gfx950", &[]), &mut wave)
+        .unwrap_err();
+    assert!(matches!(error, Error::Unsupported { pc, .. } if pc == CODE + 8));
+    assert_eq!(wave.vgprs[1], [0xd8; 64]);
+}
+
+#[test]
+fn upper_halves_are_used_where_llvm_19_does_not_show_them() {
+    // v_mul_lo_u16 v1.h, v2.h, 37; v_floor_f16 v3.h, v3.l; v_add_f16 v3.l, v3.h, v3.l
+    let kernel = ".long 0xd7054801, 0x00014b02, 0x7f06b703, 0x64060783\n s_endpgm";
+    for isa in ["gfx1100", "gfx1201"] {
+        let mut wave = launch(isa, 0, DATA);
+        let (two_and_a_half, two, four_and_a_half) = (0x4100, 0x4000, 0x4480);
+        wave.vgprs[1..4].copy_from_slice(&[[5; 64], [2 << 16 | 3; 64], [two_and_a_half; 64]]);
+        load(isa, kernel, "")
+            .run(&mut shader(isa, &[]), &mut wave)
+            .unwrap();
+        assert_eq!(
+            [wave.vgprs[1][0], wave.vgprs[3][0]],
+            [74 << 16 | 5, two << 16 | four_and_a_half]
+        );
+    }
+}
+
+#[test]
+fn old_code_runs_until_it_is_invalidated() {
+    let mut machine = load("gfx900", "s_endpgm", "");
+    let mut shader = shader("gfx900", &[]);
+    for (invalidate, stop) in [
+        (false, Stop::Ended),
+        (false, Stop::Ended),
+        (true, Stop::Halted),
+    ] {
+        if invalidate {
+            shader.invalidate_code();
+        }
+        assert_eq!(
+            machine
+                .run(&mut shader, &mut launch("gfx900", 0, DATA))
+                .unwrap(),
+            stop
+        );
+        machine.map(CODE, &assemble("gfx900", "s_sethalt 1"));
+    }
+}
+
+/// A wild jump makes the wave execute data. That may be an error, but never a crash.
+#[test]
+fn random_bytes_never_crash_any_target() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for target in Target::ALL {
+        let mut shader = shader(target.name, &[]);
+        let mut outcomes = BTreeSet::new();
+        for _ in 0..2000 {
+            let mut machine = Machine::default();
+            machine.map(CODE, &random.u128(..).to_le_bytes());
+            let lanes = if target.family.is_rdna() && random.bool() {
+                32
+            } else {
+                64
+            };
+            let mut wave = Wave::new(*target, lanes, 256, 8);
+            wave.pc = CODE;
+            wave.set_exec(random.u64(..));
+            wave.set_m0(random.u32(..));
+            wave.sgprs_mut().fill_with(|| random.u32(..));
+            shader.invalidate_code();
+            let outcome = shader.run(&mut wave, &mut [0; 64], &mut machine, 1);
+            outcomes.insert(outcome.map(|stop| stop == Stop::Halted).ok());
+        }
+        assert_eq!(outcomes.len(), 3, "on {}", target.name);
+    }
+}
