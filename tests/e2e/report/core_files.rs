@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::{plain, show};
-use crate::harness::{Program, Run, pairings_of, rocr_debug, targets};
+use crate::harness::{Program, Run, pairings_of, rocr_debug, skip, targets};
 
 #[test]
 fn a_core_gives_the_live_report_without_the_program_or_a_disassembler() {
@@ -94,7 +94,7 @@ fn the_runtimes_own_core_is_read_and_what_it_lacks_is_named() {
     {
         let outcome = Run::new(plain("trap"), target)
             .no_agent()
-            .under(["prlimit", "--core=1000000000"])
+            .under(["prlimit", "--core=1000000000:"])
             .finish();
         let gpu_core = outcome.path(format!("gpucore.{}", outcome.pid));
         let alone = show(&gpu_core, &[]);
@@ -114,7 +114,7 @@ fn the_runtimes_own_core_is_read_and_what_it_lacks_is_named() {
                 outcome.line("fault")
             );
         } else {
-            eprintln!("no host core was written, so --host-core is not tested");
+            skip("show --host-core: kernel.core_pattern writes no core in the working directory");
         }
     }
 }

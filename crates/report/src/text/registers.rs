@@ -31,13 +31,19 @@ pub(super) fn write(
     out: &mut impl Write,
 ) -> io::Result<()> {
     let mask_bytes = if wave.lanes == 32 { 4 } else { 8 };
+    let is_gfx12 = registers.special.contains_key("state_priv");
     let special = |name: &'static str| {
         let bytes = match name {
             "vcc" | "xnack_mask" => mask_bytes,
             "flat_scratch" => 8,
             _ => 4,
         };
-        Some((name, registers.special.get(name)?.0, bytes))
+        let renamed = name == "flat_scratch" && is_gfx12;
+        Some((
+            if renamed { "scratch_base" } else { name },
+            registers.special.get(name)?.0,
+            bytes,
+        ))
     };
     let names: Vec<_> = (0..registers.sgprs.len())
         .map(|number| format!("s{number}"))
@@ -54,15 +60,16 @@ pub(super) fn write(
     ];
 
     scalars("scalar", sgprs, out)?;
-    out.write_all(b"\nvector registers:\n")?;
-    vectors('v', &registers.vgprs, out)?;
-    vectors('a', &registers.agprs, out)?;
-    scalars("trap", TRAP_REGISTERS.into_iter().filter_map(special), out)?;
+
     scalars(
         "system",
         SYSTEM_REGISTERS.into_iter().filter_map(special),
         out,
     )?;
+    scalars("trap", TRAP_REGISTERS.into_iter().filter_map(special), out)?;
+    out.write_all(b"\nvector registers:\n")?;
+    vectors('v', &registers.vgprs, out)?;
+    vectors('a', &registers.agprs, out)?;
     scalars("general", general.into_iter().flatten(), out)?;
     local_memory(&registers.lds, out)
 }
