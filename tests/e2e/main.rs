@@ -18,4 +18,5 @@ mod ledger;
 mod library;
 mod merge;
 mod report;
+mod simulator;
 mod tracers;

@@ -189,7 +189,7 @@ fn describe_gpu(tree: &mut Tree, gpu: &Gpu, small_bar: bool) {
             ("num_cp_queues", 24),
             ("max_engine_clk_fcompute", 1500),
             ("local_mem_size", 0),
-            ("fw_version", Gpu::FIRMWARE_VERSION.into()),
+            ("fw_version", gpu.firmware_version().into()),
             ("capability", gpu.capability().into()),
             ("debug_prop", gpu.debug_properties().into()),
             ("sdma_fw_version", 100),

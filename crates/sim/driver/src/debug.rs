@@ -323,7 +323,7 @@ impl Process {
                 revision_id: 0,
                 subsystem_vendor_id: Gpu::VENDOR_ID,
                 subsystem_device_id: 0,
-                firmware_version: Gpu::FIRMWARE_VERSION,
+                firmware_version: gpu.firmware_version(),
                 gfx_target_version: gpu.model.version,
                 simd_count: gpu.simd_count(),
                 max_waves_per_simd: gpu.model.waves_per_simd(),

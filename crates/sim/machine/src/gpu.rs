@@ -33,8 +33,16 @@ pub struct Gpu {
 impl Gpu {
     /// AMD's PCI vendor id.
     pub const VENDOR_ID: u32 = 0x1002;
-    /// Below 1000, where ROCr would expect firmware that reclaims scratch by itself.
-    pub const FIRMWARE_VERSION: u32 = 900;
+
+    /// Recent, but older than the firmware that ROCr expects to reclaim scratch by itself
+    /// (amd_gpu_agent.h: AsyncScratchReclaimEnabled).
+    pub fn firmware_version(&self) -> u32 {
+        match self.model.generation {
+            Generation::Gfx942 => 150,
+            Generation::Gfx950 => 20,
+            _ => 900,
+        }
+    }
 
     /// The driver's id for it: a hash on hardware, so nothing like an index here either.
     pub fn id(&self) -> u32 {

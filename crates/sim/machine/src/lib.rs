@@ -78,7 +78,9 @@ impl Machine {
 
     /// The GPU whose render node has this minor number.
     pub fn render_node(&self, minor: u32) -> Option<Gpu> {
-        self.gpus().into_iter().find(|gpu| gpu.render_minor() == minor)
+        self.gpus()
+            .into_iter()
+            .find(|gpu| gpu.render_minor() == minor)
     }
 
     /// Whether the driver has the debug and runtime-enable ioctls.
