@@ -6,7 +6,7 @@ CARGO_TARGET_DIR ?= target
 BINARIES ?= $(CARGO_TARGET_DIR)/release
 BUILT := $(if $(filter file,$(origin BINARIES)),build)
 
-.PHONY: bench build demo test test-full test-cargo-install test-hardware lint install package stress
+.PHONY: bench build conformance demo test test-full test-cargo-install test-hardware lint install package stress
 
 build:
 	@scripts/setup build
@@ -43,6 +43,10 @@ bench: $(BUILT)
 	@scripts/setup test
 	ROCR_TEST_BINARIES="$$(realpath "$(BINARIES)")" \
 		cargo bench --locked --profile dev --bench costs -- $(PARTS)
+
+conformance:
+	@scripts/setup conformance
+	tests/conformance/run
 
 lint:
 	@scripts/setup lint
