@@ -116,7 +116,12 @@ impl Driver {
             .lock()
             .unwrap_or_else(|_| host::fatal("the device has crashed"));
         self.contenders.fetch_sub(1, SeqCst);
-        // Waiters wake once this caller is done.
+        process
+    }
+
+    /// For a call that may let a queue run, or a blocked call go on: both look again after it.
+    pub fn lock_and_wake(&self) -> MutexGuard<'_, Process> {
+        let process = self.lock();
         self.changed.notify_all();
         process
     }
@@ -125,7 +130,7 @@ impl Driver {
         self.contenders.load(SeqCst) > 0
     }
 
-    /// Lets go of the process until another caller has had it, or `limit` has passed.
+    /// Lets go of the process until [`Self::lock_and_wake`] is called, or `limit` has passed.
     pub fn pause<'a>(
         &self,
         process: MutexGuard<'a, Process>,

@@ -91,7 +91,7 @@ impl Driver {
         if args.pid != self.pid {
             return Err(Errno(libc::EPERM));
         }
-        self.lock()
+        self.lock_and_wake()
             .debug_operation(operation, args.arguments.as_mut_bytes())
     }
 
@@ -149,10 +149,10 @@ impl Driver {
 
             Call::CreateQueue => with(bytes, |args| {
                 self.start_device()?;
-                self.lock().create_queue(args)
+                self.lock_and_wake().create_queue(args)
             }),
             Call::DestroyQueue => with(bytes, |id| self.destroy_queue(*id)),
-            Call::UpdateQueue => with(bytes, |args| self.lock().update_queue(args)),
+            Call::UpdateQueue => with(bytes, |args| self.lock_and_wake().update_queue(args)),
             Call::SetCuMask => with(bytes, |args| self.lock().set_cu_mask(args)),
             Call::AllocQueueGws => with(bytes, |args| self.lock().allocate_gws(args)),
             Call::GetQueueWaveState => with(bytes, |args| self.lock().wave_state(args)),
