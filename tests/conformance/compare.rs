@@ -59,7 +59,7 @@ fn words(array: &Value) -> Vec<u32> {
 }
 
 /// Panics at the first difference.
-pub fn waves(report: &Value, theirs: &[Wave]) -> Tally {
+pub fn waves(isa: &str, report: &Value, theirs: &[Wave]) -> Tally {
     let ours = report["waves"].as_array().expect("the report lists waves");
     let columns = theirs
         .iter()
@@ -86,7 +86,7 @@ pub fn waves(report: &Value, theirs: &[Wave]) -> Tally {
         check_state(our, wave, &place);
         tally += Tally {
             waves: 1,
-            registers: check_registers(our, wave, &place),
+            registers: check_registers(isa, our, wave, &place),
         };
     }
     tally
@@ -177,18 +177,25 @@ fn by_name(our: &Value) -> BTreeMap<String, Vec<u32>> {
 
 /// Bits that dbgapi overwrites with its own bookkeeping (architecture.cpp): an id for each wave,
 /// the bits by which a wave is held, and for one that it stops itself, the flags and the parked pc.
-fn rewritten_by_dbgapi(register: &str, wave: &Wave) -> u32 {
+fn rewritten_by_dbgapi(isa: &str, register: &str, wave: &Wave) -> u32 {
     const HALT: u32 = 1 << 13;
     const SKIP_EXPORT: u32 = 1 << 18;
     const GFX12_HALT: u32 = 1 << 14;
-    let is_gfx12 = wave.registers.contains_key("state_priv");
+    const INITIALISED: u32 = 1 << 31;
+    let is_gfx12 = isa.starts_with("gfx12");
+    let is_gfx94 = matches!(isa, "gfx942" | "gfx950");
+    // On these, whoever first stops a wave initialises ttmp6.
+    let initialises = is_gfx12 || is_gfx94;
     match register {
         "ttmp4" | "ttmp5" => u32::MAX,
         "status" if !is_gfx12 => HALT | SKIP_EXPORT,
         "state_priv" => GFX12_HALT,
         _ if wave.stop_reasons != 0 => 0,
+        "ttmp6" if initialises => u32::MAX,
+        "ttmp11" if is_gfx94 => INITIALISED,
+        "ttmp8" if is_gfx12 => INITIALISED,
         "ttmp6" => 0x7f << 25,
-        "ttmp7" if !is_gfx12 => u32::MAX,
+        "ttmp7" if !initialises => u32::MAX,
         "ttmp10" if is_gfx12 => u32::MAX,
         "ttmp11" => 0xffff << 7,
         _ => 0,
@@ -196,11 +203,11 @@ fn rewritten_by_dbgapi(register: &str, wave: &Wave) -> u32 {
 }
 
 /// Every register that dbgapi lists must be in the report. Returns how many there are.
-fn check_registers(our: &Value, wave: &Wave, place: &str) -> usize {
+fn check_registers(isa: &str, our: &Value, wave: &Wave, place: &str) -> usize {
     let ours = by_name(our);
     let mut differences = Vec::new();
     for (name, theirs) in &wave.registers {
-        let kept = !rewritten_by_dbgapi(name, wave);
+        let kept = !rewritten_by_dbgapi(isa, name, wave);
         let is_equal = |ours: &Vec<u32>| {
             ours.len() >= theirs.len() && ours.iter().zip(theirs).all(|(a, b)| (a ^ b) & kept == 0)
         };

@@ -32,9 +32,10 @@ fn programs(target: &Target) -> Vec<Program> {
     [program].into_iter().chain(wave64).collect()
 }
 
-fn compare_live(outcome: &Outcome) -> Tally {
+fn compare_live(target: &Target, outcome: &Outcome) -> Tally {
     outcome.assert_success();
     compare::waves(
+        target.isa,
         &outcome.report(),
         &witness::parse(&outcome.read("witness.jsonl")),
     )
@@ -62,7 +63,7 @@ fn dbgapi_attached_to_the_process_sees_the_same_waves() {
         };
         for program in programs(&target) {
             for failure in failures {
-                tally += compare_live(&stop_waves(&target, &program, failure, 3).finish());
+                tally += compare_live(&target, &stop_waves(&target, &program, failure, 3).finish());
             }
         }
         announce(target.isa, tally);
@@ -75,7 +76,7 @@ fn dbgapi_attached_to_the_process_sees_the_same_waves() {
 fn dbgapi_sees_the_same_waves_across_eight_xccs() {
     for target in pairings().iter().filter(|target| target.isa == "gfx942") {
         let run = stop_waves(target, &programs(target)[0], "fault", 130);
-        let tally = compare_live(&run.sim(["--full-size"]).finish());
+        let tally = compare_live(target, &run.sim(["--full-size"]).finish());
         assert_eq!(tally.waves, 1040);
         announce("a whole gfx942", tally);
     }
@@ -97,7 +98,7 @@ fn dbgapi_finds_the_same_waves_in_our_core_file() {
                 .finish();
             outcome.assert_success();
             let waves = witness::of_core(&outcome.path("gpu.core"));
-            total += compare::waves(&outcome.report(), &waves);
+            total += compare::waves(target.isa, &outcome.report(), &waves);
         }
     }
     announce("core files", total);
