@@ -38,6 +38,11 @@ fn eight_ranks_under_mpirun_give_two_groups() {
             "ranks with one file name keep their reports"
         );
 
+        let landmarks = ["GPU ", "wave_", "End of disassembly"];
+        let landmark = |line: &str| landmarks.iter().position(|it| line.starts_with(it));
+        let order: Vec<usize> = outcome.stderr.lines().filter_map(landmark).collect();
+        assert_eq!(order, [0, 1, 2].repeat(3), "the texts do not interleave");
+
         let job = merged(&outcome.path(""));
         let mut groups = job["groups"].as_array().unwrap().clone();
         groups.sort_by_key(|group| group["kind"].to_string());

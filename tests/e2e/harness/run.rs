@@ -183,14 +183,9 @@ impl Run {
     }
 }
 
-/// Whether a variable of the developer's shell, or of Cargo, would change what is tested.
+/// Whether a variable of the developer's shell, or of Cargo, would change what is tested. A
+/// machine's own runtime may need the loader's variables.
 fn changes_the_run(name: &str) -> bool {
-    let prefixes = [
-        "HSA_TOOLS",
-        "HSA_ENABLE",
-        "ROCM_DEBUG",
-        "LD_PRELOAD",
-        "LD_LIBRARY_PATH",
-    ];
-    prefixes.iter().any(|prefix| name.starts_with(prefix))
+    let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
+    starts(&["HSA_TOOLS", "HSA_ENABLE", "ROCM_DEBUG"]) || starts(&["LD_"]) && !on_hardware()
 }
