@@ -9,5 +9,5 @@ pub mod watch;
 
 pub use abi::{DeviceEntry, WaveStateHeader, exception};
 pub use kfd::{DriverError, Kfd, Pause, WaveState};
-pub use session::{Session, SessionState, Suspension};
+pub use session::{QueueEvent, Session, SessionState, Suspension};
 pub use watch::DriverQueue;

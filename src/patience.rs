@@ -1,6 +1,7 @@
 //! Waits with a limit. Time is counted in short steps, so that a stop in a debugger, however
 //! long, uses up only one step.
 
+use std::cell::Cell;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
 use std::thread;
@@ -48,12 +49,32 @@ pub fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stalled;
 
+thread_local! {
+    static ALONE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Makes [`within`] start no thread during `work`. That is for when gdb has resumed this thread
+/// alone, and keeps the time itself.
+pub fn on_this_thread<T>(work: impl FnOnce() -> T) -> T {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            ALONE.set(self.0);
+        }
+    }
+    let _restore = Restore(ALONE.replace(true));
+    work()
+}
+
 /// Runs work that may block for ever on a thread of its own. If it ends after the limit, that
 /// thread drops its result.
 pub fn within<T: Send + 'static>(
     limit: Duration,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, Stalled> {
+    if ALONE.get() {
+        return Ok(work());
+    }
     let (sender, receiver) = mpsc::channel();
     let worker = os::spawn("rocr-debug-call", move || drop(sender.send(work())));
     let worker = worker.map_err(|_| Stalled)?;

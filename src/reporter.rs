@@ -2,6 +2,7 @@
 //!
 //! What signal handlers call here takes no lock and allocates nothing.
 
+mod breakpoints;
 mod hang_watch;
 mod output;
 mod worker;
@@ -19,6 +20,7 @@ use once_cell::sync::OnceCell;
 use rocr_debug_report::snapshot::Incident;
 
 use crate::agent::Agent;
+use crate::debugger::mailbox;
 use crate::os;
 use crate::patience::{lock, wait_until};
 
@@ -181,6 +183,10 @@ fn wait_for_thread(mut done: impl FnMut() -> bool) {
         let progress = PROGRESS.load(SeqCst);
         let stuck = || GAVE_UP_AT.load(SeqCst) == progress;
         if !wait_until(PATIENCE, || {
+            // In non-stop mode, gdb holds that thread and lets this one run.
+            if mailbox::is_showing() {
+                made_progress();
+            }
             done() || stuck() || PROGRESS.load(SeqCst) != progress
         }) || stuck()
         {

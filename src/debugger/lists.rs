@@ -157,7 +157,7 @@ pub fn add_queue(agent: u64, address: usize, id: u64) {
     lists.queues.insert(address, linked);
 }
 
-/// Notes that the runtime has stopped a queue for an error.
+/// Notes that an error has stopped a queue for good.
 pub fn mark_failed(address: usize) {
     if let Some(linked) = lock(&LISTS).queues.get(&address) {
         // SAFETY: the entry is live, and we hold the lock.

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use crate::agent::Agent;
 use crate::capture::Descriptor;
+use crate::debugger;
 use crate::driver::watch;
 
 /// One queue's wait for one packet.
@@ -47,9 +48,13 @@ impl HangWatch {
 
     /// Reads every queue's indices, and returns the longest stall if one is due.
     pub fn look(&mut self, agent: &Agent, failed: &BTreeSet<u64>) -> Option<Stall> {
-        // Time spent stopped in a debugger, or on a report, counts as one interval at most.
+        // A late look counts as one interval. Under a debugger it counts as nothing, or else a few
+        // stops would add up to a hang.
         let now = Instant::now();
-        let elapsed = (now - std::mem::replace(&mut self.last_look, now)).min(self.interval());
+        let elapsed = match now - std::mem::replace(&mut self.last_look, now) {
+            late if late > self.interval() * 2 && debugger::is_attached() => Duration::ZERO,
+            elapsed => elapsed.min(self.interval()),
+        };
 
         let queues = watch::queues()
             .into_iter()
@@ -82,6 +87,11 @@ impl HangWatch {
             wait.looks = (wait.duration.div_duration_f64(timeout) as u32).max(1);
         }
         Some(stall)
+    }
+
+    /// Leaves out time for which the agent itself has kept the queues stopped.
+    pub fn discount(&mut self, stopped: Duration) {
+        self.last_look = (self.last_look + stopped).min(Instant::now());
     }
 
     /// Looks no further into the stalls that are known, which a report has called stuck.

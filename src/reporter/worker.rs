@@ -6,24 +6,29 @@ use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::os::fd::{AsFd, AsRawFd};
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::Instant;
 
 use rocr_debug_report::beacon::{Beacon, DUMP_REQUEST};
 use rocr_debug_report::model::{Progress, Report};
 use rocr_debug_report::snapshot::Incident;
-use rocr_debug_report::{Context, View};
+use rocr_debug_report::{Context, View, write_text};
 
 use super::hang_watch::HangWatch;
 use super::output::Output;
 use super::{
     ABORTS, DUMPS, FATAL, INCIDENTS, LAST_FATAL_NS, REPORTS, RUNNING, TERMINATION, THREAD_ID,
+    breakpoints,
 };
 use crate::agent::Agent;
 use crate::boundary::contain;
 use crate::capture::{self, Capture};
-use crate::debugger::probes;
+use crate::debugger::{self, lists, mailbox, probes};
 use crate::log::log;
-use crate::patience::lock;
-use crate::{os, signals};
+use crate::patience::{self, lock};
+use crate::{os, queues, signals};
+
+/// How often to try resuming waves from a breakpoint. The last resort ends their queue.
+const TRIES_TO_RESUME: usize = 3;
 
 struct Worker<'a> {
     agent: &'a Agent,
@@ -31,6 +36,8 @@ struct Worker<'a> {
     hang_watch: Option<HangWatch>,
     /// Queues whose error has had its report, by `hsa_queue_t.id`.
     failed_queues: BTreeSet<u64>,
+    /// The last incident that ended any queues, and those queues.
+    last_failure: Option<(Incident, Vec<u64>)>,
 }
 
 pub(super) fn run(agent: &Agent, (pipe, writer): &(File, File)) {
@@ -46,7 +53,9 @@ pub(super) fn run(agent: &Agent, (pipe, writer): &(File, File)) {
         output: Output::default(),
         hang_watch,
         failed_queues: BTreeSet::new(),
+        last_failure: None,
     };
+    mailbox::open(os::thread_id(), beacon.pipe);
 
     while RUNNING.load(SeqCst) {
         if !drain(pipe) {
@@ -72,14 +81,19 @@ pub(super) fn run(agent: &Agent, (pipe, writer): &(File, File)) {
             beacon = beacon.advanced();
             show(beacon);
         }
+        worker.serve_debugger();
+        worker.serve_breakpoints(breakpoints::announce);
         worker.watch_for_hangs();
         if RUNNING.load(SeqCst) {
+            let session = agent.held_session.get();
+            let events = session.as_ref().map(|session| session.event_file());
             os::poll(
-                [Some(pipe.as_fd()), None],
+                [Some(pipe.as_fd()), events],
                 worker.hang_watch.as_ref().map(HangWatch::interval),
             );
         }
     }
+    mailbox::close();
     // Nobody may be left waiting for a thread that has gone.
     lock(&INCIDENTS).clear();
     for tickets in [&FATAL, &ABORTS, &DUMPS] {
@@ -109,13 +123,15 @@ fn drain(mut pipe: &File) -> bool {
     }
 }
 
-impl Worker<'_> {
+impl<'a> Worker<'a> {
     fn serve_fatal(&mut self) {
         while let Some(incident) = { lock(&INCIDENTS).pop_front() } {
             let page_fault = matches!(incident, Incident::MemoryFault { .. });
             self.report(incident, |_| true);
             if page_fault {
-                // The runtime's own core dump, which comes next, needs the session.
+                // The runtime's own core dump, which comes next, needs the session. Closing it
+                // discards its events, and another GPU's waves may be waiting on one.
+                self.serve_breakpoints(|_| {});
                 self.agent.held_session.close();
             }
             LAST_FATAL_NS.store(os::monotonic_ns(), SeqCst);
@@ -160,18 +176,56 @@ impl Worker<'_> {
         }
     }
 
+    /// Answers gdb where it has stopped the program for a reason of its own.
+    fn serve_debugger(&mut self) {
+        if !mailbox::has_question() {
+            return;
+        }
+        // At the abort that follows a fault, the user still wants to hear of the fault.
+        let failure = self.last_failure.as_ref();
+        let failure = failure.filter(|(_, ended)| ended.iter().any(|&id| queues::is_programs(id)));
+        let incident = failure.map_or(Incident::Requested, |(incident, _)| incident.clone());
+        self.while_stopped(|worker| {
+            let capture = patience::on_this_thread(|| worker.capture(incident, &BTreeSet::new()));
+            debugger::answer(&Context::new(&capture.snapshot, &capture.target));
+        });
+        mailbox::answer_all(|_| Err("The answer is lost to a bug in the agent.".into()));
+    }
+
+    fn serve_breakpoints(&mut self, mut announce: fn(&Context)) {
+        let session = self.agent.held_session.get();
+        let Some(session) = session.filter(|_| self.agent.settings.options.breakpoints) else {
+            return;
+        };
+        let mut events = session.take_events();
+        if events.is_empty() {
+            return;
+        }
+        let attempt = |_| {
+            self.while_stopped(|worker| {
+                let capture = worker.capture(Incident::Breakpoint, &worker.failed_queues);
+                let context = Context::new(&capture.snapshot, &capture.target);
+                std::mem::replace(&mut announce, |_| {})(&context);
+                breakpoints::resume(&context, &mut events, &worker.failed_queues)
+            })
+            .unwrap_or_else(|| Err("a bug in the agent".into()))
+        };
+        let failures = (0..TRIES_TO_RESUME).map(attempt).map_while(Result::err);
+        if let Some(why) = { failures }.nth(TRIES_TO_RESUME - 1) {
+            log!(
+                Error,
+                "a GPU trap is fatal, though it may be a breakpoint: {why}"
+            );
+        }
+        breakpoints::forward(&session, &events);
+    }
+
     /// Stops the GPUs, and writes a report if it turns out `wanted`.
     fn report(&mut self, incident: Incident, wanted: impl FnOnce(&Report) -> bool) {
-        let ticket = REPORTS.issue();
-        let made = contain(|| {
-            let capture = Capture::take(
-                self.agent,
-                incident,
-                &self.failed_queues,
-                super::made_progress,
-            );
+        let made = self.while_stopped(|worker| {
+            let capture = worker.capture(incident, &worker.failed_queues);
             let context = Context::new(&capture.snapshot, &capture.target);
-            let options = &self.agent.settings.options;
+            let options = &worker.agent.settings.options;
             let view = View {
                 format: options.format.unwrap_or_default(),
                 all: options.all,
@@ -180,17 +234,52 @@ impl Worker<'_> {
             };
             let mut report = context.analyse(&view);
             super::made_progress();
-            if wanted(&report) {
-                self.output.write(self.agent, &mut report, &context, view);
-                announce(&report);
+            let ended = capture.acknowledge();
+            for queue in &capture.snapshot.queues {
+                if ended.contains(&queue.id) {
+                    lists::mark_failed(queue.state.descriptor.address as usize);
+                }
             }
-            self.failed_queues.extend(capture.acknowledge());
+            if wanted(&report) {
+                let output = &mut worker.output;
+                output.write(worker.agent, &mut report, &context, view);
+                debugger::offer(&context, || headline(&report), || announce(&report));
+            }
+            worker.failed_queues.extend(&ended);
+            if !ended.is_empty() {
+                worker.last_failure = Some((capture.snapshot.incident.clone(), ended));
+            }
         });
         if made.is_none() {
             log!(Error, "the report is lost to a bug in the agent");
         }
-        REPORTS.serve(ticket);
     }
+
+    fn capture(&self, incident: Incident, failed: &BTreeSet<u64>) -> Capture<'a> {
+        Capture::take(self.agent, incident, failed, super::made_progress)
+    }
+
+    /// Runs work that stops the GPUs. Nothing that it reads is destroyed meanwhile, and its time
+    /// does not count towards a hang.
+    fn while_stopped<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        let (ticket, start) = (REPORTS.issue(), Instant::now());
+        let outcome = contain(|| work(self));
+        if let Some(watch) = &mut self.hang_watch {
+            watch.discount(start.elapsed());
+        }
+        REPORTS.serve(ticket);
+        outcome
+    }
+}
+
+/// The first line of the brief report.
+fn headline(report: &Report) -> Vec<u8> {
+    let mut text = Vec::new();
+    let _ = write_text(report, None, &View::default(), &mut text);
+    let mut lines = text
+        .trim_ascii_start()
+        .split_inclusive(|&byte| byte == b'\n');
+    lines.next().unwrap_or_default().to_vec()
 }
 
 fn announce(report: &Report) {

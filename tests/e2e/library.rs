@@ -49,6 +49,7 @@ fn it_exports_only_its_interface() {
         "OnLoad",
         "OnUnload",
         "_r_rocm_debug_info",
+        "_r_rocm_debug_mailbox",
     ];
     assert_eq!(exports, interface);
 }

@@ -10,6 +10,7 @@ mod bundle;
 mod catalogue;
 mod chaining;
 mod doctor;
+mod gdb;
 mod guard;
 mod install;
 mod instructions;

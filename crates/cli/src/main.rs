@@ -4,6 +4,7 @@ mod agent;
 mod bundle;
 mod doctor;
 mod dump;
+mod gdb;
 mod manual;
 mod merge;
 mod run;
@@ -26,6 +27,8 @@ enum Command {
     Merge(merge::Arguments),
     /// Have a running program report all its waves and go on
     Dump(dump::Arguments),
+    /// Debug a new or a running program in gdb, with commands for the GPU
+    Gdb(gdb::Arguments),
     /// Check this machine, and say what a report will contain here
     Doctor(doctor::Arguments),
     /// Build, pack and inspect bundles of device code
@@ -54,6 +57,7 @@ fn main() -> ExitCode {
         Command::Show(arguments) => show::main(arguments),
         Command::Merge(arguments) => merge::main(arguments),
         Command::Dump(arguments) => dump::main(arguments),
+        Command::Gdb(arguments) => gdb::main(arguments),
         Command::Doctor(arguments) => doctor::main(arguments),
         Command::Bundle(command) => bundle::main(command),
         Command::Manual(arguments) => manual::main(arguments),

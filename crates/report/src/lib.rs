@@ -28,7 +28,7 @@ pub use context::Context;
 pub use core_file::{CoreError, CoreFile, write_core};
 pub use json::{JsonError, json_schema, read_json, write_json};
 pub use source_map::SourceMap;
-pub use text::{printable, write_text};
+pub use text::{printable, write_breakpoints, write_text, write_wave, write_wave_table};
 
 /// What a report holds, and how its text looks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -3,12 +3,14 @@
 mod brief;
 mod classic;
 mod diagnosis;
+mod inspect;
 mod page;
 mod registers;
 mod wave;
 
 use std::io::{self, BufWriter, Write};
 
+pub use inspect::{write_breakpoints, write_wave, write_wave_table};
 pub use page::printable;
 
 use crate::model::Report;

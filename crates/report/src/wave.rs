@@ -5,6 +5,7 @@ mod launch;
 mod reason;
 mod record;
 mod registers;
+mod resume;
 mod save_area;
 mod stop;
 
@@ -12,6 +13,7 @@ pub(crate) use decode::{decode_all, decode_queue};
 pub use reason::Reasons;
 pub(crate) use record::RecordedWave;
 pub use registers::Registers;
+pub use resume::Edit;
 
 use crate::isa::Isa;
 

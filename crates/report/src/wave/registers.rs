@@ -8,9 +8,9 @@ use crate::isa::{Family, Isa, bit};
 
 // Dwords of the hardware register block (ROCdbgapi `architecture.cpp: register_address`).
 const M0: usize = 0;
-const PC: usize = 1;
+pub(super) const PC: usize = 1;
 const EXEC: usize = 3;
-const STATUS: usize = 5;
+pub(super) const STATUS: usize = 5;
 const TRAPSTS: usize = 6;
 const XNACK_MASK: usize = 7;
 const GFX9_MODE: usize = 9;

@@ -7,7 +7,7 @@ use crate::context::Context;
 use crate::isa::{Family, Field, bit};
 use crate::snapshot::{Gpu, Runtime};
 
-const STOPPED_BIT: u32 = 30;
+pub(super) const STOPPED_BIT: u32 = 30;
 const SAVED_TRAP_ID: Field = Field(28, 25);
 const PARKED_PC_HIGH: Field = Field(22, 7);
 /// In ttmp7: the old handler has moved the packet there, to make room for the pc.

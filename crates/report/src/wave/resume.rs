@@ -1,0 +1,82 @@
+//! Lets waves go on from `s_trap 3`, by undoing in their save areas what the runtime's handler did.
+//!
+//! Follows ROCdbgapi `architecture.cpp: wave_set_state` and `wave.cpp: unpark`.
+
+use super::registers::{PC, STATUS};
+use super::stop::STOPPED_BIT;
+use super::{PC_MASK, Reasons, Wave, save_area};
+use crate::context::Context;
+use crate::isa::{Family, Isa, bit};
+use crate::snapshot::Queue;
+
+/// In ttmp6: HALT as the wave had it before the trap.
+const SAVED_HALT_BIT: u32 = 29;
+const FLAGS_TTMP: usize = 6;
+/// In STATUS, before gfx12: the handler's mark on a wave that it has stopped.
+const SKIP_EXPORT_BIT: u32 = 18;
+
+/// Bytes to write into the save area of a queue that is still suspended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Edit {
+    /// Where they go.
+    pub address: u64,
+    /// The wave's hardware registers, then its trap temporaries.
+    pub bytes: Vec<u8>,
+}
+
+impl Wave<'_> {
+    /// Whether it stands after `s_trap 3` with nothing else wrong.
+    pub fn at_debug_trap(&self) -> bool {
+        self.reasons == Reasons::DEBUG_TRAP && self.registers.is_some()
+    }
+}
+
+impl Context<'_> {
+    /// What makes a wave go on, if it is [`Wave::at_debug_trap`] on the new exception path.
+    pub fn resumption(&self, wave: &Wave) -> Option<Edit> {
+        let registers = wave.registers.filter(|_| wave.at_debug_trap())?;
+        let area = self.queue(wave)?.state.save_areas.get(wave.xcc as usize)?;
+        let offset = registers.hardware.as_ptr().addr() - area.bytes.as_ptr().addr();
+
+        let flags = registers.ttmp(FLAGS_TTMP as u32);
+        let halt_bit = wave.isa.layout.flags.halt_bit;
+        let mut status = registers.hardware(STATUS) & !(1 << halt_bit);
+        status |= u32::from(bit(flags, SAVED_HALT_BIT)) << halt_bit;
+        if wave.isa.family != Family::Gfx12 {
+            status &= !(1 << SKIP_EXPORT_BIT);
+        }
+        let above_pc = registers.hardware(PC + 1) & !(PC_MASK >> 32) as u32;
+
+        let mut bytes = [registers.hardware, registers.ttmps].concat();
+        for (dword, value) in [
+            (PC, wave.pc as u32),
+            (PC + 1, above_pc | (wave.pc >> 32) as u32),
+            (STATUS, status),
+            (
+                registers.hardware.len() / 4 + FLAGS_TTMP,
+                flags & !(1 << STOPPED_BIT | 1 << SAVED_HALT_BIT),
+            ),
+        ] {
+            bytes[dword * 4..][..4].copy_from_slice(&value.to_le_bytes());
+        }
+        Some(Edit {
+            address: area.address + offset as u64,
+            bytes,
+        })
+    }
+
+    /// Whether [`Self::waves`] has every wave of a queue.
+    pub fn has_all_waves(&self, queue: &Queue) -> bool {
+        let state = &queue.state;
+        let gpu = queue
+            .gpu
+            .and_then(|index| self.snapshot().gpus.get(index as usize));
+        match gpu.and_then(|gpu| Isa::named(&gpu.isa)) {
+            Some(isa) if !state.save_areas.is_empty() => {
+                let mut areas = state.save_areas.iter();
+                areas.all(|area| save_area::decode(isa, &area.bytes, &mut Vec::new()).is_ok())
+            }
+            _ => state.read_index >= state.write_index,
+        }
+    }
+}
