@@ -142,10 +142,10 @@ impl Agent {
         if let Err(error) = table.check_amd() {
             log!(
                 Warning,
-                "memory faults will be heard only through the runtime's abort: {error}"
+                "page faults will not be reported: {error}"
             );
             limits.push(
-                Missing::new("faulting address and buffers", error.to_string())
+                Missing::new("page faults and buffers", error.to_string())
                     .remedy("update the agent"),
             );
         }

@@ -38,6 +38,9 @@ static DESTROY: Hook<Destroy> = Hook::new();
 /// By address. A GPU has one cooperative queue, which the runtime hands out again and again.
 static QUEUES: Mutex<BTreeMap<usize, Queue>> = Mutex::new(BTreeMap::new());
 
+/// The runtime may call these queues' callbacks until it is gone, so they stay allocated.
+static LEFT_AT_SHUTDOWN: Mutex<BTreeMap<usize, Queue>> = Mutex::new(BTreeMap::new());
+
 thread_local! {
     /// Another tool may answer one hooked call by making another.
     static CREATING: Cell<bool> = const { Cell::new(false) };
@@ -81,10 +84,7 @@ pub fn is_programs(id: u64) -> bool {
 
 /// Forgets the queues that the runtime is about to destroy at shutdown.
 pub fn forget_all() {
-    // Until then it may still call one's callback, so those stay allocated.
-    std::mem::take(&mut *lock(&QUEUES))
-        .into_values()
-        .for_each(std::mem::forget);
+    *lock(&LEFT_AT_SHUTDOWN) = std::mem::take(&mut *lock(&QUEUES));
 }
 
 /// Runs a creation with the program's callbacks wrapped, unless they are already.

@@ -103,7 +103,10 @@ void start_sampling() {
 
 // The driver does not let a runtime start again while an earlier one's queue exists.
 void shut_down() {
-  if (machine().gpus[0].queue) CHECK(hsa_queue_destroy(machine().gpus[0].queue));
+  if (Gpu &gpu = machine().gpus[0]; gpu.queue) {
+    CHECK(hsa_queue_destroy(gpu.queue));
+    CHECK(hsa_signal_destroy(gpu.pending));
+  }
   CHECK(hsa_shut_down());
 }
 

@@ -252,7 +252,7 @@ fn an_unknown_root_table_is_left_alone_with_one_message() {
 }
 
 #[test]
-fn an_unknown_amd_table_still_gives_traps_and_faults() {
+fn an_unknown_amd_table_still_gives_traps() {
     for target in on_both_paths() {
         let outcome = after_other_tool(steps(&target, "trap hang"), "renumber-amd").finish();
         assert_missing(&assert_trap_reported(&outcome), "major version 99");
