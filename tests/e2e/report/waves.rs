@@ -203,5 +203,11 @@ fn waves_are_grouped_by_pc_and_all_are_counted() {
             64
         );
         assert_eq!(groups[0]["reason"], "MEMORY_VIOLATION");
+        let bound = |end: usize| {
+            groups
+                .iter()
+                .map(move |group| group["block_range"][end][0].as_u64().unwrap())
+        };
+        assert_eq!((bound(0).min(), bound(1).max()), (Some(0), Some(15)));
     }
 }

@@ -1,5 +1,6 @@
 //! Groups waves by kernel, pc and reason.
 
+use std::array::from_fn;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -15,44 +16,54 @@ const LISTED_GROUPS: usize = 4;
 pub(super) fn collect(cx: &Context, report: &Report, view: &View) -> Vec<WaveGroup> {
     let culprit = report.culprit.as_ref().and_then(|culprit| culprit.wave);
     let is_culprit = |wave: &Wave| Some(u64::from(wave.id)) == culprit;
-    let mut groups = BTreeMap::new();
+    let mut groups: BTreeMap<_, Vec<&Wave>> = BTreeMap::new();
     for wave in cx.reported_waves(report, view) {
         let kernel = cx.kernel_of(wave).map(|kernel| kernel.descriptor_address);
-        let (first, count) = groups
-            .entry((kernel, wave.pc, wave.reasons))
-            .or_insert((wave, 0_u64));
-        *count += 1;
-        if is_culprit(wave) {
-            *first = wave;
-        }
+        let members = groups.entry((kernel, wave.pc, wave.reasons)).or_default();
+        members.insert(if is_culprit(wave) { 0 } else { members.len() }, wave);
     }
     let mut groups: Vec<_> = groups.into_values().collect();
-    groups.sort_by_key(|&(wave, count)| {
+    groups.sort_by_key(|members| {
+        let first = members[0];
         (
-            !is_culprit(wave),
-            wave.reasons.is_empty(),
-            Reverse(count),
-            wave.id,
+            !is_culprit(first),
+            first.reasons.is_empty(),
+            Reverse(members.len()),
+            first.id,
         )
     });
-    if let Some((wave, _)) = groups.first() {
-        note_missing_lines(cx, wave.site());
+    if let Some(members) = groups.first() {
+        note_missing_lines(cx, members[0].site());
     }
-    let describe = |(index, (wave, count)): (usize, (&Wave, u64))| {
-        let state = cx.wave_state(wave, view.registers);
+    let describe = |(index, members): (usize, &Vec<&Wave>)| {
+        let first = members[0];
+        let state = cx.wave_state(first, view.registers);
         WaveGroup {
             kernel: state.kernel.clone(),
             pc: state.pc,
             reason: state.reason.clone(),
-            count,
-            frames: cx.device_frames(wave.site()),
+            count: members.len() as u64,
+            block_range: block_range(members),
+            frames: cx.device_frames(first.site()),
             wave: state,
             disassembly: (view.all || index < LISTED_GROUPS)
-                .then(|| cx.listing(wave))
+                .then(|| cx.listing(first))
                 .flatten(),
         }
     };
-    groups.into_iter().enumerate().map(describe).collect()
+    groups.iter().enumerate().map(describe).collect()
+}
+
+fn block_range(waves: &[&Wave]) -> Option<[[u32; 3]; 2]> {
+    waves
+        .iter()
+        .try_fold([[u32::MAX; 3], [0; 3]], |[low, high], wave| {
+            let block = wave.workgroup?;
+            Some([
+                from_fn(|axis| low[axis].min(block[axis])),
+                from_fn(|axis| high[axis].max(block[axis])),
+            ])
+        })
 }
 
 fn note_missing_lines(cx: &Context, pc: u64) {

@@ -20,6 +20,9 @@ pub struct WaveGroup {
     pub reason: Option<String>,
     /// How many waves there are.
     pub count: u64,
+    /// The lowest and the highest index of their blocks, on each axis.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub block_range: Option<[[u32; 3]; 2]>,
     /// The source position of the pc, or of the `s_trap` before it, with inlined calls.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub frames: Vec<Frame>,

@@ -104,8 +104,14 @@ fn summary(report: &Report, groups: &[&WaveGroup], limit: usize, page: &mut Page
     for group in shown {
         let place = group.frames.first().map(position).unwrap_or_default();
         let reason = group.reason.as_deref().unwrap_or("running");
+        let index = |[x, y, z]: [u32; 3]| format!("({x},{y},{z})");
+        let blocks = match group.block_range {
+            Some([low, high]) if low == high => format!("  block {}", index(low)),
+            Some([low, high]) => format!("  blocks {} to {}", index(low), index(high)),
+            None => String::new(),
+        };
         page.more(format!(
-            "{:>width$} at {}  {place}  {reason}",
+            "{:>width$} at {}  {place}  {reason}{blocks}",
             group.count, group.pc
         ));
     }
