@@ -140,10 +140,7 @@ impl Agent {
 
         let mut limits = Vec::new();
         if let Err(error) = table.check_amd() {
-            log!(
-                Warning,
-                "page faults will not be reported: {error}"
-            );
+            log!(Warning, "page faults will not be reported: {error}");
             limits.push(
                 Missing::new("page faults and buffers", error.to_string())
                     .remedy("update the agent"),

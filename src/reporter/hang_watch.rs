@@ -23,6 +23,7 @@ pub struct Stall {
     pub duration: Duration,
     /// Whether no report has told of it yet.
     pub first_look: bool,
+    packet: (u64, u64),
 }
 
 pub struct HangWatch {
@@ -56,13 +57,8 @@ impl HangWatch {
             elapsed => elapsed.min(self.interval()),
         };
 
-        let queues = watch::queues()
-            .into_iter()
-            .filter_map(|queue| Descriptor::read(&agent.memory, &queue));
-        let busy = queues
-            .filter(|queue| queue.read_index < queue.write_index && !failed.contains(&queue.id));
         let mut before = std::mem::take(&mut self.waits);
-        for key in busy.map(|queue| (queue.id, queue.read_index)) {
+        for key in pending_packets(agent).filter(|(queue, _)| !failed.contains(queue)) {
             let wait = before.remove(&key).map(|wait| Wait {
                 duration: wait.duration + elapsed,
                 ..wait
@@ -72,21 +68,26 @@ impl HangWatch {
 
         let timeout = self.timeout;
         let is_due =
-            |wait: &&Wait| !wait.settled && wait.duration >= timeout.saturating_mul(wait.looks + 1);
-        let longest = self
-            .waits
-            .values()
-            .filter(is_due)
-            .max_by_key(|wait| wait.duration)?;
+            |wait: &Wait| !wait.settled && wait.duration >= timeout.saturating_mul(wait.looks + 1);
+        let due = self.waits.iter().filter(|(_, wait)| is_due(wait));
+        let (&packet, longest) = due.max_by_key(|(_, wait)| wait.duration)?;
         let stall = Stall {
             duration: longest.duration,
             first_look: longest.looks == 0,
+            packet,
         };
-        // One report shows all queues, those that wait behind the stalled one included.
-        for wait in self.waits.values_mut() {
+        for wait in self.stalled() {
             wait.looks = (wait.duration.div_duration_f64(timeout) as u32).max(1);
         }
         Some(stall)
+    }
+
+    /// One report shows all queues, so it covers those that began to wait a little later too.
+    fn stalled(&mut self) -> impl Iterator<Item = &mut Wait> {
+        let half = self.timeout / 2;
+        self.waits
+            .values_mut()
+            .filter(move |wait| wait.duration >= half)
     }
 
     /// Leaves out time for which the agent itself has kept the queues stopped.
@@ -96,10 +97,22 @@ impl HangWatch {
 
     /// Looks no further into the stalls that are known, which a report has called stuck.
     pub fn settle(&mut self) {
-        let stalled = self
-            .waits
-            .values_mut()
-            .filter(|wait| wait.duration * 2 >= self.timeout);
-        stalled.for_each(|wait| wait.settled = true);
+        self.stalled().for_each(|wait| wait.settled = true);
     }
+}
+
+impl Stall {
+    /// Whether the queue is still at the same packet.
+    pub fn lasts(&self, agent: &Agent) -> bool {
+        pending_packets(agent).any(|packet| packet == self.packet)
+    }
+}
+
+/// The id and the read index of each queue that has work.
+fn pending_packets(agent: &Agent) -> impl Iterator<Item = (u64, u64)> {
+    let queues = watch::queues().into_iter();
+    queues
+        .filter_map(|queue| Descriptor::read(&agent.memory, &queue))
+        .filter(|queue| queue.read_index < queue.write_index)
+        .map(|queue| (queue.id, queue.read_index))
 }

@@ -155,12 +155,15 @@ impl<'a> Worker<'a> {
             return;
         };
         // A kernel that was slow when first reported may get stuck later.
-        let mut stuck = true;
+        let (agent, mut stuck) = (self.agent, false);
         self.report(
             Incident::Hang {
                 stalled_ms: stall.duration.as_millis() as u64,
             },
             |report| {
+                if !stall.lasts(agent) {
+                    return false;
+                }
                 stuck = report
                     .hang
                     .as_ref()
