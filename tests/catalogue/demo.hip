@@ -10,12 +10,12 @@ __global__ void clear(Cache cache) { cache.data[threadIdx.x] = 0; }
 
 __global__ void append(Cache cache, long slot, float value) {
   if (threadIdx.x == 9)
-    cache.data[slot] = value; // mark: fault
+    cache.data[slot] = value;
 }
 
 __attribute__((noinline)) Cache create_cache(long capacity) {
   Cache cache = {capacity};
-  CHECK(hipMalloc(&cache.data, capacity * sizeof(float)));
+  CHECK(hipMalloc((void **)&cache.data, capacity * sizeof(float)));
   return cache;
 }
 
