@@ -43,7 +43,10 @@ pub fn main(Arguments { share }: Arguments) -> Result<ExitCode> {
         (Shell::Zsh, "zsh/site-functions"),
         (Shell::Fish, "fish/vendor_completions.d"),
     ] {
-        generate_to(shell, &mut command, "rocr-debug", directory(name)?)?;
+        let path = generate_to(shell, &mut command, "rocr-debug", directory(name)?)?;
+        // In half of its bash script, clap_complete takes our name's hyphen for a subcommand.
+        let script = fs::read_to_string(&path)?;
+        fs::write(path, script.replace("rocr__subcmd__debug", "rocr__debug"))?;
     }
     Ok(ExitCode::SUCCESS)
 }
