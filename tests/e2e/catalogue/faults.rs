@@ -400,3 +400,18 @@ fn bad_packets_and_exhausted_scratch() {
         }
     });
 }
+
+/// LLVM exits the process when given a processor that it does not know. The newest GPU is gfx950,
+/// which LLVM 19 does not know, wherever the runtime offers it, as under `make conformance`.
+#[test]
+fn llvm_19_alone_serves_the_newest_gpu() {
+    on_each(pairings().pop(), |target| {
+        let run = Run::new(Program::new("trap").plain_hsa(), target);
+        let outcome = run
+            .env("ROCR_DEBUG_DISASSEMBLER", "libLLVM.so.19.1")
+            .finish();
+        TRAP.check_death(&outcome);
+        TRAP.check_culprit(&outcome, target);
+        outcome.assert_stderr_has("s_trap 2");
+    });
+}
