@@ -2,6 +2,7 @@
 
 mod core_files;
 mod corruption;
+mod debug_files;
 mod json;
 mod symbols;
 mod text;
