@@ -1,6 +1,6 @@
 //! Holds the agent's report against dbgapi's waves, and those against the kernel's patterns.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::AddAssign;
 
 use serde_json::Value;
@@ -10,6 +10,9 @@ use crate::witness::Wave;
 /// These follow `tests/catalogue/simulator/patterns.hip`.
 const THREADS: u32 = 256;
 const LDS_WORDS: u32 = 640;
+
+/// dbgapi 6.4.3 lists no wave on these.
+const UNKNOWN_TO_DBGAPI: &[&str] = &["gfx950", "gfx1103", "gfx1150", "gfx1151"];
 
 /// `amd_dbgapi_wave_stop_reasons_t`, from its lowest bit.
 const STOP_REASONS: [&str; 18] = [
@@ -58,72 +61,94 @@ fn words(array: &Value) -> Vec<u32> {
     serde_json::from_value(array.clone()).unwrap()
 }
 
-/// Panics at the first difference.
+/// Panics at the first difference. Where dbgapi does not know the GPU, only the patterns count.
 pub fn waves(isa: &str, report: &Value, theirs: &[Wave]) -> Tally {
     let ours = report["waves"].as_array().expect("the report lists waves");
-    let columns = theirs
+    let columns = ours
         .iter()
-        .map(|wave| wave.block[0] + 1)
+        .map(|wave| words(&wave["block"])[0] + 1)
         .max()
-        .expect("dbgapi lists waves");
-    assert_eq!(theirs.len() as u32, 2 * columns * THREADS / theirs[0].lanes);
-    assert_eq!(ours.len(), theirs.len());
+        .unwrap();
+    let lanes = ours[0]["lanes"].as_u64().unwrap() as u32;
+    assert_eq!(ours.len() as u32, 2 * columns * THREADS / lanes);
     assert!(
-        theirs.iter().any(|wave| wave.stop_reasons != 0),
+        ours.iter().any(|wave| wave["reason"].is_string()),
         "no wave has failed"
     );
+    let is_witnessed = !(theirs.is_empty() && UNKNOWN_TO_DBGAPI.contains(&isa));
+    assert!(
+        !is_witnessed || theirs.len() == ours.len(),
+        "dbgapi lists {} waves",
+        theirs.len()
+    );
+
     let mut tally = Tally::default();
-    for wave in theirs {
-        let is_same = |our: &&Value| {
-            words(&our["block"]) == wave.block && our["wave_in_block"] == wave.wave_in_block
-        };
-        let place = format!("wave {} of block {:?}", wave.wave_in_block, wave.block);
-        let our = ours
-            .iter()
-            .find(is_same)
-            .unwrap_or_else(|| panic!("the agent lacks {place}"));
-        check_patterns(wave, columns, &place);
-        check_state(our, wave, &place);
-        tally += Tally {
-            waves: 1,
-            registers: check_registers(isa, our, wave, &place),
-        };
+    let mut seen = BTreeSet::new();
+    for our in ours {
+        let (block, position) = (
+            words(&our["block"]),
+            our["wave_in_block"].as_u64().unwrap() as u32,
+        );
+        let place = format!("wave {position} of block {block:?}");
+        assert!(seen.insert(place.clone()), "{place} is listed twice");
+        assert!(
+            our["reason"].is_null() || block[1] == 0,
+            "{place} did not fail"
+        );
+        let first_thread = (block[1] * columns + block[0]) * THREADS + position * lanes;
+        check_patterns(isa, our, first_thread, lanes, &place);
+        if is_witnessed {
+            let is_same = |wave: &&Wave| block == wave.block && position == wave.wave_in_block;
+            let wave = theirs
+                .iter()
+                .find(is_same)
+                .unwrap_or_else(|| panic!("dbgapi lacks {place}"));
+            assert!(
+                wave.private.contains(&(0xe000_0000 | first_thread)),
+                "private memory of {place}"
+            );
+            check_state(our, wave, &place);
+            tally += Tally {
+                waves: 1,
+                registers: check_registers(isa, our, wave, &place),
+            };
+        }
     }
     tally
 }
 
-fn check_patterns(wave: &Wave, columns: u32, place: &str) {
-    let block = wave.block[1] * columns + wave.block[0];
-    let first_thread = block * THREADS + wave.wave_in_block * wave.lanes;
-    let by_lane = |tag: u32| -> Vec<u32> {
-        (0..wave.lanes)
-            .map(|lane| tag | (first_thread + lane))
-            .collect()
-    };
+fn check_patterns(isa: &str, our: &Value, first_thread: u32, lanes: u32, place: &str) {
+    let registers = by_name(our);
+    let by_lane =
+        |tag: u32| -> Vec<u32> { (0..lanes).map(|lane| tag | (first_thread + lane)).collect() };
     for n in 0..8 {
         assert_eq!(
-            wave.registers[&format!("v4{n}")],
+            registers[&format!("v4{n}")],
             by_lane(0xa000_0000 | n << 24),
             "{place}"
         );
         assert_eq!(
-            wave.registers[&format!("s4{n}")],
+            registers[&format!("s4{n}")],
             [0xb000_0000 | n << 24 | first_thread],
             "{place}"
         );
-        if let Some(accumulator) = wave.registers.get(&format!("a{n}")) {
-            assert_eq!(*accumulator, by_lane(0xc000_0000 | n << 24), "{place}");
+        if matches!(isa, "gfx908" | "gfx90a" | "gfx942" | "gfx950") {
+            assert_eq!(
+                registers[&format!("a{n}")],
+                by_lane(0xc000_0000 | n << 24),
+                "{place}"
+            );
         }
     }
+    let block = first_thread / THREADS;
     let lds: Vec<u32> = (0..LDS_WORDS)
         .map(|word| 0xd000_0000 | block << 12 | word)
         .collect();
-    assert_eq!(wave.lds[..lds.len()], lds, "LDS of {place}");
-    assert!(
-        wave.private.contains(&(0xe000_0000 | first_thread)),
-        "private memory of {place}"
+    assert_eq!(
+        words(&our["registers"]["lds"])[..lds.len()],
+        lds,
+        "LDS of {place}"
     );
-    assert!(wave.stop_reasons == 0 || wave.block[1] == 0, "{place}");
 }
 
 fn check_state(our: &Value, wave: &Wave, place: &str) {
@@ -139,7 +164,17 @@ fn check_state(our: &Value, wave: &Wave, place: &str) {
     let reasons = (0..)
         .zip(STOP_REASONS)
         .filter(|(bit, _)| wave.stop_reasons >> bit & 1 != 0);
-    let reasons: Vec<&str> = reasons.map(|(_, name)| name).collect();
+    let mut reasons: Vec<&str> = reasons.map(|(_, name)| name).collect();
+    // With traps off no handler marks a wave as stopped, and dbgapi gives it no reason.
+    const XNACK_ERROR: u32 = 1 << 28;
+    if reasons.is_empty()
+        && wave
+            .registers
+            .get("trapsts")
+            .is_some_and(|flags| flags[0] & XNACK_ERROR != 0)
+    {
+        reasons.push("MEMORY_VIOLATION");
+    }
     assert_eq!(
         our["reason"].as_str().unwrap_or(""),
         reasons.join("|"),
@@ -155,7 +190,7 @@ fn by_name(our: &Value) -> BTreeMap<String, Vec<u32>> {
     let mut all: BTreeMap<_, _> = special
         .map(|(name, value)| (name.clone(), halves(value)))
         .collect();
-    all.extend(["pc", "exec"].map(|name| (name.to_owned(), halves(&our[name]))));
+    all.extend(["pc", "exec", "scratch_base"].map(|name| (name.to_owned(), halves(&our[name]))));
     // On gfx9 dbgapi also numbers the last SGPRs, which the report gives by their names.
     let mut scalars = words(&registers["sgprs"]);
     if all.contains_key("xnack_mask") && scalars.len() < 106 {
@@ -178,6 +213,7 @@ fn by_name(our: &Value) -> BTreeMap<String, Vec<u32>> {
 /// Bits that dbgapi overwrites with its own bookkeeping (architecture.cpp): an id for each wave,
 /// the bits by which a wave is held, and for one that it stops itself, the flags and the parked pc.
 fn rewritten_by_dbgapi(isa: &str, register: &str, wave: &Wave) -> u32 {
+    const PRIV: u32 = 1 << 5;
     const HALT: u32 = 1 << 13;
     const SKIP_EXPORT: u32 = 1 << 18;
     const GFX12_HALT: u32 = 1 << 14;
@@ -188,7 +224,7 @@ fn rewritten_by_dbgapi(isa: &str, register: &str, wave: &Wave) -> u32 {
     let initialises = is_gfx12 || is_gfx94;
     match register {
         "ttmp4" | "ttmp5" => u32::MAX,
-        "status" if !is_gfx12 => HALT | SKIP_EXPORT,
+        "status" if !is_gfx12 => PRIV | HALT | SKIP_EXPORT,
         "state_priv" => GFX12_HALT,
         _ if wave.stop_reasons != 0 => 0,
         "ttmp6" if initialises => u32::MAX,

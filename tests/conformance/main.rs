@@ -46,7 +46,7 @@ fn announce(what: &str, tally: Tally) {
     let Tally { waves, registers } = tally;
     writeln!(
         io::stderr(),
-        "{what}: {waves} waves and {registers} registers agree"
+        "{what}: dbgapi agrees on {waves} waves and {registers} registers"
     )
     .unwrap();
 }
