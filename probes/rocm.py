@@ -222,8 +222,8 @@ class Watchdog(threading.Thread):
 
 def run_reporter(
     reporter: gdb.InferiorThread, others: Sequence[gdb.InferiorThread], seconds: float
-) -> str:
-    """Resumes these threads alone. Returns what gdb had to say if another one stopped."""
+) -> None:
+    """Resumes these threads alone, until the answer is there or the watchdog fires."""
     for thread in others:
         thread.switch()
         quietly("continue &")
@@ -237,22 +237,24 @@ def run_reporter(
     gdb.events.stop.connect(note_signal)
     watchdog = Watchdog(reporter, seconds)
     try:
-        said = quietly("continue")
+        quietly("continue")
+    finally:
         watchdog.cancelled.set()
         watchdog.join()
-        if not reporter.is_valid():
-            return said
-        ours = gdb.selected_thread() == reporter or "SIGSTOP" in signals
-        if watchdog.fired and "SIGSTOP" not in signals:
+        gdb.events.stop.disconnect(note_signal)
+    if not reporter.is_valid():
+        raise gdb.GdbError("The agent ended before it could answer.")
+    stopped = gdb.selected_thread()
+    if watchdog.fired:
+        if "SIGSTOP" not in signals:
             # The signal is still pending, so this takes it and runs nothing.
             reporter.switch()
             quietly("stepi")
-        if watchdog.fired:
-            quietly("queue-signal 0")
-        return "" if ours else said
-    finally:
-        watchdog.cancelled.set()
-        gdb.events.stop.disconnect(note_signal)
+        quietly("queue-signal 0")
+    if stopped != reporter and "SIGSTOP" not in signals:
+        raise gdb.GdbError(
+            f"Thread {stopped.num} met a breakpoint or a signal before the answer came."
+        )
 
 
 @contextlib.contextmanager
@@ -294,9 +296,7 @@ def wait_for_answer(mailbox: Mailbox, reporter: gdb.InferiorThread) -> None:
     )
     threads = gdb.selected_inferior().threads()
     others = [thread for thread in threads if thread not in (selected, reporter)]
-    said = run_reporter(reporter, others, 5)
-    if said:
-        raise gdb.GdbError(f"{said.strip()}\nThat came before the agent's answer.")
+    run_reporter(reporter, others, 5)
     if not is_answered():
         raise gdb.GdbError(
             "The agent did not answer. The selected thread may hold a lock that it "
@@ -426,13 +426,15 @@ class Launch(gdb.Breakpoint):
 
     def __init__(self, kernel: str) -> None:
         super().__init__("-probe-stap rocm_gdb_agent:dispatch")
-        self.kernel = kernel
         self.silent = True
+        # Printed only at a stop, which `ignore` or `condition` may yet prevent.
+        self.note = ""
         # As with `break`, the return type and outer namespaces may be left out.
         spelled = r"\s*".join(map(re.escape, re.findall(r"\w+|\S", kernel)))
         self.pattern = re.compile(rf"(?:^|::|\s){spelled}$")
 
     def stop(self) -> bool:
+        self.note = ""
         name = probe_text(0)
         names = [*kernel_names(name), probe_text(4)]
         if not any(map(self.pattern.search, names)):
@@ -444,17 +446,20 @@ class Launch(gdb.Breakpoint):
         block = sizes[:3]
         grid = [-(-threads // max(size, 1)) for size, threads in zip(block, sizes[3:])]
         shape = ", ".join("({},{},{})".format(*three) for three in (grid, block))
-        show_text(
+        self.note = (
             f"\nBreakpoint {self.number}, launch of {printable(name)} "
             f"<<<{shape}>>> on queue {queue}\n"
         )
         return True
 
 
-def select_launcher(event: gdb.StopEvent) -> None:
-    """Goes up from the probe to the program's own code."""
-    if not any(isinstance(hit, Launch) for hit in getattr(event, "breakpoints", ())):
+def show_launch(event: gdb.StopEvent) -> None:
+    """Says what is launched, and goes up from the probe to the program's own code."""
+    hits = getattr(event, "breakpoints", ())
+    notes = "".join(hit.note for hit in hits if isinstance(hit, Launch))
+    if not notes:
         return
+    show_text(notes)
     frame: gdb.Frame | None = gdb.newest_frame()
     while frame is not None:
         library = gdb.selected_inferior().progspace.solib_name(frame.pc()) or ""
@@ -534,7 +539,7 @@ def install_rocm_commands() -> None:
     RocmCommand("waves", list_waves)
     RocmCommand("wave", show_wave)
     RocmCommand("break", break_at_launch)
-    gdb.events.stop.connect(select_launcher)
+    gdb.events.stop.connect(show_launch)
     gdb.events.new_objfile.connect(lambda event: place_stops(event.new_objfile))
     for objfile in gdb.objfiles():
         place_stops(objfile)

@@ -187,6 +187,7 @@ fn rocm_break_stops_the_host_at_the_launch() {
         "rocm break ccumulate",
         "rocm break sums",
         "rocm break accumulate<float>",
+        "rocm break warm_up\nignore 8 1",
         START,
         "continue",
         "rocm waves",
@@ -194,7 +195,7 @@ fn rocm_break_stops_the_host_at_the_launch() {
         "next",
         "continue",
     ];
-    // One each for the old and the new HIP.
+    // The old HIP and the new one.
     on_each(pairings_of(&["gfx90a"]), |target| {
         let outcome = debug(Program::new("gdb/breakpoints"), target, &[], &commands)
             .args(["nobody"])

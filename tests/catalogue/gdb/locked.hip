@@ -19,9 +19,12 @@ __global__ void nothing() {}
 
 __attribute__((noinline)) void checkpoint() { asm volatile(""); }
 
+__attribute__((noinline)) void releasing() { asm volatile("nop"); }
+
 void *hold(void *) {
   pthread_mutex_lock(&heap);
   for (held = 1; !released;) usleep(1000);
+  releasing();
   pthread_mutex_unlock(&heap);
   return nullptr;
 }

@@ -82,3 +82,18 @@ fn a_question_is_given_up_if_the_selected_thread_has_that_lock() {
         assert_has(outputs(&outcome, "rocm waves")[0], "No waves.");
     });
 }
+
+#[test]
+fn a_breakpoint_that_those_threads_meet_is_not_missed() {
+    let commands = [
+        START,
+        "break checkpoint\ncontinue\nset var released = 1\ntbreak releasing",
+        "rocm waves\nthread apply all frame\ncontinue",
+    ];
+    on_each(targets(&["gfx90a"]), |target| {
+        let outcome = debug(plain("gdb/locked"), target, &[], &commands).finish();
+        assert_finished(&outcome);
+        outcome.assert_stderr_has("met a breakpoint or a signal before the answer");
+        assert_has(outputs(&outcome, "thread apply all frame")[0], "releasing");
+    });
+}
