@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Write};
 use serde::Serialize;
 
 use crate::model::{Report, SCHEMA_VERSION};
+use crate::text::is_unprintable;
 use crate::{Context, View};
 
 /// Why a file cannot be read as a report.
@@ -43,6 +44,31 @@ impl Serialize for EveryWave<'_, '_> {
     }
 }
 
+/// Escapes the control characters that JSON allows raw and a terminal obeys. Only strings hold
+/// them, and serde_json hands those over in whole characters.
+struct Escaping<W>(W);
+
+impl<W: Write> Write for Escaping<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        const DELETE: u8 = 0x7f;
+        if bytes.iter().all(|&byte| byte < DELETE) {
+            return self.0.write_all(bytes).map(|()| bytes.len());
+        }
+        for c in String::from_utf8_lossy(bytes).chars() {
+            if is_unprintable(c) {
+                write!(self.0, "\\u{:04x}", u32::from(c))?;
+            } else {
+                write!(self.0, "{c}")?;
+            }
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
 /// Writes a report as JSON. With `view.all` and the report's context, every wave is added.
 ///
 /// # Errors
@@ -53,7 +79,7 @@ pub fn write_json(
     view: &View,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let mut out = BufWriter::with_capacity(1 << 16, out);
+    let mut out = Escaping(BufWriter::with_capacity(1 << 16, out));
     let waves = cx.filter(|_| view.all && report.waves.is_empty());
     let document = Document {
         report,

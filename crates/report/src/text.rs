@@ -11,6 +11,7 @@ mod wave;
 use std::io::{self, BufWriter, Write};
 
 pub use inspect::{write_breakpoints, write_wave, write_wave_table};
+pub(crate) use page::is_unprintable;
 pub use page::printable;
 
 use crate::model::Report;

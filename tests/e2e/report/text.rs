@@ -125,6 +125,13 @@ fn control_characters_in_names_paths_and_source_are_spelled_out() {
                 assert!(text.contains(spelled), "no {spelled} in {text}");
             }
         }
+        assert_no_control_characters(&outcome.read("report.json"));
+        assert!(
+            outcome.report()["wave_groups"][0]["frames"][0]["source"]
+                .as_str()
+                .unwrap()
+                .contains("\u{9b}31m na\u{ef}ve")
+        );
         assert!(brief.contains("pa\\u{1b}[5mth.hip:40"), "{brief}");
         assert_eq!(
             outcome.report()["wave_groups"][0]["frames"][1]["function"],

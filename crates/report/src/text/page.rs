@@ -85,18 +85,21 @@ impl Page {
     }
 }
 
-/// Text with its control characters spelled out, and those that reorder text too.
+/// Whether a terminal would act on a character: a control, or one that reorders text.
+pub(crate) fn is_unprintable(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Text with its control characters spelled out.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_unsafe =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(is_unsafe) {
+    if !text.contains(is_unprintable) {
         return text.into();
     }
     let mut safe = String::new();
     for c in text.chars() {
         match c {
             '\t' => safe.push_str("    "),
-            c if is_unsafe(c) => safe.extend(c.escape_default()),
+            c if is_unprintable(c) => safe.extend(c.escape_default()),
             c => safe.push(c),
         }
     }
