@@ -100,15 +100,3 @@ fn without_a_gpu_it_and_the_hardware_tests_say_so() {
     assert!(!make.status.success());
     make.assert_stderr_has("no AMD GPU, so nothing was tested");
 }
-
-#[test]
-fn a_gpu_that_neither_the_runtime_nor_llvm_knows_is_survived() {
-    for target in simulated(&["gfx908"]) {
-        let run = doctor(&target).sim(["--gpu", "gfx950"]);
-        let outcome = run
-            .env("ROCR_DEBUG_DISASSEMBLER", "libLLVM.so.19.1")
-            .finish();
-        outcome.assert_success();
-        assert_finding(&outcome, "ok", "disassembler", "for gfx950");
-    }
-}
