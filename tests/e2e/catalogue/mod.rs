@@ -7,11 +7,11 @@ mod faults;
 mod healthy;
 mod several_gpus;
 
-use crate::harness::{Target, full_matrix, on_hardware, pairings, pairings_of, skip};
+use crate::harness::{Target, full_matrix, pairings, pairings_of, skip};
 
-/// Every pairing of `isas` that has a HIP; in the full matrix or on hardware, of all ISAs.
+/// Every pairing of `isas` that has a HIP; in the full matrix, of all ISAs.
 fn hip_pairings(isas: &[&'static str]) -> Vec<Target> {
-    let mut targets = match full_matrix() || on_hardware() {
+    let mut targets = match full_matrix() {
         true => pairings(),
         false => pairings_of(isas),
     };

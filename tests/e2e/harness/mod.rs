@@ -25,9 +25,9 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
-/// Whether to sweep everything rather than a sample.
+/// Whether to sweep everything rather than a sample. On hardware, with its one GPU, always.
 pub fn full_matrix() -> bool {
-    switch("ROCR_TEST_FULL")
+    switch("ROCR_TEST_FULL") || on_hardware()
 }
 
 /// Whether programs run on a physical GPU.

@@ -154,7 +154,7 @@ pub fn pairings_of(isas: &[&'static str]) -> Vec<Target> {
     };
     let wanted = |isa: &&str| only.as_ref().is_none_or(|only| only == isa);
     let wanted: Vec<&str> = isas.iter().copied().filter(wanted).collect();
-    if wanted.is_empty() {
+    if wanted.is_empty() && !isas.is_empty() {
         skip(&format!("needs one of {isas:?}"));
     }
     let runtimes = runtimes();
