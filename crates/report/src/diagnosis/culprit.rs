@@ -52,7 +52,9 @@ impl Subject<'_, '_> {
             .filter(|_| lanes != 0);
         if thread.is_none() {
             self.cx.missing(match self.wave.wave_in_group {
-                _ if lanes == 0 => Missing::new("thread", "no lane of the wave was active"),
+                _ if lanes == 0 => {
+                    Missing::new("thread", "no lane of the wave is known to have been active")
+                }
                 None => Missing {
                     what: "thread".to_owned(),
                     ..self.wave.why_no_launch_ids()
@@ -132,7 +134,7 @@ impl Subject<'_, '_> {
             access: memory.as_ref().map(|memory| memory.access),
             access_size: memory.map(|memory| memory.size),
             address: Some(Address(access.address)),
-            lanes: Some(access.lanes.count_ones()),
+            lanes: Some(access.lanes.count_ones()).filter(|&count| count != 0),
             ..self.culprit()
         }
     }

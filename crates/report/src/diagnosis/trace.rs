@@ -8,6 +8,8 @@ mod access;
 mod evaluate;
 mod origin;
 mod stack;
+#[cfg(test)]
+mod tests;
 mod value;
 
 use std::collections::{HashMap, HashSet};

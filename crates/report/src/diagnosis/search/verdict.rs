@@ -159,7 +159,11 @@ impl Fault<'_> {
             );
             BadAccess {
                 pc: access.pc,
-                lanes,
+                lanes: access
+                    .is_local
+                    .then(|| trace.threads_behind_spill(access.step))
+                    .flatten()
+                    .unwrap_or(lanes),
                 address,
                 space,
                 origins,

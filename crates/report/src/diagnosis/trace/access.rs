@@ -4,7 +4,9 @@ use std::collections::HashSet;
 
 use super::stack::Contents;
 use super::{Bits, Column, Id, Node, Term, Trace, lanes_of};
-use crate::diagnosis::code::{Addressing, Counter, MemoryOp, PRIVATE_APERTURE, SHARED_APERTURE};
+use crate::diagnosis::code::{
+    Addressing, Counter, MemoryOp, PRIVATE_APERTURE, Reg, SHARED_APERTURE,
+};
 use crate::model::Access;
 
 /// In a buffer descriptor's last word: lanes are interleaved, as in the stack (ROCr `registers.h`).
@@ -143,6 +145,27 @@ impl Trace<'_> {
             addresses,
             is_local,
         })
+    }
+
+    /// The lanes known to have been running, if a step is a spill of a whole register: for that,
+    /// the compiler turns on every lane, or exactly the idle ones.
+    pub fn threads_behind_spill(&self, step: usize) -> Option<u64> {
+        let mut forces_all = false;
+        for earlier in self.steps[..step].iter().rev() {
+            if earlier
+                .instruction
+                .writes(self.dialect)
+                .any(|register| register == Reg::EXEC)
+            {
+                forces_all = earlier.instruction.text.ends_with(", -1");
+                if !forces_all {
+                    return None;
+                } else if earlier.instruction.text.contains("saveexec") {
+                    return Some(self.bits(earlier.exec).ones);
+                }
+            }
+        }
+        forces_all.then_some(0)
     }
 
     /// Every access, in order.

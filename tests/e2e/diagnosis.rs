@@ -1,0 +1,127 @@
+//! The diagnosis of faults, against programs that print the truth themselves.
+
+mod cases;
+mod generator;
+mod score;
+mod symbols;
+
+use std::io::{self, Write};
+use std::{iter, thread};
+
+use crate::harness::{Run, Target, full_matrix, on_hardware, targets};
+use score::Score;
+
+const ISAS: [&str; 6] = [
+    "gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201",
+];
+const LEVELS: [&str; 2] = ["-O0", "-O2"];
+const GENERATED: u64 = 200;
+/// By default each build gets this many of the generated kernels, and no two builds the same.
+const GENERATED_SAMPLE: u64 = 4;
+
+/// Where hardware behaviour is not known, the simulator's readings of it.
+const UNKNOWNS: [(&str, &[&str]); 4] = [
+    ("failed-load", &["zero", "keep", "garbage"]),
+    ("run-on", &["varied", "shortest", "longest"]),
+    ("store-in-flight", &["trap", "late", "end"]),
+    ("good-lanes", &["complete", "drop"]),
+];
+
+/// Each ISA, on its newest runtime, at each level of optimisation.
+fn builds() -> Vec<(Target, &'static str)> {
+    let mut targets = targets(&ISAS);
+    targets.dedup_by_key(|target| target.isa);
+    // Asked for one at a time, so that a program is compiled only for the ISAs that run it.
+    let alone = targets
+        .iter()
+        .map(|target| self::targets(&[target.isa]).remove(0));
+    alone
+        .flat_map(|target| LEVELS.map(|level| (target.clone(), level)))
+        .collect()
+}
+
+/// Simulator options that give each seed its own mix of readings.
+fn readings(seed: u64, build: usize) -> Vec<String> {
+    let mut rng = fastrand::Rng::with_seed(seed * 100 + build as u64);
+    let reading = |(switch, readings): &(&str, &[&str])| {
+        format!(
+            "--unknown={switch}={}",
+            readings[rng.usize(..readings.len())]
+        )
+    };
+    UNKNOWNS
+        .iter()
+        .filter(|_| !on_hardware())
+        .map(reading)
+        .collect()
+}
+
+/// The score of one build: over its share of the seeds, or in the full matrix over everything.
+fn score(build: usize, target: &Target, level: &str) -> Score {
+    let first = build as u64 * GENERATED_SAMPLE;
+    let seeds = if full_matrix() {
+        0..GENERATED
+    } else {
+        first..first + GENERATED_SAMPLE
+    };
+    let program = generator::program(seeds.clone()).flag(level);
+    let mut score = Score::default();
+    // With its traps off, a GPU tells nobody of an aperture violation.
+    for seed in
+        seeds.filter(|&seed| !(target.has_traps_off() && generator::violates_aperture(seed)))
+    {
+        let mut run = Run::new(&program, target).args([seed.to_string()]);
+        if !on_hardware() {
+            run = run.sim(readings(seed, build));
+        }
+        score.add(&Score::of(
+            &format!("seed {seed} at {level}"),
+            target,
+            &run.finish(),
+        ));
+    }
+    for case in cases::ALL.iter().filter(|_| full_matrix()) {
+        score.add(&case.run(target, level));
+    }
+    score
+}
+
+/// In the full matrix, prints the table of `docs/diagnosis.md`.
+#[test]
+fn scores() {
+    let builds = builds();
+    let scores: Vec<Score> = thread::scope(|scope| {
+        let start = |(build, (target, level)): (usize, &(Target, &'static str))| {
+            let (target, level) = (target.clone(), *level);
+            scope.spawn(move || score(build, &target, level))
+        };
+        let mut builds = builds.iter().enumerate();
+        let batches = iter::repeat_with(|| {
+            builds
+                .by_ref()
+                .take(LEVELS.len())
+                .map(start)
+                .collect::<Vec<_>>()
+        });
+        batches
+            .take_while(|batch| !batch.is_empty())
+            .flatten()
+            .map(|worker| worker.join().unwrap())
+            .collect()
+    });
+    let (mut total, mut table) = (Score::default(), Score::header());
+    for ((target, level), score) in builds.iter().zip(&scores) {
+        total.add(score);
+        table += &format!("\n| {} `{level}` {score}", target.isa);
+    }
+    if full_matrix() {
+        // Written directly, since the test runner hides what a passing test prints.
+        let missing = total.missing.join("\n");
+        writeln!(
+            io::stderr(),
+            "Missing:\n{missing}\n\n{table}\n| All {total}"
+        )
+        .unwrap();
+    }
+    total.assert_good();
+}
