@@ -16,6 +16,7 @@ const ISAS: [&str; 6] = [
 ];
 const LEVELS: [&str; 2] = ["-O0", "-O2"];
 const GENERATED: u64 = 200;
+const KERNELS_IN_PROGRAM: u64 = 50;
 /// By default each build gets this many of the generated kernels, and no two builds the same.
 const GENERATED_SAMPLE: u64 = 4;
 
@@ -44,16 +45,18 @@ fn builds() -> Vec<(Target, &'static str)> {
 fn readings(seed: u64, build: usize) -> Vec<String> {
     let mut rng = fastrand::Rng::with_seed(seed * 100 + build as u64);
     let reading = |(switch, readings): &(&str, &[&str])| {
+        // Only the wave itself reports an aperture violation, so one that has ended goes unnoticed.
+        let is_silent = |reading: &&&str| **reading == "end" && generator::violates_aperture(seed);
+        let readings: Vec<_> = readings
+            .iter()
+            .filter(|reading| !is_silent(reading))
+            .collect();
         format!(
             "--unknown={switch}={}",
             readings[rng.usize(..readings.len())]
         )
     };
-    UNKNOWNS
-        .iter()
-        .filter(|_| !on_hardware())
-        .map(reading)
-        .collect()
+    UNKNOWNS.iter().map(reading).collect()
 }
 
 /// The score of one build: over its share of the seeds, or in the full matrix over everything.
@@ -64,13 +67,15 @@ fn score(build: usize, target: &Target, level: &str) -> Score {
     } else {
         first..first + GENERATED_SAMPLE
     };
-    let program = generator::program(seeds.clone()).flag(level);
     let mut score = Score::default();
     // With its traps off, a GPU tells nobody of an aperture violation.
-    for seed in
-        seeds.filter(|&seed| !(target.has_traps_off() && generator::violates_aperture(seed)))
+    for seed in seeds
+        .clone()
+        .filter(|&seed| !(target.has_traps_off() && generator::violates_aperture(seed)))
     {
-        let mut run = Run::new(&program, target).args([seed.to_string()]);
+        let start = seeds.start + (seed - seeds.start) / KERNELS_IN_PROGRAM * KERNELS_IN_PROGRAM;
+        let program = generator::program(start..seeds.end.min(start + KERNELS_IN_PROGRAM));
+        let mut run = Run::new(program.flag(level), target).args([seed.to_string()]);
         if !on_hardware() {
             run = run.sim(readings(seed, build));
         }

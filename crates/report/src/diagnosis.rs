@@ -144,10 +144,13 @@ impl<'c, 's> Diagnosis<'c, 's> {
             candidates = self.launches.last_finished(self.gpu);
         }
         if !matches!(report.kind, Kind::QueueError | Kind::HardwareException) {
-            self.cx.missing(Missing::new(
-                "the guilty wave",
-                "no wave that stopped for this reason was found",
-            ));
+            let why = match self.cx.snapshot().incident {
+                Incident::MemoryFault { .. } => {
+                    "no faulted wave was found: it has ended or was not saved, or a copy engine faulted"
+                }
+                _ => "no wave that stopped for this reason was found",
+            };
+            self.cx.missing(Missing::new("the guilty wave", why));
         }
         report.dispatch = only.map(|packet| self.launches.describe(&packet, &self.buffers));
         report.culprit = (!candidates.is_empty()).then(|| Culprit {

@@ -201,6 +201,12 @@ impl Kernel {
             0 => ("Inputs in", "  UNPACK(in);\n", "in"),
             _ => ("PARAMETERS", "", "ARGUMENTS(in)"),
         };
+        // Clang gives no line to a load that it hoists out of a loop, as it would out of one turn.
+        let repeat = if turns == "1" {
+            "if (int turn = 0; true)".to_owned()
+        } else {
+            format!("for (int turn = 0; turn < {turns}; turn++)")
+        };
         let condition = if self.branches { guilt } else { "true" };
         let [before, earlier, after, later] = [(); 4].map(|()| self.filler());
         let (first_guilty, scale) = (self.rng.u32(..gx * gy * gz), self.rng.u32(3..12));
@@ -213,11 +219,10 @@ impl Kernel {
 extern "C" __global__ void kernel_{seed}({parameters}) {{
 {unpack}  unsigned id = ((blockIdx.z * {bz} + threadIdx.z) * {gy} + blockIdx.y * {by} + threadIdx.y) * {gx} + blockIdx.x * {bx} + threadIdx.x;
   int sum = id;
-{before}{earlier}  if ({condition})
-    for (int turn = 0; turn < {turns}; turn++) {{
-      {element} *at = {address};
-      {body}
-    }}
+{before}{earlier}  if ({condition}) {repeat} {{
+    {element} *at = {address};
+    {body}
+  }}
 {after}{later}  sink[id] = sum;
 }}
 

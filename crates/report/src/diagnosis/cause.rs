@@ -117,9 +117,7 @@ impl<'s> Case<'_, 's> {
                 .arguments()
                 .find(|pair| Some(pair.1) == offset)
                 .map(|pair| pair.0);
-            let plausible = in_ledger.is_some()
-                || self.buffers.host(value).is_some()
-                || value == 0 && self.origins.len() == 1;
+            let plausible = in_ledger.is_some() || self.buffers.host(value).is_some();
             declared.or(plausible.then_some(Base {
                 value,
                 argument: None,
@@ -393,9 +391,12 @@ impl<'s> Case<'_, 's> {
     }
 
     fn unaccounted(&self, pointers: &[Base], has_base: bool) -> Result<Cause, Missing> {
-        if self.address >> 32 == 0 && !has_base && pointers.iter().any(|pointer| pointer.value == 0)
-        {
-            return Ok(self.null("; one of the arguments is null"));
+        if self.address >> 32 == 0 && !has_base {
+            if self.origins.iter().any(|origin| origin.value == 0) {
+                return Ok(self.null(""));
+            } else if pointers.iter().any(|pointer| pointer.value == 0) {
+                return Ok(self.null("; one of the arguments is null"));
+            }
         }
         if let Some(reservation) = self.buffers.reserved(self.address) {
             let evidence = format!(
@@ -420,6 +421,9 @@ impl<'s> Case<'_, 's> {
                     bytes(distance)
                 );
                 Err(Missing::new("cause", why))
+            }
+            Some((_, MAX_INDEXED..)) => {
+                Ok(self.cause(CauseKind::Wild, None, "far from every buffer".to_owned()))
             }
             Some((_, distance)) => Ok(self.cause(
                 CauseKind::Wild,

@@ -1,5 +1,8 @@
 //! The wave, the thread and the instruction to blame.
 
+use std::rc::Rc;
+
+use super::code::Instruction;
 use super::search::{BadAccess, Finding};
 use super::subject::Subject;
 use crate::Context;
@@ -7,6 +10,7 @@ use crate::model::{Address, CandidateAccess, Confidence, Culprit, Frame, Missing
 use crate::wave::{Reasons, Wave};
 
 const MAX_CANDIDATES: usize = 8;
+const STOPPED_JUST_AFTER: &str = "in precise mode, the wave stopped just after it";
 
 /// Sorts waves as their threads are numbered.
 pub fn thread_order(wave: &Wave) -> impl Ord + use<> {
@@ -91,6 +95,32 @@ impl Subject<'_, '_> {
             .filter(|text| !text.is_empty())
     }
 
+    /// The instruction before the stop. In a precise mode, the wave has gone no further.
+    fn just_executed(&self) -> Option<Rc<Instruction>> {
+        self.program.body(self.wave.pc)?.before(self.wave.pc)
+    }
+
+    /// The access that precise memory reporting stopped the wave after.
+    fn precise_access(&self) -> Option<Rc<Instruction>> {
+        let applies = self.cx.snapshot().runtime.precise_memory
+            && self.wave.reasons.intersects(Reasons::MEMORY);
+        applies
+            .then(|| self.just_executed())?
+            .filter(|last| last.memory.is_some())
+    }
+
+    fn blame_precisely(&self, instruction: &Instruction) -> Culprit {
+        Culprit {
+            frames: self.stack(instruction.address, &self.callers()),
+            pc: Some(Address(instruction.address)),
+            instruction: Some(instruction.text.clone()),
+            access: instruction.memory.as_ref().map(|memory| memory.access),
+            confidence: Some(Confidence::Exact),
+            evidence: Some(STOPPED_JUST_AFTER.to_owned()),
+            ..self.culprit()
+        }
+    }
+
     /// The culprit of a trap, an illegal instruction or an ALU exception.
     pub fn blame_stop(&self) -> Culprit {
         let (wave, pc) = (&self.wave, self.wave.site());
@@ -98,6 +128,12 @@ impl Subject<'_, '_> {
             .reasons
             .intersects(Reasons::ANY_TRAP.with(Reasons::ILLEGAL_INSTRUCTION))
         {
+            if let Some(last) = self
+                .just_executed()
+                .filter(|_| self.cx.snapshot().runtime.precise_alu)
+            {
+                return self.blame_precisely(&last);
+            }
             self.cx.missing(Missing::new(
                 "the guilty instruction",
                 "a wave runs on past an ALU exception",
@@ -162,7 +198,11 @@ impl Finding<'_, '_> {
         } else {
             "outside every aperture"
         };
+        let is_precise = subject
+            .precise_access()
+            .is_some_and(|last| last.address == access.pc);
         let (confidence, mut evidence) = match &self.verdict.hit {
+            _ if is_precise => (Confidence::Exact, STOPPED_JUST_AFTER.to_owned()),
             None => (
                 Confidence::Candidate,
                 "its wave faulted, and no buffer holds its address".to_owned(),
@@ -172,10 +212,6 @@ impl Finding<'_, '_> {
                 format!(
                     "no wave of it was left, but a replay of this launch puts its address {place}"
                 ),
-            ),
-            Some(_) if self.verdict.tentative => (
-                Confidence::Candidate,
-                format!("if the wave came this way, its address lies {place}"),
             ),
             Some(_) => (Confidence::Matched, format!("its address lies {place}")),
         };
@@ -191,6 +227,13 @@ impl Finding<'_, '_> {
 
     fn blame_candidates(&self) -> Culprit {
         let subject = &self.subject;
+        if let Some(last) = subject.precise_access() {
+            subject.cx.missing(Missing::new(
+                "thread and address",
+                "the access overwrote its own address",
+            ));
+            return subject.blame_precisely(&last);
+        }
         let candidate = |&pc: &u64| {
             let instruction = subject.program.at(pc)?;
             let access = instruction.memory.as_ref()?.access;

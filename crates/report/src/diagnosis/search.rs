@@ -9,6 +9,8 @@ use std::collections::HashSet;
 
 pub use verdict::{BadAccess, Fault, PAGE_SIZE, Verdict};
 
+use replay::Ending;
+
 use super::code::Programs;
 use super::grid;
 use super::subject::Subject;
@@ -17,7 +19,7 @@ use crate::wave::{Reasons, Wave};
 
 /// Instructions evaluated for one set of waves, and for each method on one wave. The limits count
 /// steps and not time, so that a core file gives the same report as the live process.
-const STEPS_FOR_WAVES: usize = 250_000;
+const STEPS_FOR_WAVES: usize = 200_000;
 const STEPS_FOR_METHOD: usize = 30_000;
 /// Fetching a wave's registers costs about as much as this many steps.
 const STEPS_TO_START: usize = 50;
@@ -57,51 +59,47 @@ pub struct Finding<'a, 's> {
 
 impl Finding<'_, '_> {
     pub fn is_proved(&self) -> bool {
-        self.verdict.hit.is_some() && !self.verdict.tentative
+        self.verdict.hit.is_some()
     }
 
     fn rank(&self) -> impl Ord + use<> {
         (
             self.is_proved(),
-            self.verdict.hit.is_some(),
             self.verdict.stray.is_some(),
             !self.verdict.is_clean(),
         )
     }
 }
 
-type Method<'m> = &'m dyn Fn(&Budget) -> Option<Verdict>;
-
 /// Tries the methods in order of how little they assume.
 fn examine(subject: &Subject, fault: &Fault, budget: &Budget) -> Verdict {
     budget.spend(STEPS_TO_START);
-    let stopped = !subject.is_hypothetical();
-    let methods: [Method; 4] = [
-        &|budget| replay::from_constants(subject, fault, budget),
-        &|budget| stopped.then(|| backtrack::from_stop(subject, fault, budget, false))?,
-        &|budget| replay::from_memory(subject, fault, budget),
-        &|budget| stopped.then(|| backtrack::from_stop(subject, fault, budget, true))?,
-    ];
-    let mut best: Option<Verdict> = None;
-    for verdict in methods
-        .into_iter()
-        .filter_map(|method| budget.share(method))
-    {
+    let (mut best, mut too_long) = (None::<Verdict>, false);
+    for (replays, reread) in [(true, false), (false, false), (true, true), (false, true)] {
+        let verdict = budget.share(|budget| match replays {
+            true if !too_long => replay::from_launch(subject, fault, budget, reread)
+                .inspect_err(|&ending| too_long = ending == Ending::TooLong)
+                .ok(),
+            false if !subject.is_hypothetical() => {
+                backtrack::from_stop(subject, fault, budget, reread)
+            }
+            _ => None,
+        });
+        let Some(verdict) = verdict else { continue };
         let all_known = verdict.doubts.is_empty() && (verdict.complete || verdict.stray.is_some());
-        if verdict
-            .hit
-            .as_ref()
-            .map_or(all_known, |_| !verdict.tentative)
-        {
+        if verdict.hit.is_some() || all_known {
             return verdict;
         }
-        let merit = |verdict: &Verdict| (verdict.hit.is_some(), verdict.stray.is_some());
         if best
             .as_ref()
-            .is_none_or(|best| merit(&verdict) > merit(best))
+            .is_none_or(|best| verdict.stray.is_some() && best.stray.is_none())
         {
             best = Some(verdict);
         }
+    }
+    // The launch's other waves will be no shorter.
+    if too_long && subject.is_hypothetical() {
+        budget.spend(usize::MAX);
     }
     best.unwrap_or_default()
 }

@@ -10,6 +10,7 @@ mod origin;
 mod stack;
 #[cfg(test)]
 mod tests;
+mod unsure;
 mod value;
 
 use std::collections::{HashMap, HashSet};
@@ -21,6 +22,7 @@ pub use value::{Bits, Column, Learned, Value, lanes_of};
 
 use super::code::{Addressing, Condition, Dialect, Flow, Instruction, Op, Place, Reg, Source};
 use stack::Stack;
+use unsure::UnsureBlock;
 
 /// Each sweep crosses the trace both ways; few traces need more than three.
 const MAX_SWEEPS: usize = 8;
@@ -75,6 +77,8 @@ enum Node {
 pub struct Step {
     pub instruction: Rc<Instruction>,
     exec: Term,
+    /// False inside a block that the wave may have jumped over.
+    is_sure: bool,
     nodes: Vec<Node>,
 }
 
@@ -100,6 +104,7 @@ pub struct Trace<'m> {
     /// The value now in each register.
     registers: Vec<Id>,
     steps: Vec<Step>,
+    unsure: Vec<UnsureBlock>,
     stack: Stack,
     /// For a value loaded from the stack, the one that was stored there.
     reloaded: HashMap<Id, Id>,
@@ -119,6 +124,7 @@ impl<'m> Trace<'m> {
             writers: Vec::new(),
             registers: (0..Reg::COUNT).collect(),
             steps: Vec::new(),
+            unsure: Vec::new(),
             stack: Stack::new(stack),
             reloaded: HashMap::new(),
             reread_except: None,
@@ -245,6 +251,7 @@ impl<'m> Trace<'m> {
         self.steps.push(Step {
             instruction: Rc::clone(instruction),
             exec,
+            is_sure: self.unsure.is_empty(),
             nodes,
         });
     }

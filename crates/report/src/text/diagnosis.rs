@@ -54,6 +54,11 @@ fn headline(report: &Report) -> String {
             format!("{what}, probably in {}", shortened(kernel))
         }
         Some(kernel) => format!("{what} in {}", shortened(kernel)),
+        None if report.kind == Kind::MemoryFault
+            && culprit.is_none_or(|culprit| culprit.wave.is_none()) =>
+        {
+            format!("{what}, by a kernel or a copy")
+        }
         None => what,
     }
 }

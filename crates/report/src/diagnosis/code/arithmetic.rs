@@ -121,7 +121,29 @@ pub fn truth_table(stem: &str) -> Option<u8> {
     })
 }
 
-/// The integer comparison named by a suffix such as `lt_i32`, and whether it is 64 bits wide.
+fn float_relation(relation: &str) -> Option<Function> {
+    use std::cmp::Ordering::{Equal, Greater, Less};
+    macro_rules! ordered {
+        ($orders:pat) => {
+            |a, b, _| u64::from(matches!(float(a).partial_cmp(&float(b)), $orders))
+        };
+    }
+    Some(match relation {
+        "eq" => ordered!(Some(Equal)),
+        "lt" => ordered!(Some(Less)),
+        "le" => ordered!(Some(Less | Equal)),
+        "gt" => ordered!(Some(Greater)),
+        "ge" => ordered!(Some(Greater | Equal)),
+        "neq" => ordered!(None | Some(Less | Greater)),
+        "nlt" => ordered!(None | Some(Greater | Equal)),
+        "nle" => ordered!(None | Some(Greater)),
+        "ngt" => ordered!(None | Some(Less | Equal)),
+        "nge" => ordered!(None | Some(Less)),
+        _ => return None,
+    })
+}
+
+/// The comparison named by a suffix such as `lt_i32`, and whether it is 64 bits wide.
 pub fn comparison(suffix: &str) -> Option<(Function, bool)> {
     macro_rules! relation {
         ($relation:expr, $type:ty) => {{
@@ -139,6 +161,7 @@ pub fn comparison(suffix: &str) -> Option<(Function, bool)> {
     }
     let (relation, operand_type) = suffix.split_once('_')?;
     Some(match operand_type {
+        "f32" => (float_relation(relation)?, false),
         "u16" => (relation!(relation, u16), false),
         "i16" => (relation!(relation, i16), false),
         "u32" => (relation!(relation, u32), false),
@@ -217,7 +240,9 @@ pub fn scalar(name: &str) -> Option<Recipe> {
         "ff1_i32_b32" | "ctz_i32_b32" => (Function(FIRST_SET), "w", Flag::None),
         "ff1_i32_b64" | "ctz_i32_b64" => (Function(FIRST_SET), "d", Flag::None),
         "pack_ll_b32_b16" => (Accumulate(|a, b, _| a & 0xffff | b << 16), "ww", Flag::None),
-        "cvt_f32_u32" | "cvt_u32_f32" | "mul_f32" => return vector(name),
+        "cvt_f32_u32" | "cvt_u32_f32" | "cvt_f32_i32" | "cvt_i32_f32" | "mul_f32" => {
+            return vector(name);
+        }
         _ => return None,
     };
     Some(Recipe {
@@ -308,9 +333,11 @@ fn vector_function(name: &str) -> Option<(Function, &'static str)> {
         "max_u32" => (|a, b, _| a.max(b), "ww"),
         "min_i32" => (MIN_SIGNED, "ww"),
         "max_i32" => (MAX_SIGNED, "ww"),
-        // Integer division starts from this estimate, and then corrects it.
+        // Indices are scaled in floating point, and integer division starts from such an estimate.
         "cvt_f32_u32" => (|a, _, _| u64::from((a as f32).to_bits()), "w"),
         "cvt_u32_f32" => (|a, _, _| u64::from(float(a) as u32), "w"),
+        "cvt_f32_i32" => (|a, _, _| u64::from((a as i32 as f32).to_bits()), "w"),
+        "cvt_i32_f32" => (|a, _, _| float(a) as i32 as u64, "w"),
         "rcp_iflag_f32" => (|a, _, _| u64::from(float(a).recip().to_bits()), "w"),
         "mul_f32" => (|a, b, _| u64::from((float(a) * float(b)).to_bits()), "ww"),
         _ => return None,

@@ -336,7 +336,33 @@ impl Lowering<'_> {
         self.assign(SCC, Op::NonZero, [Source::Place(result), ZERO, ZERO]);
     }
 
+    /// gfx90a's way to move 64 bits: one chosen half of each source.
+    fn packed_move(&mut self, to: Reg) {
+        let selection = self.syntax.setting("op_sel").unwrap_or("[0,0]").as_bytes();
+        for half in 0..2 {
+            let chosen = u16::from(selection.get(1 + 2 * half) == Some(&b'1'));
+            let source = match self.syntax.operand(1 + half) {
+                source @ (Operand::Registers(..) | Operand::Integer(0)) => source.half(chosen),
+                _ => Source::Unknown,
+            };
+            self.assign(
+                Place::Word(to.plus(half as u16)),
+                Op::Copy,
+                [source, ZERO, ZERO],
+            );
+        }
+    }
+
     fn vector(&mut self, name: &str) {
+        if let ("pk_mov_b32", Operand::Registers(to, 2)) = (name, self.syntax.operand(0))
+            && self
+                .syntax
+                .modifiers
+                .iter()
+                .all(|modifier| modifier.starts_with("op_sel:"))
+        {
+            return self.packed_move(to);
+        }
         let modelled = self.syntax.modifiers.iter().all(|modifier| {
             modifier.starts_with("src")
                 || *modifier == "dst_sel:DWORD"

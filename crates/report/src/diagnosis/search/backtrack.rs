@@ -140,12 +140,7 @@ impl Walk<'_, '_, '_> {
             .flat_map(|verdict| verdict.doubts.clone())
             .collect();
         match unanimous {
-            Some(&hit)
-                if hits.len() == longer.len()
-                    || merged.hit.is_none() && doubts.iter().all(|&pc| pc == hit.pc) =>
-            {
-                merged.tentative =
-                    hits.len() < longer.len() || longer.iter().any(|verdict| verdict.tentative);
+            Some(&hit) if hits.len() == longer.len() => {
                 let mut hit = hit.clone();
                 hit.lanes = hits
                     .iter()

@@ -11,43 +11,62 @@ use crate::diagnosis::subject::Subject;
 use crate::diagnosis::trace::{StackAtStart, Trace};
 
 /// A wave that ran longer is better read backwards from its stop.
-const MAX_STEPS: usize = 12_000;
+const MAX_STEPS: usize = 8000;
+/// How long to go on after a hit, in the hope of a check at the stop.
+const MAX_STEPS_AFTER_HIT: usize = 1000;
 
+/// Where a replay ended.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Ending {
+pub enum Ending {
     /// At the wave's pc, with its registers.
     AtStop,
     /// At the end of the program, without having passed the stop.
     Finished,
-    /// At a branch that cannot be decided, or out of steps.
+    /// At a branch that cannot be decided.
     Lost,
+    /// Out of steps.
+    TooLong,
 }
 
 /// Replays from values that cannot have changed: the ids, the arguments and the wave's own stack.
-pub fn from_constants(subject: &Subject, fault: &Fault, budget: &Budget) -> Option<Verdict> {
-    let (trace, ending) = run(subject, fault, budget, None)?;
-    let verdict = Verdict {
-        complete: ending != Ending::Lost,
-        ..fault.judge(subject, &trace, &[])
+/// With `reread`, loads from global memory also take what it holds now.
+pub fn from_launch(
+    subject: &Subject,
+    fault: &Fault,
+    budget: &Budget,
+    reread: bool,
+) -> Result<Verdict, Ending> {
+    let (mut trace, mut ending) =
+        run(subject, fault, budget, reread.then(HashSet::new)).ok_or(Ending::Lost)?;
+    let rewritten = if reread {
+        trace.rewritten_words()
+    } else {
+        HashSet::new()
     };
-    match ending {
-        Ending::AtStop => Some(verdict),
-        Ending::Finished => subject.is_hypothetical().then_some(verdict),
-        // Having no stop before it, the wave got as far as any hit. Nothing else is certain.
-        Ending::Lost => (verdict.hit.is_some() && !fault.recent_only).then_some(verdict),
-    }
-}
-
-/// Replays with what global memory holds now, and believes only a replay that arrives at the stop.
-pub fn from_memory(subject: &Subject, fault: &Fault, budget: &Budget) -> Option<Verdict> {
-    let (mut trace, mut ending) = run(subject, fault, budget, Some(HashSet::new()))?;
-    let rewritten = trace.rewritten_words();
     if !rewritten.is_empty() {
-        (trace, ending) = run(subject, fault, budget, Some(rewritten.clone()))?;
+        (trace, ending) =
+            run(subject, fault, budget, Some(rewritten.clone())).ok_or(Ending::Lost)?;
+        if !trace.rewritten_words().is_subset(&rewritten) {
+            return Err(Ending::Lost);
+        }
     }
-    let arrived = ending == Ending::AtStop || subject.is_hypothetical();
-    (arrived && trace.rewritten_words().is_subset(&rewritten))
-        .then(|| fault.judge(subject, &trace, &[]))
+    let verdict = fault.judge(subject, &trace, &[]);
+    let is_credible = match ending {
+        Ending::AtStop => true,
+        Ending::Finished => subject.is_hypothetical(),
+        // Having no stop before it, the wave got as far as any hit. A value read again is checked
+        // by the page that it leads to, but any garbage lies outside the apertures.
+        Ending::Lost | Ending::TooLong => {
+            verdict.hit.is_some() && !fault.recent_only && (!reread || fault.page.is_some())
+        }
+    };
+    let complete = matches!(ending, Ending::AtStop | Ending::Finished) && !reread;
+    is_credible
+        .then_some(Verdict {
+            complete,
+            ..verdict
+        })
+        .ok_or(ending)
 }
 
 fn run<'m>(
@@ -58,45 +77,42 @@ fn run<'m>(
 ) -> Option<(Trace<'m>, Ending)> {
     subject.threads()?;
     let mut trace = Trace::new(subject.program.dialect, subject, StackAtStart::Unknown);
-    subject
-        .at_launch()
-        .iter()
-        .for_each(|(register, value)| trace.assume_at_start(*register, value));
+    for (register, value) in subject.at_launch() {
+        trace.assume_at_start(register, &value);
+    }
     if let Some(changed) = reread {
         trace.reread_memory(changed);
     }
-    let (mut pc, mut has_hit) = (subject.entry()?, false);
-    // Without registers, one turn of a loop looks like any other: then take the turn with the fault.
-    let mut last_visit = None;
-    while trace.steps().len() < MAX_STEPS && budget.spend(1) {
-        if pc == subject.wave.pc && !subject.is_hypothetical() && agrees(subject, &trace) {
-            if has_hit || subject.wave.registers.is_some() {
-                return Some((trace, Ending::AtStop));
-            }
-            last_visit = Some(trace.steps().len());
-        }
+    let (mut pc, mut limit, mut has_hit) = (subject.entry()?, MAX_STEPS, false);
+    while trace.steps().len() < limit && budget.spend(1) {
         let Some(instruction) = subject.program.at(pc) else {
-            break;
+            return Some((trace, Ending::Lost));
         };
-        if instruction.flow == Flow::End {
-            let ending = if last_visit == Some(trace.steps().len()) {
-                Ending::AtStop
-            } else {
-                Ending::Finished
-            };
-            return Some((trace, ending));
+        trace.arrive(pc);
+        let ends = instruction.flow == Flow::End;
+        // Without registers, one turn of a loop looks like any other: take the turn with the fault.
+        let can_tell = has_hit || ends || subject.wave.registers.is_some();
+        if pc == subject.wave.pc
+            && can_tell
+            && !subject.is_hypothetical()
+            && agrees(subject, &trace)
+        {
+            return Some((trace, Ending::AtStop));
+        } else if ends {
+            return Some((trace, Ending::Finished));
         }
-        let Some(next) = trace.execute(&instruction) else {
-            break;
+        let Some(next) = trace.execute(&instruction).or_else(|| trace.fall_through()) else {
+            return Some((trace, Ending::Lost));
         };
         let access = trace
             .access(trace.steps().len() - 1)
-            .filter(|_| !has_hit && subject.wave.registers.is_none());
-        has_hit |=
-            access.is_some_and(|access| fault.lanes_hit(subject, &access) & access.exec.ones != 0);
+            .filter(|_| !has_hit && !fault.recent_only);
+        if access.is_some_and(|access| fault.lanes_hit(subject, &access) & access.exec.ones != 0) {
+            (has_hit, limit) = (true, trace.steps().len() + MAX_STEPS_AFTER_HIT);
+        }
         pc = next;
     }
-    Some((trace, Ending::Lost))
+    Some((trace, Ending::TooLong))
 }
 
 /// Whether the replay's registers are the saved ones. A load's may not have arrived, and the trap
@@ -105,7 +121,8 @@ fn agrees(subject: &Subject, trace: &Trace) -> bool {
     subject.saved().iter().all(|(register, saved)| {
         let loaded = trace
             .writer(*register)
-            .is_some_and(|step| trace.steps()[step].instruction.memory.is_some());
+            .and_then(|step| trace.steps().get(step))
+            .is_some_and(|step| step.instruction.memory.is_some());
         loaded
             || matches!(*register, Reg::M0 | Reg::SCC)
             || trace.register(*register).agrees_with(saved)

@@ -56,8 +56,6 @@ pub struct Verdict {
     pub doubts: Vec<u64>,
     /// Whether the trace went back to the launch, so that no access was left out.
     pub complete: bool,
-    /// Whether the hit lies on only one of the ways that the wave may have come.
-    pub tentative: bool,
 }
 
 impl Verdict {
@@ -159,11 +157,7 @@ impl Fault<'_> {
             );
             BadAccess {
                 pc: access.pc,
-                lanes: access
-                    .is_local
-                    .then(|| trace.threads_behind_spill(access.step))
-                    .flatten()
-                    .unwrap_or(lanes),
+                lanes: trace.threads_behind(access, lanes),
                 address,
                 space,
                 origins,

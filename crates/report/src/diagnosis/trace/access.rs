@@ -108,10 +108,13 @@ impl Trace<'_> {
             return None;
         };
         let lanes = self.dialect.all_lanes();
-        let exec = if op.counter == Counter::Scalar {
-            Bits::exactly(lanes)
-        } else {
-            self.bits(self.steps[step].exec)
+        let exec = match (op.counter, self.steps[step].is_sure) {
+            (Counter::Scalar, true) => Bits::exactly(lanes),
+            (Counter::Scalar, false) => Bits {
+                ones: 0,
+                zeros: !lanes,
+            },
+            _ => self.bits(self.steps[step].exec),
         };
         let [a, b, index] = parts.map(|part| self.column(part));
         let words = descriptor.map(|ids| ids.map(|id| self.values[id].bits()));
@@ -147,9 +150,18 @@ impl Trace<'_> {
         })
     }
 
-    /// The lanes known to have been running, if a step is a spill of a whole register: for that,
-    /// the compiler turns on every lane, or exactly the idle ones.
-    pub fn threads_behind_spill(&self, step: usize) -> Option<u64> {
+    /// The threads that an access was made for, given the lanes that made it. A scalar access serves
+    /// all that are active, and a spill of a whole register those that were before it.
+    pub fn threads_behind(&self, access: &AccessRecord, lanes: u64) -> u64 {
+        match access.op.counter {
+            Counter::Scalar => self.bits(self.steps[access.step].exec).ones,
+            _ if access.is_local => self.exec_before_spill(access.step).unwrap_or(lanes),
+            _ => lanes,
+        }
+    }
+
+    /// For such a spill the compiler turns on every lane, or exactly the idle ones.
+    fn exec_before_spill(&self, step: usize) -> Option<u64> {
         let mut forces_all = false;
         for earlier in self.steps[..step].iter().rev() {
             if earlier
@@ -219,7 +231,7 @@ impl Trace<'_> {
         match access.op.addressing {
             Addressing::Global | Addressing::Scalar | Addressing::Shared => 0,
             // Rereading already assumes that what is not known to have changed has not.
-            Addressing::Flat if self.reread_except.is_some() => 0,
+            Addressing::Flat if self.rereads() && !self.stack.looks_ahead() => 0,
             _ => access.unknown_lanes(),
         }
     }

@@ -34,7 +34,7 @@ impl Trace<'_> {
                     loaded_from: None,
                 });
             };
-            let Node::Access { result, .. } = self.steps[writer].nodes.last()? else {
+            let Node::Access { result, .. } = self.steps.get(writer)?.nodes.last()? else {
                 return None;
             };
             let address = self.access(writer)?.addresses.get(lane);
@@ -62,7 +62,7 @@ impl Trace<'_> {
     }
 
     fn added_into(&self, id: Id, lane: usize) -> Option<Vec<(Id, usize)>> {
-        let step = &self.steps[self.writer_of(id)?];
+        let step = self.steps.get(self.writer_of(id)?)?;
         let inactive = self.values[id].is_vector() && self.bits(step.exec).zeros >> lane & 1 != 0;
         let lane_in =
             |term: Term| Some(self.bits(term).value()? as usize % self.dialect.lanes as usize);
