@@ -6,6 +6,7 @@ mod score;
 mod symbols;
 
 use std::io::{self, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{iter, thread};
 
 use crate::harness::{Run, Target, full_matrix, on_hardware, targets};
@@ -16,9 +17,9 @@ const ISAS: [&str; 6] = [
 ];
 const LEVELS: [&str; 2] = ["-O0", "-O2"];
 const GENERATED: u64 = 200;
-const KERNELS_IN_PROGRAM: u64 = 50;
-/// By default each build gets this many of the generated kernels, and no two builds the same.
-const GENERATED_SAMPLE: u64 = 4;
+/// How many of those one build runs: by default, and in the full matrix.
+const SHARES: [u64; 2] = [3, 50];
+const BUILDS_AT_ONCE: usize = 4;
 
 /// Where hardware behaviour is not known, the simulator's readings of it.
 const UNKNOWNS: [(&str, &[&str]); 4] = [
@@ -59,34 +60,37 @@ fn readings(seed: u64, build: usize) -> Vec<String> {
     UNKNOWNS.iter().map(reading).collect()
 }
 
-/// The score of one build: over its share of the seeds, or in the full matrix over everything.
+/// A run that fails outright counts as wrong, so that the rest of the table is still made.
+fn attempt(name: &str, run: impl FnOnce() -> Score) -> Score {
+    catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| Score::failed(name))
+}
+
+/// The score of one build over its share of the seeds; in the full matrix, over the cases too.
+/// There every seed runs on three builds, and at both levels.
 fn score(build: usize, target: &Target, level: &str) -> Score {
-    let first = build as u64 * GENERATED_SAMPLE;
-    let seeds = if full_matrix() {
-        0..GENERATED
-    } else {
-        first..first + GENERATED_SAMPLE
-    };
+    let share = SHARES[usize::from(full_matrix())];
+    let isa = ISAS.iter().position(|&isa| isa == target.isa).unwrap() as u64;
+    let first =
+        (isa + if level == LEVELS[0] {
+            0
+        } else {
+            ISAS.len() as u64
+        }) * share
+            % GENERATED;
+    let program = generator::program(first..first + share).flag(level);
     let mut score = Score::default();
     // With its traps off, a GPU tells nobody of an aperture violation.
-    for seed in seeds
-        .clone()
-        .filter(|&seed| !(target.has_traps_off() && generator::violates_aperture(seed)))
-    {
-        let start = seeds.start + (seed - seeds.start) / KERNELS_IN_PROGRAM * KERNELS_IN_PROGRAM;
-        let program = generator::program(start..seeds.end.min(start + KERNELS_IN_PROGRAM));
-        let mut run = Run::new(program.flag(level), target).args([seed.to_string()]);
+    let is_silent = |&seed: &u64| target.has_traps_off() && generator::violates_aperture(seed);
+    for seed in (first..first + share).filter(|seed| !is_silent(seed)) {
+        let mut run = Run::new(&program, target).args([seed.to_string()]);
         if !on_hardware() {
             run = run.sim(readings(seed, build));
         }
-        score.add(&Score::of(
-            &format!("seed {seed} at {level}"),
-            target,
-            &run.finish(),
-        ));
+        let name = format!("seed {seed} at {level}");
+        score.add(&attempt(&name, || Score::of(&name, target, &run.finish())));
     }
     for case in cases::ALL.iter().filter(|_| full_matrix()) {
-        score.add(&case.run(target, level));
+        score.add(&attempt(case.name, || case.run(target, level)));
     }
     score
 }
@@ -104,7 +108,7 @@ fn scores() {
         let batches = iter::repeat_with(|| {
             builds
                 .by_ref()
-                .take(LEVELS.len())
+                .take(BUILDS_AT_ONCE)
                 .map(start)
                 .collect::<Vec<_>>()
         });

@@ -16,7 +16,6 @@ mod guard;
 mod hangs;
 mod install;
 mod instructions;
-mod instructions;
 mod launcher;
 mod ledger;
 mod library;

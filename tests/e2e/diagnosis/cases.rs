@@ -8,7 +8,7 @@ use crate::harness::{Outcome, Program, Run, Target, on_hardware, simulated, skip
 
 /// One faulty program.
 pub struct Case {
-    name: &'static str,
+    pub name: &'static str,
     check: fn(&Outcome, &Value),
 }
 

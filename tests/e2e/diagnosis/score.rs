@@ -131,6 +131,15 @@ impl Score {
         score
     }
 
+    /// The score of a run that could not be scored.
+    pub fn failed(name: &str) -> Self {
+        Self {
+            runs: 1,
+            wrong: vec![format!("{name} failed")],
+            ..Self::default()
+        }
+    }
+
     pub fn add(&mut self, other: &Self) {
         self.runs += other.runs;
         for (fact, (given, possible)) in &other.facts {

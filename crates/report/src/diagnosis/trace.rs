@@ -105,6 +105,7 @@ pub struct Trace<'m> {
     registers: Vec<Id>,
     steps: Vec<Step>,
     unsure: Vec<UnsureBlock>,
+    has_gaps: bool,
     stack: Stack,
     /// For a value loaded from the stack, the one that was stored there.
     reloaded: HashMap<Id, Id>,
@@ -125,6 +126,7 @@ impl<'m> Trace<'m> {
             registers: (0..Reg::COUNT).collect(),
             steps: Vec::new(),
             unsure: Vec::new(),
+            has_gaps: false,
             stack: Stack::new(stack),
             reloaded: HashMap::new(),
             reread_except: None,
@@ -218,12 +220,28 @@ impl<'m> Trace<'m> {
                 Place::Pair(first) => self.write(first, 2),
                 Place::Mask(first) => self.write(first, self.dialect.lanes as u16 / 32),
             };
+            let (op, to) = (assign.op, self.place(assign.to));
             nodes.push(Node::Assign {
-                op: assign.op,
+                op,
                 from,
-                to: self.place(assign.to),
+                to,
                 before,
             });
+            // Clang uses a 64-bit multiply-add for 32-bit sums too, with garbage in the high half.
+            if let (
+                Op::Accumulate(_),
+                [a, b, Term::Pair([c, _])],
+                Term::Pair([to, _]),
+                Term::Pair([before, _]),
+            ) = (op, from, to, before)
+            {
+                nodes.push(Node::Assign {
+                    op,
+                    from: [a, b, Term::Word(c)],
+                    to: Term::Word(to),
+                    before: Term::Word(before),
+                });
+            }
         }
         if let Some(memory) = &instruction.memory {
             let parts = memory.parts.map(|part| self.term(part));

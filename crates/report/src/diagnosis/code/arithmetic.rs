@@ -310,6 +310,21 @@ pub fn vector(name: &str) -> Option<Recipe> {
     })
 }
 
+/// A 16-bit opcode, named without `v_`. The third input supplies the result's high half.
+pub fn half_word(name: &str) -> Option<Function> {
+    fn join(low: u64, high: u64) -> u64 {
+        low & 0xffff | high & !0xffff
+    }
+    Some(match name {
+        "add_u16" | "add_nc_u16" => |a, b, high| join(a + b, high),
+        "sub_u16" | "sub_nc_u16" => |a, b, high| join(a.wrapping_sub(b), high),
+        "mul_lo_u16" => |a, b, high| join(a * b, high),
+        "lshlrev_b16" => |a, b, high| join(b << (a & 15), high),
+        "lshrrev_b16" => |a, b, high| join((b & 0xffff) >> (a & 15), high),
+        _ => return None,
+    })
+}
+
 fn vector_function(name: &str) -> Option<(Function, &'static str)> {
     Some(match name {
         "mul_lo_u32" => (MULTIPLY, "ww"),

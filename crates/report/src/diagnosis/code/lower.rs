@@ -375,6 +375,28 @@ impl Lowering<'_> {
             if self.bitwise(name, to) {
                 return;
             }
+            // A shift by zero is how gfx942 adds two 64-bit numbers.
+            if name == "lshl_add_u64" && self.syntax.operand(2) == Operand::Integer(0) {
+                let [a, b] = [1, 3].map(|index| self.syntax.operand(index).pair());
+                return self.assign(Place::Pair(to), Op::Add, [a, b, ZERO]);
+            }
+            if let Some(function) = arithmetic::half_word(name) {
+                let input = |index: usize| match self.syntax.operand(index + 1) {
+                    Operand::Float(_) => Source::Unknown,
+                    operand => self.selected(index, operand.word()),
+                };
+                // From gfx10, the destination keeps its high half.
+                let kept = if self.dialect.rdna {
+                    Source::word(to)
+                } else {
+                    ZERO
+                };
+                return self.assign(
+                    Place::Word(to),
+                    Op::Function(function),
+                    [input(0), input(1), kept],
+                );
+            }
             if let Some(recipe) = arithmetic::vector(name) {
                 let has_flag = !matches!(recipe.flag, Flag::None);
                 let mut from = self.inputs(&recipe, 1 + usize::from(has_flag));

@@ -3,17 +3,22 @@
 //! This finds a wave's first bad access however far the wave ran on, and needs none of its saved
 //! registers. Where they exist they check the replay: it must arrive at the stop holding the same.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::{Budget, Fault, Verdict};
-use crate::diagnosis::code::{Flow, Reg};
+use crate::diagnosis::code::{Addressing, Flow, Instruction, Place, Reg};
 use crate::diagnosis::subject::Subject;
 use crate::diagnosis::trace::{StackAtStart, Trace};
+use crate::model::Access;
+use crate::wave::Reasons;
 
 /// A wave that ran longer is better read backwards from its stop.
 const MAX_STEPS: usize = 8000;
 /// How long to go on after a hit, in the hope of a check at the stop.
 const MAX_STEPS_AFTER_HIT: usize = 1000;
+
+/// After so many turns of a loop, the rest are skipped if they can be.
+const MAX_TURNS: u32 = 64;
 
 /// Where a replay ended.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -55,12 +60,15 @@ pub fn from_launch(
         Ending::AtStop => true,
         Ending::Finished => subject.is_hypothetical(),
         // Having no stop before it, the wave got as far as any hit. A value read again is checked
-        // by the page that it leads to, but any garbage lies outside the apertures.
+        // by the page that it leads to, or else by the wave's own flag.
         Ending::Lost | Ending::TooLong => {
-            verdict.hit.is_some() && !fault.recent_only && (!reread || fault.page.is_some())
+            let is_checked =
+                fault.page.is_some() || subject.wave.reasons.intersects(Reasons::MEMORY);
+            verdict.hit.is_some() && !fault.recent_only && (!reread || is_checked)
         }
     };
-    let complete = matches!(ending, Ending::AtStop | Ending::Finished) && !reread;
+    let complete =
+        matches!(ending, Ending::AtStop | Ending::Finished) && !reread && !trace.has_gaps();
     is_credible
         .then_some(Verdict {
             complete,
@@ -84,6 +92,7 @@ fn run<'m>(
         trace.reread_memory(changed);
     }
     let (mut pc, mut limit, mut has_hit) = (subject.entry()?, MAX_STEPS, false);
+    let mut turns: HashMap<u64, u32> = HashMap::new();
     while trace.steps().len() < limit && budget.spend(1) {
         let Some(instruction) = subject.program.at(pc) else {
             return Some((trace, Ending::Lost));
@@ -101,7 +110,21 @@ fn run<'m>(
         } else if ends {
             return Some((trace, Ending::Finished));
         }
-        let Some(next) = trace.execute(&instruction).or_else(|| trace.fall_through()) else {
+        let mut next = trace.execute(&instruction).or_else(|| trace.fall_through());
+        if matches!(instruction.flow, Flow::Branch { target, .. } if target <= pc) {
+            let turns = turns.entry(pc).or_default();
+            *turns = if next == Some(instruction.next) {
+                0
+            } else {
+                *turns + 1
+            };
+            if next.is_none() || *turns == MAX_TURNS {
+                next = skip_loop(subject, &mut trace, &instruction)
+                    .inspect(|_| *turns = 0)
+                    .or(next);
+            }
+        }
+        let Some(next) = next else {
             return Some((trace, Ending::Lost));
         };
         let access = trace
@@ -113,6 +136,54 @@ fn run<'m>(
         pc = next;
     }
     Some((trace, Ending::TooLong))
+}
+
+/// Leaves the loop that `branch` closes, forgetting all that it writes, and gives its one exit.
+/// It must be a loop that the wave did leave, with the lanes and the stack that it has now.
+fn skip_loop(subject: &Subject, trace: &mut Trace, branch: &Instruction) -> Option<u64> {
+    let Flow::Branch {
+        target: start,
+        condition,
+    } = branch.flow
+    else {
+        return None;
+    };
+    let range = start..branch.next;
+    if range.contains(&subject.wave.pc)
+        || condition.is_some_and(|test| test.place == Place::Mask(Reg::EXEC))
+    {
+        return None;
+    }
+    let mut exits: HashSet<u64> = condition.map(|_| branch.next).into_iter().collect();
+    let (mut written, mut pc) = (HashSet::new(), start);
+    while pc < branch.address {
+        let instruction = subject.program.at(pc)?;
+        match instruction.flow {
+            Flow::Branch { target, .. } if !range.contains(&target) => _ = exits.insert(target),
+            Flow::Branch { .. } | Flow::Next => {}
+            _ => return None,
+        }
+        let memory = instruction
+            .memory
+            .as_ref()
+            .filter(|memory| memory.access != Access::Read);
+        if memory.is_some_and(|store| {
+            !matches!(store.addressing, Addressing::Global | Addressing::Shared)
+        }) {
+            return None;
+        }
+        written.extend(instruction.writes(subject.program.dialect));
+        pc = instruction.next;
+    }
+    // An `if` in the loop has given its lanes back by the last branch, but not by an earlier exit.
+    let changes_exec = written.remove(&Reg::EXEC) | written.remove(&Reg::EXEC.plus(1));
+    let exit = exits
+        .iter()
+        .next()
+        .copied()
+        .filter(|&exit| exits.len() == 1 && (!changes_exec || exit == branch.next))?;
+    trace.skip_steps(written);
+    Some(exit)
 }
 
 /// Whether the replay's registers are the saved ones. A load's may not have arrived, and the trap

@@ -85,12 +85,6 @@ impl Trace<'_> {
                     Op::ReadLane => (&from[..1], lane_in(from[1])?),
                     Op::Copy | Op::Subtract | Op::ReadFirstLane => (&from[..1], lane),
                     Op::Add => (&from, lane),
-                    // A shift by zero is how gfx942 adds two 64-bit numbers.
-                    Op::Accumulate(_)
-                        if matches!(from[..2], [Term::Pair(_), Term::Constant(0)]) =>
-                    {
-                        (&from, lane)
-                    }
                     Op::Accumulate(_) => (&from[2..], lane),
                     Op::Select => (&[from[self.column(from[2]).get(lane)? as usize & 1]], lane),
                     _ => return None,

@@ -1,6 +1,6 @@
-//! Going on through an `if` whose lanes are not known.
+//! Going on through an `if` whose lanes are not known, or past a loop that is too long to follow.
 //!
-//! The compiler's branch around such a block only saves time: with no lane active, running the block
+//! The compiler's branch around an `if` only saves time: with no lane active, running the block
 //! changes nothing that is used after it. So the block is run, with an exec that is partly unknown.
 
 use super::{Reg, Trace};
@@ -35,6 +35,19 @@ impl Trace<'_> {
             });
             branch.next
         })
+    }
+
+    /// Stands for steps that are left out, and that wrote these registers.
+    pub fn skip_steps(&mut self, written: impl IntoIterator<Item = Reg>) {
+        written
+            .into_iter()
+            .for_each(|register| _ = self.write(register, 1));
+        self.has_gaps = true;
+    }
+
+    /// Whether any steps were left out.
+    pub fn has_gaps(&self) -> bool {
+        self.has_gaps
     }
 
     /// Leaves any such block that ends at `pc`, and forgets the scalars that it wrote.
