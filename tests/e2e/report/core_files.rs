@@ -118,3 +118,23 @@ fn the_runtimes_own_core_is_read_and_what_it_lacks_is_named() {
         }
     }
 }
+
+#[test]
+fn the_core_of_a_hang_holds_both_samples() {
+    let source = "#include \"catalogue.h\"
+        __global__ void spin(volatile int *flag) { while (!*flag) __builtin_amdgcn_s_sleep(8); }
+        int main() {
+          int zero = 0, *flag = device_array<int>(1);
+          copy(flag, &zero, 1);
+          LAUNCH(spin, 2, 64, flag);
+          synchronize();
+        }";
+    for target in targets(&["gfx942"]) {
+        let outcome = Run::new(Program::from_source("spin", source).plain_hsa(), &target)
+            .agent(["--hang-timeout=0.3", "--abort-on-hang", "--core=core"])
+            .finish();
+        assert_eq!(outcome.report()["hang"]["state"], "stuck");
+        let shown = show(&outcome.path("core"), &["--json"]);
+        assert_eq!(shown.stdout, outcome.read("report.json"));
+    }
+}
