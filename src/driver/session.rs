@@ -101,8 +101,8 @@ impl Session {
     }
 
     fn plain(&self, call: &'static str, mut request: DebugTrap) -> Result<DebugTrap, DriverError> {
-        // SAFETY: the operations that come through here carry no address.
         self.kfd.limited(call, move |kfd| {
+            // SAFETY: the operations that come through here carry no address.
             unsafe { kfd.ioctl(&mut request) }.map(|_| request)
         })
     }

@@ -54,8 +54,8 @@ pub unsafe fn log_of<'a>(handle: u64) -> Option<&'a LaunchLog> {
     for place in (first..first + PLACES).map(|place| place % PLACES) {
         match HANDLES[place].load(Ordering::Acquire) {
             EMPTY => break,
-            // SAFETY: the log is dropped only when its queue, and so this signal, is destroyed.
             found if found == handle => {
+                // SAFETY: the log is dropped only when its queue, and so this signal, is destroyed.
                 return unsafe { LOGS[place].load(Ordering::Relaxed).as_ref() };
             }
             _ => {}

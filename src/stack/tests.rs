@@ -19,8 +19,8 @@ type Work<'a> = &'a mut dyn FnMut();
 fn descend(route: u32, steps: u32, work: Work) {
     match (steps, route & 1) {
         (0, _) => work(),
-        (_, 0) => black_box(descend(route >> 1, steps - 1, work)),
-        _ => black_box(descend(black_box(route) >> 1, steps - 1, work)),
+        (_, 0) => descend(route >> 1, steps - 1, work),
+        _ => descend(black_box(route) >> 1, steps - 1, work),
     }
     black_box(route);
 }
