@@ -64,7 +64,8 @@ fn every_kind_of_range_is_noted_with_its_owner_and_its_stacks() {
             ("second", Device, 2000, Some(1), 0b10, 0, false),
             ("freed", Device, 5 << 20, Some(0), 0b01, 0, true),
             ("host", Host, 3000, None, 0b11, 0, false),
-            ("pinned", Pinned, 8192, None, 0b11, 0, true),
+            // HIP pins for each GPU in turn, and this is the last pin.
+            ("pinned", Pinned, 8192, None, 0b10, 0, true),
         ];
         if !target.runtime.is_old() {
             expected.extend([

@@ -163,8 +163,7 @@ fn the_bpftrace_scripts_see_launches_and_allocations() {
         );
         counts.assert_stdout_has("@launches[fill(int*, int)]: 3");
         counts.assert_stdout_has("@launches[void scale<int>(int*)]: 1");
-        live.assert_stdout_has(&format!("@bytes_at[{}]: 1000", program.printed("kept")));
-        live.assert_stdout_has("@bytes_on_gpu[0]: 1000");
+        live.assert_stdout_has(&format!("@live_bytes[0, {}]: 1000", program.printed("kept")));
         assert!(!live.stdout.contains(program.printed("freed")));
     }
 }
