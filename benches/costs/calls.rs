@@ -49,6 +49,10 @@ pub fn measure() {
 }
 
 fn start(contender: Contender, target: &Target) -> Option<Running> {
+    // AMD's debugger library refuses the old runtime.
+    if contender == Contender::Peer && target.runtime.is_old() {
+        return None;
+    }
     let program = Program::from_source("host_calls", include_str!("../programs/host_calls.hip"));
     let buffers = if contender == Contender::Guard {
         GUARDED_BUFFERS

@@ -2,7 +2,7 @@
 
 use std::env;
 
-use crate::harness::{Loading, Outcome, Run};
+use crate::harness::{Loading, Outcome, Run, Runtime};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Contender {
@@ -26,7 +26,10 @@ impl Contender {
             Self::Peer => {
                 let library = env::var_os("PEER_AGENT").filter(|path| !path.is_empty())?;
                 let run = run.loading(Loading::Manual).env("HSA_TOOLS_LIB", library);
+                // It finds comgr and the C++ library beside the runtime.
+                let runtime = Runtime::Rocm6.library("hsa-runtime64")?;
                 run.env("HSA_ENABLE_DEBUG", "1")
+                    .env("LD_LIBRARY_PATH", runtime.parent()?)
             }
         })
     }

@@ -126,7 +126,8 @@ void say_time_to_abort(int) {
 void fault(const char *path, int waves, int buffers) {
   signal(SIGABRT, say_time_to_abort);
   for (int n = 0; n < buffers; n++) device_array<char>(4096);
-  gpu().executable = load_file(path);
+  Gpu &device = gpu();
+  device.executable = load_file(path);
   volatile int *control = host_array<int>(2);
   char *freed = device_array<char>(64 << 20);
   hsa_kernel_dispatch_packet_t packet = dispatch_packet("wait_then_store", waves / 4, 256);

@@ -163,7 +163,10 @@ fn the_bpftrace_scripts_see_launches_and_allocations() {
         );
         counts.assert_stdout_has("@launches[fill(int*, int)]: 3");
         counts.assert_stdout_has("@launches[void scale<int>(int*)]: 1");
-        live.assert_stdout_has(&format!("@live_bytes[0, {}]: 1000", program.printed("kept")));
+        live.assert_stdout_has(&format!(
+            "@live_bytes[0, {}]: 1000",
+            program.printed("kept")
+        ));
         assert!(!live.stdout.contains(program.printed("freed")));
     }
 }
