@@ -1,5 +1,6 @@
 //! What the program allocated and launched, noted as it happens and read when a report needs it.
 
+mod clock;
 mod doorbells;
 pub mod intercept;
 mod launch_hooks;
@@ -29,6 +30,7 @@ pub const PATIENCE: Duration = Duration::from_secs(1);
 /// Hooks the calls that allocate and launch.
 pub fn install(runtime: &Runtime, gpus: &[Gpu], options: &Options) {
     let table = &runtime.table;
+    clock::start();
     stack::prepare();
     // The guard goes in first, so that the ledger sees the pointers that the program sees.
     if options.guard {

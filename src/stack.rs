@@ -117,8 +117,10 @@ impl Unwinder {
         }
         unloadable.sort_unstable();
         unloadable.dedup();
+        let addresses = cursor.checks.iter().map(|check| check.address);
         Walk {
             checks: cursor.checks.as_slice().into(),
+            highest_address: addresses.max().unwrap_or(0),
             unloadable: unloadable.as_slice().into(),
             stack: frames.into(),
         }

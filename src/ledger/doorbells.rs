@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use rocr_debug_report::snapshot::{Dispatch, Missing};
 
+use super::clock;
 use super::launch_log::LaunchLog;
 use super::queue::Queue;
 use crate::hsa::sys::hsa_queue_t;
@@ -140,5 +141,9 @@ pub fn dispatches() -> Result<Vec<Dispatch>, Missing> {
         .flat_map(|queue| queue.log.dispatches())
         .collect();
     dispatches.sort_by_key(|dispatch| dispatch.launched.time_ns);
+    let nanoseconds = clock::to_nanoseconds();
+    for Dispatch { launched, .. } in &mut dispatches {
+        launched.time_ns = nanoseconds(launched.time_ns);
+    }
     Ok(dispatches)
 }

@@ -10,10 +10,9 @@ use std::time::Duration;
 
 use rocr_debug_report::snapshot::{Dispatch, HostEvent, HostStack};
 
-use super::probes;
 use super::queue::Queue;
 use super::thread::Thread;
-use crate::os;
+use super::{clock, probes};
 use crate::patience::{lock, lock_within};
 
 /// How many retired packets a report looks back over.
@@ -24,7 +23,7 @@ const BACKLOG: u64 = 1024;
 #[derive(Default)]
 struct Entry {
     packet_index: u64,
-    time_ns: u64,
+    ticks: u64,
     thread: u32,
     /// `None` until the entry is first used.
     stack: Option<HostStack>,
@@ -74,14 +73,14 @@ impl LaunchLog {
     #[inline]
     fn record(&self, packets: Range<u64>, thread: &mut Thread) {
         let stack = thread.unwinder.capture();
-        let time_ns = os::monotonic_ns();
+        let ticks = clock::ticks();
         for index in packets
             .start
             .max(packets.end.saturating_sub(self.queue.size))..packets.end
         {
             let mut entry = lock(self.entry(index));
             if entry.packet_index <= index {
-                (entry.packet_index, entry.time_ns, entry.thread) = (index, time_ns, thread.id);
+                (entry.packet_index, entry.ticks, entry.thread) = (index, ticks, thread.id);
                 if !entry
                     .stack
                     .as_ref()
@@ -99,7 +98,7 @@ impl LaunchLog {
         &self.entries[(index & (self.queue.size - 1)) as usize]
     }
 
-    /// The latest retired launches and the oldest pending ones.
+    /// The latest retired launches and the oldest pending ones, with their times in ticks.
     pub fn dispatches(&self) -> impl Iterator<Item = Dispatch> {
         let read = self.queue.read_index();
         let end = self.queue.write_index().min(read.saturating_add(BACKLOG));
@@ -131,7 +130,7 @@ impl LaunchLog {
             .clone()
             .filter(|_| entry.packet_index == index)?;
         Some(HostEvent {
-            time_ns: entry.time_ns,
+            time_ns: entry.ticks,
             thread: entry.thread,
             stack,
         })

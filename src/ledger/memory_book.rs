@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use rocr_debug_report::snapshot::{Allocation, AllocationKind, Missing};
 
 use super::ranges::{Name, Ranges, bit};
-use super::{probes, thread};
+use super::{clock, probes, thread};
 use crate::boundary::contain;
 use crate::hsa::Gpu;
 use crate::hsa::sys::{HSA_STATUS_SUCCESS, hsa_agent_t, hsa_status_t};
@@ -72,7 +72,13 @@ pub fn allocations() -> Result<Vec<Allocation>, Missing> {
         .as_ref()
         .map_or_else(Vec::new, |book| book.ranges.all());
     drop(book);
-    ranges.sort_unstable_by_key(|range| (range.address, range.allocated.time_ns));
+    ranges.sort_by_cached_key(|range| (range.address, range.allocated.time_ns));
+    let nanoseconds = clock::to_nanoseconds();
+    for range in &mut ranges {
+        for event in range.freed.iter_mut().chain([&mut range.allocated]) {
+            event.time_ns = nanoseconds(event.time_ns);
+        }
+    }
     Ok(ranges)
 }
 

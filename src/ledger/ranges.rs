@@ -50,10 +50,40 @@ pub struct Grant {
     pub writable: u64,
 }
 
+/// The live pool buffers. The records lie apart from the index, which is probed at random and so
+/// must stay small, and apart from the runtime's own nodes, which they would thin out in the cache.
+#[derive(Default)]
+struct Buffers {
+    places: FxHashMap<u64, u32>,
+    records: Vec<Option<Allocation>>,
+    vacant: Vec<u32>,
+}
+
+impl Buffers {
+    fn insert(&mut self, address: u64, range: Allocation) {
+        let place = *self.places.entry(address).or_insert_with(|| {
+            self.vacant.pop().unwrap_or_else(|| {
+                self.records.push(None);
+                self.records.len() as u32 - 1
+            })
+        });
+        self.records[place as usize] = Some(range);
+    }
+
+    fn remove(&mut self, address: u64) -> Option<Allocation> {
+        let place = self.places.remove(&address)?;
+        self.vacant.push(place);
+        self.records[place as usize].take()
+    }
+
+    fn get_mut(&mut self, address: u64) -> Option<&mut Allocation> {
+        self.records[*self.places.get(&address)? as usize].as_mut()
+    }
+}
+
 #[derive(Default)]
 pub struct Ranges {
-    /// The records are boxed so that the table, which is probed at random, stays small.
-    buffers: FxHashMap<u64, Box<Allocation>>,
+    buffers: Buffers,
     /// By kind, address and age: one address may be pinned or imported several times.
     others: BTreeMap<(u8, u64, u64), Allocation>,
     others_added: u64,
@@ -63,7 +93,7 @@ pub struct Ranges {
 impl Ranges {
     pub fn add(&mut self, name: Name, range: Allocation) {
         match name {
-            Name::Buffer(address) => drop(self.buffers.insert(address, Box::new(range))),
+            Name::Buffer(address) => self.buffers.insert(address, range),
             Name::Other(kind, address) => {
                 self.others_added += 1;
                 self.others
@@ -75,7 +105,7 @@ impl Ranges {
     /// Marks a range freed, and returns it.
     pub fn free(&mut self, name: Name, event: HostEvent) -> Option<&Allocation> {
         let mut range = match name {
-            Name::Buffer(address) => *self.buffers.remove(&address)?,
+            Name::Buffer(address) => self.buffers.remove(address)?,
             Name::Other(kind, address) => {
                 let (&key, _) = self
                     .starting_in(kind, address..address.saturating_add(1))
@@ -114,7 +144,7 @@ impl Ranges {
 
     /// Replaces the GPUs that may use a buffer or a mapping. A buffer's owner always may.
     pub fn allow(&mut self, address: u64, gpus: u64) {
-        match self.buffers.get_mut(&address) {
+        match self.buffers.get_mut(address) {
             Some(buffer) => buffer.accessible_by = gpus | buffer.gpu.map_or(0, bit),
             None => {
                 let grant = Grant {
@@ -168,8 +198,9 @@ impl Ranges {
     pub fn all(&self) -> Vec<Allocation> {
         let live = self
             .buffers
-            .values()
-            .map(|buffer| &**buffer)
+            .records
+            .iter()
+            .flatten()
             .chain(self.others.values());
         live.chain(self.freed.iter().flatten()).cloned().collect()
     }

@@ -10,6 +10,7 @@ use std::ffi::c_void;
 use once_cell::sync::Lazy;
 use rocr_debug_report::snapshot::{HostEvent, HostStack};
 
+use super::clock;
 use super::reservations::Reservations;
 use crate::os;
 use crate::stack::Unwinder;
@@ -65,13 +66,13 @@ pub fn with<T>(work: impl FnOnce(&mut Thread) -> T) -> Option<T> {
         .map(|mut thread| work(&mut thread))
 }
 
-/// Here and now.
+/// Here and now. The time is in ticks until a report reads it.
 #[inline]
 pub fn event() -> HostEvent {
     let known = with(|thread| (thread.id, thread.unwinder.capture().clone()));
     let (thread, stack) = known.unwrap_or_else(|| (os::thread_id(), HostStack::default()));
     HostEvent {
-        time_ns: os::monotonic_ns(),
+        time_ns: clock::ticks(),
         thread,
         stack,
     }

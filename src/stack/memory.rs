@@ -5,7 +5,7 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use super::walks::Check;
+use super::walks::{Check, Walk};
 
 const PAGE: u64 = 4096;
 /// How far a walk follows a stack whose bounds are unknown.
@@ -80,23 +80,26 @@ impl StackMemory {
         valid.then(|| unsafe { (address as *const u64).read_volatile() })
     }
 
-    /// The first of `checks` that does not hold, and the word found there if there is one.
+    /// The first check of `walk`, from position `from` on, that does not hold, and the word found
+    /// there if there is one.
     ///
     /// The checks must come from [`Self::read`] in a capture with the same stack pointer.
     #[inline]
-    pub fn first_difference(&mut self, checks: &[Check]) -> Option<(usize, Option<u64>)> {
-        for (position, check) in checks.iter().enumerate() {
-            if !self.reaches(check.address) {
-                return Some((position, None));
-            }
-            // SAFETY: `read` found the address aligned and above this stack pointer, and it lies
-            // below the end of `readable`.
-            let found = unsafe { (check.address as *const u64).read_volatile() };
-            if found != check.value {
-                return Some((position, Some(found)));
-            }
+    pub fn first_difference(&mut self, walk: &Walk, from: usize) -> Option<(usize, Option<u64>)> {
+        if !self.reaches(walk.highest_address) {
+            return Some((from, None));
         }
-        None
+        // SAFETY: `read` found each address aligned and above this stack pointer, and the highest
+        // lies below the end of `readable`.
+        let word = |check: &Check| unsafe { (check.address as *const u64).read_volatile() };
+        // Testing in groups halves the instructions.
+        let differs =
+            |group: &[Check; 4]| group.iter().fold(0, |bits, it| bits | word(it) ^ it.value) != 0;
+        let (groups, _) = walk.checks[from..].as_chunks();
+        let agreed = from + 4 * groups.iter().position(differs).unwrap_or(groups.len());
+        let rest = &walk.checks[agreed..];
+        let offset = rest.iter().position(|check| word(check) != check.value)?;
+        Some((agreed + offset, Some(word(&rest[offset]))))
     }
 
     #[inline]

@@ -31,6 +31,8 @@ pub struct Check {
 /// A stack, and how to tell that the thread is on it again.
 pub struct Walk {
     pub checks: Box<[Check]>,
+    /// The highest of the checks' addresses.
+    pub highest_address: u64,
     /// The modules on the stack that `dlclose` could remove.
     pub unloadable: Box<[ModuleKey]>,
     pub stack: HostStack,
@@ -68,9 +70,9 @@ impl Walks {
     pub fn find(&self, sp: u64, memory: &mut StackMemory) -> Option<usize> {
         let mut index = *self.by_stack_pointer.get(&sp)?;
         let mut agreed = 0;
-        while let Some((offset, found)) = memory.first_difference(&self[index].checks[agreed..]) {
-            index = *self.forks.get(&Fork::new(index, agreed + offset, found?))?;
-            agreed += offset + 1;
+        while let Some((position, found)) = memory.first_difference(&self[index], agreed) {
+            index = *self.forks.get(&Fork::new(index, position, found?))?;
+            agreed = position + 1;
         }
         Some(index)
     }

@@ -59,13 +59,14 @@ fn every_kind_of_range_is_noted_with_its_owner_and_its_stacks() {
             .finish();
         let core = core_of(&outcome);
         let context = core.context();
+        // HIP 6 pins for each GPU in turn.
+        let last_pin = if target.runtime.is_old() { 0b11 } else { 0b10 };
         let mut expected = vec![
             ("device", Device, 1000, Some(0), 0b01, 0, false),
             ("second", Device, 2000, Some(1), 0b10, 0, false),
             ("freed", Device, 5 << 20, Some(0), 0b01, 0, true),
             ("host", Host, 3000, None, 0b11, 0, false),
-            // HIP pins for each GPU in turn, and this is the last pin.
-            ("pinned", Pinned, 8192, None, 0b10, 0, true),
+            ("pinned", Pinned, 8192, None, last_pin, 0, true),
         ];
         if !target.runtime.is_old() {
             expected.extend([

@@ -97,13 +97,13 @@ fn systemtap_resolves_every_probe_and_argument_of_the_tapset_and_the_example() {
     };
     stap(&["-p2", probes("incidents.stp").to_str().unwrap()]);
     // Unoptimised, so that arguments which nothing reads are resolved too.
-    let resolved = stap(&["-p2", "-u", "-e", "probe rocm.* { println(name) }"]);
-    for (name, _) in defined() {
-        assert!(
-            resolved.contains(&format!("(name) = (\"{name}\")")),
-            "{name}:\n{resolved}"
-        );
-    }
+    let points = Vec::from_iter(
+        defined()
+            .into_iter()
+            .map(|(name, _)| format!("rocm.{name}")),
+    );
+    let script = format!("probe {} {{ println(name) }}", points.join(", "));
+    assert!(stap(&["-p2", "-u", "-e", &script]).contains("grid_z:long"));
 }
 
 #[test]
