@@ -22,7 +22,7 @@ impl CodeObjects {
         for name in ["wait_then_store.cl", "filler.cl"] {
             let source = repository().join("benches/programs").join(name);
             run(compiler(directory.path())
-                .args(["-g", "-O2", "-c"])
+                .args(["-g", "-O2", "-nogpulib", "-c"])
                 .arg(source));
         }
         let mut objects = Self {
@@ -55,11 +55,7 @@ impl CodeObjects {
 fn compiler(directory: &Path) -> Command {
     let mut command = Command::new(clang());
     command.current_dir(directory).arg(format!("-mcpu={ISA}"));
-    command.args([
-        "--driver-mode=gcc",
-        "--target=amdgcn-amd-amdhsa",
-        "-nogpulib",
-    ]);
+    command.args(["--driver-mode=gcc", "--target=amdgcn-amd-amdhsa"]);
     command
 }
 

@@ -21,20 +21,23 @@ pub fn loading(source: &str, path: &Path, count: usize) -> Run {
 
 pub fn start_and_load() {
     comparisons("Start-up");
-    let times = Results::of(&scenario(["start"]), [21; 4]).figures("ms");
-    let more = added(times)[1].unwrap();
-    comparison(
-        "`hsa_init`",
-        times,
-        "ms",
-        &amount(more, "ms added"),
-        &judged("2 ms", more < 2.0),
-    );
+    let results = Results::of(&scenario(["start"]), [21, 21, 5, 5]);
+    for (work, name) in [("`hsa_init`", "ms"), ("... in processor time", "cpu_ms")] {
+        let times = results.figures(name);
+        let more = added(times)[1].unwrap();
+        comparison(
+            work,
+            times,
+            "ms",
+            &amount(more, "ms added"),
+            &judged("2 ms", more < 2.0),
+        );
+    }
 
     let objects = CodeObjects::new();
     let path = objects.of_mib(1);
     for (source, wording) in [("file", "a file"), ("memory", "memory")] {
-        let times = Results::of(&loading(source, &path, 1000), [5, 5, 1, 1]).figures("ms");
+        let times = Results::of(&loading(source, &path, 1000), [3, 3, 1, 1]).figures("ms");
         let work = format!("Loading 1,000 code objects of 1 MiB from {wording}");
         let target = judged("1.1 times", ratio(times) <= 1.1);
         comparison(&work, times, "ms", &amount(ratio(times), "times"), &target);

@@ -52,9 +52,9 @@ hsa_executable_t load_file(const char *path) {
 }
 
 void start() {
-  double start = milliseconds();
+  double start = milliseconds(), used = milliseconds(CLOCK_PROCESS_CPUTIME_ID);
   CHECK(hsa_init());
-  SAY("ms=%f", milliseconds() - start);
+  SAY("ms=%f\ncpu_ms=%f", milliseconds() - start, milliseconds(CLOCK_PROCESS_CPUTIME_ID) - used);
 }
 
 void load_many(const char *path, int count, bool from_memory) {
@@ -63,7 +63,7 @@ void load_many(const char *path, int count, bool from_memory) {
   std::vector<char> bytes(file.st_size);
   EXPECT(read(open(path, O_RDONLY), bytes.data(), bytes.size()) == file.st_size);
   gpu();
-  double start = milliseconds(), heap = heap_mib();
+  double start = milliseconds(CLOCK_THREAD_CPUTIME_ID), heap = heap_mib();
   for (int n = 0; n < count; n++) {
     if (from_memory) {
       // No two are alike.
@@ -75,7 +75,7 @@ void load_many(const char *path, int count, bool from_memory) {
       load_file(path);
     }
   }
-  SAY("ms=%f\nmib=%f", milliseconds() - start, heap_mib() - heap);
+  SAY("ms=%f\nmib=%f", milliseconds(CLOCK_THREAD_CPUTIME_ID) - start, heap_mib() - heap);
 }
 
 // Calls `work` on one of 65,536 different stacks.
