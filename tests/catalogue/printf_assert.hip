@@ -1,5 +1,9 @@
 // One thread prints, which makes the GPU call the host. With an argument, an assertion then fails
 // in thread (37,0,0) of block (2,1,0).
+// The headers of HIP 6.4 use this macro, which clang 22 no longer defines.
+#ifndef __AMDGCN_WAVEFRONT_SIZE
+#define __AMDGCN_WAVEFRONT_SIZE 64
+#endif
 #include <hip/hip_runtime.h>
 
 #include <assert.h>

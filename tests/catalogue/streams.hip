@@ -3,6 +3,8 @@
 
 __global__ void add_index(unsigned *values) { values[threadIdx.x] += threadIdx.x; }
 
+extern "C" hipError_t hipEventDestroy(hipEvent_t);
+
 int main() {
   const unsigned count = 256;
   unsigned *first = device_array<unsigned>(count), *second = device_array<unsigned>(count);
@@ -21,6 +23,7 @@ int main() {
   synchronize();
   copy(result, second, count);
   for (unsigned i = 0; i < count; i++) EXPECT(result[i] == 0x01010101 + 2 * i);
+  CHECK(hipEventDestroy(produced));
   CHECK(hipStreamDestroy(producer));
   CHECK(hipStreamDestroy(consumer));
   SAY("result=ok");
