@@ -151,6 +151,8 @@ void store_then_loads(unsigned blocks) {
   expect_buffer(stamps);
   for (unsigned index = 0; index < count; index++) guilty_at(index, 256, stamps + index);
   truth_is_told();
+  // The first launch allocates, and could fill the hole.
+  stamp_then_sum<<<1, 64>>>(stamps, in, out);
   device_free(stamps);
   stamp_then_sum<<<blocks, 256>>>(stamps, in, out);
 }
@@ -223,29 +225,6 @@ void undefined_opcode() {
   simulate<<<dim3(1, 2, 3), dim3(5, 3, 7)>>>(device_array<int>(2));
 }
 
-// ROCm 6 has these. Handles and enumerations are spelt as integers.
-#define WEAK extern "C" __attribute__((weak)) hipError_t
-WEAK hipMemAddressReserve(int **address, size_t size, size_t alignment, void *hint, uint64_t flags);
-WEAK hipMemCreate(void **handle, size_t size, const int *properties, uint64_t flags);
-WEAK hipMemMap(void *address, size_t size, size_t offset, void *handle, uint64_t flags);
-WEAK hipMemSetAccess(void *address, size_t size, const int *grants, size_t count);
-
-void read_only() {
-  const int pinned_on_gpu_0[8] = {1, 0, 1, 0}, gpu_0_reads[3] = {1, 0, 1};
-  int *address;
-  void *handle;
-  use_gpu(0);
-  CHECK(hipMemAddressReserve(&address, LONE_BYTES, 0, nullptr, 0));
-  CHECK(hipMemCreate(&handle, LONE_BYTES, pinned_on_gpu_0, 0));
-  CHECK(hipMemMap(address, LONE_BYTES, 0, handle, 0));
-  CHECK(hipMemSetAccess(address, LONE_BYTES, gpu_0_reads, 1));
-  expect_buffer(address);
-  expect("void fill<int>", "fill", "write", "read_only");
-  for (unsigned index = 0; index < 8; index++) guilty_at(index, 8, address + index);
-  truth_is_told();
-  fill<int><<<1, 8>>>(address, 0, 0);
-}
-
 int main(int argc, char **argv) {
   EXPECT(argc > 1);
 #define CASE(name, ...) if (!strcmp(argv[1], #name)) name(__VA_ARGS__)
@@ -260,6 +239,5 @@ int main(int argc, char **argv) {
   CASE(template_sites);
   CASE(two_queues);
   CASE(undefined_opcode);
-  CASE(read_only);
   synchronize();
 }

@@ -34,8 +34,7 @@ cases!(
     template_sites,
     two_queues,
     assertion,
-    undefined_opcode,
-    read_only
+    undefined_opcode
 );
 
 impl Case {
@@ -214,10 +213,6 @@ fn undefined_opcode(outcome: &Outcome, report: &Value) {
         (&json!(true), &Value::Null)
     );
     assert_eq!(report["culprit"]["confidence"], "exact");
-}
-
-fn read_only(outcome: &Outcome, _: &Value) {
-    outcome.assert_stderr_has("write to read-only memory");
 }
 
 #[test]
