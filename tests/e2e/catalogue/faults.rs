@@ -1,11 +1,11 @@
 //! Faulty programs die as they would without the agent, which says where.
 
-use rocr_sim_shader::Unknowns;
 use serde_json::{Value, json};
 
 use super::{hip_pairings, wave64_pairings};
 use crate::harness::{
-    Outcome, Program, Run, Target, full_matrix, on_each, pairings, pairings_of, simulated,
+    Outcome, Program, Run, Target, full_matrix, on_each, on_hardware, pairings, pairings_of,
+    rocr_sim, skip,
 };
 
 /// A program in which one thread of block (2,1,0) goes wrong, on the line marked `fault`.
@@ -295,18 +295,31 @@ fn faults_in_wave64() {
     }
 }
 
+/// Each `SWITCH=READING` of the simulator but the defaults, which all other tests use.
+fn other_readings() -> Vec<String> {
+    let mut choices = Vec::new();
+    for line in Outcome::of(rocr_sim(), ["--list-unknowns"]).stdout.lines() {
+        let words: Vec<&str> = line.split(' ').collect();
+        choices.extend(
+            words[2..]
+                .iter()
+                .map(|reading| format!("{}={reading}", words[0])),
+        );
+    }
+    assert!(!choices.is_empty());
+    choices
+}
+
 #[test]
 fn faults_under_every_reading_of_unknown_hardware() {
-    let mut targets = simulated(&["gfx908", "gfx1100", "gfx1201"]);
-    if full_matrix() && !targets.is_empty() {
-        targets = pairings();
+    if on_hardware() {
+        return skip("needs the simulator");
     }
-    let choices = Unknowns::SWITCHES.iter().flat_map(|(switch, readings)| {
-        readings[1..]
-            .iter()
-            .map(move |reading| format!("{switch}={reading}"))
-    });
-    let choices: Vec<String> = choices.collect();
+    let targets = match full_matrix() {
+        true => pairings(),
+        false => pairings_of(&["gfx908", "gfx1100", "gfx1201"]),
+    };
+    let choices = other_readings();
     on_each(targets, |target| {
         for fault in all_or([MEMORY_FAULT, BAD_STORE]) {
             for choice in &choices {
