@@ -418,7 +418,8 @@ fn bad_packets_and_exhausted_scratch() {
 /// which LLVM 19 does not know, wherever the runtime offers it, as under `make conformance`.
 #[test]
 fn llvm_19_alone_serves_the_newest_gpu() {
-    on_each(pairings().pop(), |target| {
+    let heard = |target: &Target| TRAP.effect(target) == Effect::Abort;
+    on_each(pairings().into_iter().rfind(heard), |target| {
         let run = Run::new(Program::new("trap").plain_hsa(), target);
         let outcome = run
             .env("ROCR_DEBUG_DISASSEMBLER", "libLLVM.so.19.1")

@@ -111,6 +111,11 @@ impl Program {
                 "--rocm-device-lib-path={}",
                 device_libraries().display()
             ));
+            // Debian's libraries hide from clang that no kernel needs the device-enqueue arguments.
+            for unused in ["default-queue", "completion-action"] {
+                arguments.extend(words("-Xclang -default-function-attr -Xclang"));
+                arguments.push(format!("amdgpu-no-{unused}"));
+            }
         } else {
             arguments.extend(words("-nogpuinc -nogpulib -fdeclspec"));
         }
