@@ -53,6 +53,10 @@ impl Case {
             }
             run = run.another_gpu(target.isa);
         }
+        // With its traps off, the GPU halts the wave and tells nobody.
+        if self.name == "undefined_opcode" && target.has_traps_off() {
+            run = run.agent(["--hang-timeout=1", "--abort-on-hang"]);
+        }
         let outcome = run.finish();
         let score = Score::of(&format!("{} at {level}", self.name), target, &outcome);
         (self.check)(&outcome, &outcome.report());
@@ -213,6 +217,17 @@ fn undefined_opcode(outcome: &Outcome, report: &Value) {
         (&json!(true), &Value::Null)
     );
     assert_eq!(report["culprit"]["confidence"], "exact");
+}
+
+#[test]
+fn with_traps_off_a_hang_report_blames_the_undefined_opcode() {
+    let case = ALL
+        .iter()
+        .find(|case| case.name == "undefined_opcode")
+        .unwrap();
+    for (target, level) in builds().iter().filter(|build| build.0.has_traps_off()) {
+        assert_eq!(case.run(target, level).missing, [""; 0]);
+    }
 }
 
 #[test]

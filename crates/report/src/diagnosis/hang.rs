@@ -16,7 +16,7 @@ use crate::model::{
     Activity, Address, Confidence, Culprit, Finding, Frame, Hang, Missing, Poll, Progress, Report,
 };
 use crate::snapshot::Queue;
-use crate::wave::Wave;
+use crate::wave::{Reasons, Wave};
 use spin::Spin;
 
 /// Instructions run ahead: for the first wave at each pc, and for all the others together.
@@ -161,6 +161,15 @@ impl<'c, 's> Diagnosis<'c, 's> {
                 waves: Some(finding.waves),
                 ..Culprit::default()
             });
+        // With traps off, a dump is the only report that such a wave gets.
+        let fatal = Reasons::ILLEGAL_INSTRUCTION.with(Reasons::ASSERT_TRAP);
+        if let Some(halted) = observed
+            .iter()
+            .find(|one| one.wave.reasons.intersects(fatal))
+        {
+            report.culprit = Some(Subject::new(&self.programs, halted.wave).blame_stop());
+            self.describe_launch(halted.wave, report);
+        }
         let interval = |queue: &Queue| {
             queue
                 .state
