@@ -2,7 +2,6 @@
 //!
 //! See `docs/testing.md` for how to write one.
 
-#[allow(dead_code, unused_imports)]
 mod harness;
 mod host;
 
