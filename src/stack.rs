@@ -79,7 +79,7 @@ impl Unwinder {
             self.forget();
             walk = self.walk(registers);
         }
-        self.walks.insert(registers.sp, walk)
+        self.walks.insert(walk)
     }
 
     /// Drops all that was learned of code, because some of it has been unloaded.
@@ -119,6 +119,7 @@ impl Unwinder {
         unloadable.dedup();
         let addresses = cursor.checks.iter().map(|check| check.address);
         Walk {
+            sp: registers.sp,
             checks: cursor.checks.as_slice().into(),
             highest_address: addresses.max().unwrap_or(0),
             unloadable: unloadable.as_slice().into(),

@@ -28,6 +28,22 @@ fn reported(run: &Run, repeats: [usize; 4]) -> Results {
 }
 
 /// The bare run's time is the simulator's: running the waves to their fault, and saving them.
+/// Processor time leaves that thread out, and does not depend on the machine's load.
+fn rows(
+    work: &str,
+    figures: impl Fn(&str) -> Figures,
+    limit_ms: Option<f64>,
+    speed_up: Option<f64>,
+) {
+    row(work, figures("ms"), limit_ms, speed_up);
+    row(
+        "... in processor time",
+        figures("cpu_ms"),
+        limit_ms,
+        speed_up,
+    );
+}
+
 fn row(work: &str, times: Figures, limit_ms: Option<f64>, speed_up: Option<f64>) {
     let [_, ours, _, peer] = added(times);
     let ours = ours.unwrap();
@@ -46,13 +62,13 @@ pub fn measure() {
     comparisons("From a fault to the abort after its report");
     let objects = CodeObjects::new();
     let small = reported(&fault(&objects.of_mib(1), 64, 0), [7, 7, 3, 3]);
-    row("64 waves", small.figures("ms"), Some(100.0), None);
+    rows("64 waves", |name| small.figures(name), Some(100.0), None);
 
     let full = fault(&objects.of_mib(200), FULL, 0);
     let brief = reported(&full, [3, 3, 1, 1]);
-    row(
+    rows(
         "9,728 waves, a 200 MiB code object",
-        brief.figures("ms"),
+        |name| brief.figures(name),
         Some(1000.0),
         Some(20.0),
     );
@@ -63,7 +79,7 @@ pub fn measure() {
         [0, 3, 0, 0],
     );
     let peers = reported(&full.agent(["--all"]), [0, 0, 0, 1]);
-    let merged = |name| {
+    let merged = |name: &str| {
         [
             brief.figures(name)[0],
             ours.figures(name)[1],
@@ -71,9 +87,9 @@ pub fn measure() {
             peers.figures(name)[3],
         ]
     };
-    row(
+    rows(
         "The same, `--all --format=classic`",
-        merged("ms"),
+        merged,
         None,
         Some(5.0),
     );
@@ -106,22 +122,22 @@ pub fn scaling() {
         (
             "Report, 9,728 waves",
             [FULL / 10, FULL].map(|waves| fault(&object, waves, 0)),
-            "peak_mib",
+            ["cpu_ms", "peak_mib"],
         ),
         (
             "Report, 100,000 buffers",
             [10_000, 100_000].map(|buffers| fault(&object, 64, buffers)),
-            "peak_mib",
+            ["cpu_ms", "peak_mib"],
         ),
         (
             "Loading 1,000 code objects from memory",
             [100, 1000].map(|count| loading("memory", &object, count)),
-            "mib",
+            ["ms", "mib"],
         ),
     ];
-    for (work, runs, memory) in cases {
+    for (work, runs, names) in cases {
         let results = runs.map(|run| Results::of(&run, [3, 3, 0, 0]));
-        for (name, unit) in [("ms", "ms"), (memory, "MiB")] {
+        for (name, unit) in names.into_iter().zip(["ms", "MiB"]) {
             let [tenth, full] = results
                 .each_ref()
                 .map(|it| added(it.figures(name))[1].unwrap());

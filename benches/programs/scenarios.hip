@@ -1,6 +1,7 @@
 // Runs one scenario on the HSA interface, and prints what it measured.
 #include "catalogue.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/resource.h>
@@ -112,10 +113,28 @@ void churn() {
   SAY("mib=%f", heap_mib());
 }
 
-double released_ms;
+clockid_t simulator_clock() {
+  DIR *threads = opendir("/proc/self/task");
+  while (dirent *thread = readdir(threads)) {
+    char path[300], name[32] = "";
+    snprintf(path, sizeof path, "/proc/self/task/%s/comm", thread->d_name);
+    // Linux `posix-timers.h: make_thread_cpuclock`.
+    if (read(open(path, O_RDONLY), name, sizeof name - 1) > 0 && !strcmp(name, "rocr-sim\n"))
+      return ~(unsigned)atoi(thread->d_name) << 3 | 6;
+  }
+  EXPECT(!"the simulator has a thread");
+}
+
+clockid_t simulator;
+double released_ms, released_cpu_ms;
+
+double cpu_ms_but_the_simulators() {
+  return milliseconds(CLOCK_PROCESS_CPUTIME_ID) - milliseconds(simulator);
+}
 
 void say_time_to_abort(int) {
   double elapsed = milliseconds() - released_ms;
+  SAY("cpu_ms=%f", cpu_ms_but_the_simulators() - released_cpu_ms);
   rusage usage;
   getrusage(RUSAGE_SELF, &usage);
   SAY("ms=%f\npeak_mib=%f", elapsed, usage.ru_maxrss / 1024.0);
@@ -134,7 +153,8 @@ void fault(const char *path, int waves, int buffers) {
   device_free(freed);
   Launcher<void(volatile int *, char *)>{packet}(control, freed);
   while (control[1] < waves) usleep(1000);
-  released_ms = milliseconds();
+  simulator = simulator_clock();
+  released_ms = milliseconds(), released_cpu_ms = cpu_ms_but_the_simulators();
   control[0] = 1;
   synchronize();
 }

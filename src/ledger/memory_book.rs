@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use rocr_debug_report::snapshot::{Allocation, AllocationKind, Missing};
 
-use super::ranges::{Name, Ranges, bit};
+use super::ranges::{Journal, Name, bit};
 use super::{clock, probes, thread};
 use crate::boundary::contain;
 use crate::hsa::Gpu;
@@ -15,7 +15,7 @@ use crate::patience::{lock, lock_within};
 static BOOK: Mutex<Option<Book>> = Mutex::new(None);
 
 pub struct Book {
-    pub ranges: Ranges,
+    pub journal: Journal,
     pub gpus: Gpus,
 }
 
@@ -56,7 +56,7 @@ impl Gpus {
 
 pub fn open(gpus: &[Gpu]) {
     *lock(&BOOK) = Some(Book {
-        ranges: Ranges::default(),
+        journal: Journal::default(),
         gpus: Gpus(gpus.to_vec()),
     });
 }
@@ -67,10 +67,11 @@ pub fn reset() {
 
 /// The live ranges and the freed ones that are remembered, in order of address.
 pub fn allocations() -> Result<Vec<Allocation>, Missing> {
-    let book = lock_within(&BOOK, super::PATIENCE).ok_or_else(|| super::stuck("allocations"))?;
+    let mut book =
+        lock_within(&BOOK, super::PATIENCE).ok_or_else(|| super::stuck("allocations"))?;
     let mut ranges = book
-        .as_ref()
-        .map_or_else(Vec::new, |book| book.ranges.all());
+        .as_mut()
+        .map_or_else(Vec::new, |book| book.journal.ranges().all());
     drop(book);
     ranges.sort_by_cached_key(|range| (range.address, range.allocated.time_ns));
     let nanoseconds = clock::to_nanoseconds();
@@ -119,8 +120,8 @@ pub fn acquired(
         describe(&book.gpus, &mut range);
         let announcement = probes::Range::of(&range);
         match kind {
-            AllocationKind::Managed => book.ranges.add_managed(range),
-            _ => book.ranges.add(name, range),
+            AllocationKind::Managed => book.journal.ranges().add_managed(range),
+            _ => book.journal.add(name, range),
         }
         announcement
     });
@@ -133,7 +134,6 @@ pub fn acquired(
 struct Release {
     name: Name,
     when: (u64, u32),
-    range: probes::Range,
 }
 
 impl Release {
@@ -141,15 +141,21 @@ impl Release {
     fn note(name: Name) -> Option<Self> {
         let event = contain(thread::event)?;
         let when = (event.time_ns, event.thread);
-        let range = update(|book| book.ranges.free(name, event).map(probes::Range::of))??;
-        probes::memory_free(range);
-        Some(Self { name, when, range })
+        probes::memory_free(|| announcement(name));
+        update(|book| book.journal.free(name, event))?;
+        Some(Self { name, when })
     }
 
     fn take_back(self) {
-        update(|book| book.ranges.restore(self.name, self.when));
-        probes::memory_allocate(self.range);
+        update(|book| book.journal.ranges().restore(self.name, self.when));
+        if let Some(range) = announcement(self.name) {
+            probes::memory_allocate(range);
+        }
     }
+}
+
+fn announcement(name: Name) -> Option<probes::Range> {
+    update(|book| book.journal.ranges().get(name).map(probes::Range::of))?
 }
 
 /// Notes a release before `forward` carries it out. Afterwards would be too late: another thread

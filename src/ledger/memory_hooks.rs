@@ -111,7 +111,11 @@ unsafe fn allow(
     if status == HSA_STATUS_SUCCESS {
         // SAFETY: the runtime has just read this list.
         let agents = unsafe { array(agents, count as usize) };
-        update(|book| book.ranges.allow(address, book.gpus.among(agents)));
+        update(|book| {
+            book.journal
+                .ranges()
+                .allow(address, book.gpus.among(agents))
+        });
     }
     status
 }

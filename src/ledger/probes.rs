@@ -99,13 +99,20 @@ pub fn memory_allocate(range: Range) {
     );
 }
 
-/// Fires `memory_free`.
-#[inline(never)]
-pub fn memory_free(range: Range) {
+/// Fires `memory_free`, if the range is known.
+#[inline]
+pub fn memory_free(look_up: impl FnOnce() -> Option<Range>) {
+    let range;
     probe_lazy!(
         rocm_gdb_agent,
         memory_free,
-        range.address,
+        {
+            let Some(found) = look_up() else {
+                return;
+            };
+            range = found;
+            range.address
+        },
         range.size,
         range.kind,
         range.gpu

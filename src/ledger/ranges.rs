@@ -4,6 +4,7 @@
 mod tests;
 
 use std::collections::{BTreeMap, VecDeque};
+use std::hint::black_box;
 use std::ops::Range;
 
 use rocr_debug_report::snapshot::{Allocation, AllocationKind, HostEvent};
@@ -76,6 +77,15 @@ impl Buffers {
         self.records[place as usize].take()
     }
 
+    /// Starts to bring a buffer's place and record into the cache.
+    fn touch(&self, address: u64) {
+        let record = self
+            .places
+            .get(&address)
+            .and_then(|&place| self.records[place as usize].as_ref());
+        black_box(record.map(|record| (record.size, record.allocated.time_ns, record.kind)));
+    }
+
     fn get_mut(&mut self, address: u64) -> Option<&mut Allocation> {
         self.records[*self.places.get(&address)? as usize].as_mut()
     }
@@ -90,8 +100,60 @@ pub struct Ranges {
     freed: [VecDeque<Allocation>; 3],
 }
 
-impl Ranges {
+/// How many changes wait in a [`Journal`] at most.
+const BATCH: usize = 64;
+
+enum Change {
+    Add(Name, Allocation),
+    Free(Name, HostEvent),
+}
+
+/// [`Ranges`], with additions and releases applied in batches. Among many buffers each change misses
+/// the cache several times, and only in a batch can the processor overlap those misses.
+#[derive(Default)]
+pub struct Journal {
+    ranges: Ranges,
+    changes: Vec<Change>,
+}
+
+impl Journal {
     pub fn add(&mut self, name: Name, range: Allocation) {
+        self.note(Change::Add(name, range));
+    }
+
+    pub fn free(&mut self, name: Name, event: HostEvent) {
+        self.note(Change::Free(name, event));
+    }
+
+    #[inline]
+    fn note(&mut self, change: Change) {
+        self.changes.push(change);
+        if self.changes.len() == BATCH {
+            self.ranges();
+        }
+    }
+
+    /// The ranges, with every change applied.
+    pub fn ranges(&mut self) -> &mut Ranges {
+        for change in &self.changes {
+            if let Change::Add(Name::Buffer(address), _) | Change::Free(Name::Buffer(address), _) =
+                change
+            {
+                self.ranges.buffers.touch(*address);
+            }
+        }
+        for change in self.changes.drain(..) {
+            match change {
+                Change::Add(name, range) => self.ranges.add(name, range),
+                Change::Free(name, event) => self.ranges.free(name, event),
+            }
+        }
+        &mut self.ranges
+    }
+}
+
+impl Ranges {
+    fn add(&mut self, name: Name, range: Allocation) {
         match name {
             Name::Buffer(address) => self.buffers.insert(address, range),
             Name::Other(kind, address) => {
@@ -102,24 +164,39 @@ impl Ranges {
         }
     }
 
-    /// Marks a range freed, and returns it.
-    pub fn free(&mut self, name: Name, event: HostEvent) -> Option<&Allocation> {
-        let mut range = match name {
-            Name::Buffer(address) => self.buffers.remove(address)?,
-            Name::Other(kind, address) => {
-                let (&key, _) = self
-                    .starting_in(kind, address..address.saturating_add(1))
-                    .next_back()?;
-                self.others.remove(&key)?
-            }
-        };
-        range.freed = Some(event);
-        let freed = &mut self.freed[Class::of(&range) as usize];
-        if freed.len() == REMEMBERED {
-            freed.pop_front();
+    /// A live range; of several by one name, the newest.
+    pub fn get(&mut self, name: Name) -> Option<&Allocation> {
+        match name {
+            Name::Buffer(address) => self.buffers.get_mut(address).map(|range| &*range),
+            Name::Other(kind, address) => self.others.get(&self.newest(kind, address)?),
         }
-        freed.push_back(range);
-        freed.back()
+    }
+
+    fn newest(&self, kind: AllocationKind, address: u64) -> Option<(u8, u64, u64)> {
+        let span = address..address.saturating_add(1);
+        self.starting_in(kind, span)
+            .next_back()
+            .map(|(&key, _)| key)
+    }
+
+    /// Marks a range freed, if it is known.
+    fn free(&mut self, name: Name, event: HostEvent) {
+        let range = match name {
+            Name::Buffer(address) => self.buffers.remove(address),
+            Name::Other(kind, address) => self
+                .newest(kind, address)
+                .and_then(|key| self.others.remove(&key)),
+        };
+        if let Some(range) = range {
+            let freed = &mut self.freed[Class::of(&range) as usize];
+            if freed.len() == REMEMBERED {
+                freed.pop_front();
+            }
+            freed.push_back(Allocation {
+                freed: Some(event),
+                ..range
+            });
+        }
     }
 
     /// Takes back the [`Self::free`] of that time and thread, which the runtime refused.

@@ -114,7 +114,8 @@ fn pool_of(handle: u64) -> Option<u64> {
 /// One call may undo several adjacent mappings.
 fn unmap(forward: impl Fn(u64, usize) -> Status, address: u64, size: usize) -> Status {
     let end = address.saturating_add(size as u64);
-    let mappings = update(|book| book.ranges.addresses(Mapped, address..end)).unwrap_or_default();
+    let mappings =
+        update(|book| book.journal.ranges().addresses(Mapped, address..end)).unwrap_or_default();
     let names = mappings.into_iter().map(|start| Name::Other(Mapped, start));
     releasing_all(names, || forward(address, size))
 }
@@ -146,7 +147,7 @@ unsafe fn set_access(
                 given(HSA_ACCESS_PERMISSION_WO),
             );
             let span = address..address.saturating_add(size as u64);
-            book.ranges.grant(
+            book.journal.ranges().grant(
                 Mapped,
                 span,
                 Grant {

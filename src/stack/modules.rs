@@ -87,9 +87,13 @@ impl KnownModules {
 
     #[inline]
     pub fn still_loaded(&self, keys: &[ModuleKey]) -> bool {
+        keys.is_empty() || self.ask_the_loader(keys)
+    }
+
+    fn ask_the_loader(&self, keys: &[ModuleKey]) -> bool {
         match self.finder {
             Some(finder) => keys.iter().all(|&key| finder.finds(&self[key].image)),
-            None => keys.is_empty() || loader::unload_count() == self.unload_count,
+            None => loader::unload_count() == self.unload_count,
         }
     }
 }

@@ -30,6 +30,7 @@ pub struct Check {
 
 /// A stack, and how to tell that the thread is on it again.
 pub struct Walk {
+    pub sp: u64,
     pub checks: Box<[Check]>,
     /// The highest of the checks' addresses.
     pub highest_address: u64,
@@ -59,6 +60,9 @@ impl Fork {
 #[derive(Default)]
 pub struct Walks {
     walks: Vec<Walk>,
+    /// For each walk, the one that came after it last time. Programs launch in cycles.
+    successors: Vec<u32>,
+    latest: usize,
     by_stack_pointer: FxHashMap<u64, usize>,
     forks: FxHashMap<Fork, usize>,
     bytes: usize,
@@ -67,7 +71,18 @@ pub struct Walks {
 impl Walks {
     /// The walk that the stack matches now.
     #[inline]
-    pub fn find(&self, sp: u64, memory: &mut StackMemory) -> Option<usize> {
+    pub fn find(&mut self, sp: u64, memory: &mut StackMemory) -> Option<usize> {
+        let mut index = *self.successors.get(self.latest)? as usize;
+        if self[index].sp != sp || memory.first_difference(&self[index], 0).is_some() {
+            index = self.search(sp, memory)?;
+            self.successors[self.latest] = index as u32;
+        }
+        self.latest = index;
+        Some(index)
+    }
+
+    #[inline(never)]
+    fn search(&self, sp: u64, memory: &mut StackMemory) -> Option<usize> {
         let mut index = *self.by_stack_pointer.get(&sp)?;
         let mut agreed = 0;
         while let Some((position, found)) = memory.first_difference(&self[index], agreed) {
@@ -78,7 +93,7 @@ impl Walks {
     }
 
     /// Adds a walk that [`Self::find`] missed. Over budget, the thread starts afresh.
-    pub fn insert(&mut self, sp: u64, walk: Walk) -> usize {
+    pub fn insert(&mut self, walk: Walk) -> usize {
         let bytes = OVERHEAD + size_of_val(&*walk.checks) + size_of_val(&*walk.stack);
         let total = BYTES_IN_ALL_THREADS.fetch_add(bytes, Ordering::Relaxed) + bytes;
         if total > SHARED_BUDGET && self.bytes > THREAD_ALLOWANCE {
@@ -86,18 +101,20 @@ impl Walks {
         }
         self.bytes += bytes;
         let index = self.walks.len();
-        match self.fork_towards(sp, &walk) {
+        match self.fork_towards(&walk) {
             Some(fork) => self.forks.insert(fork, index),
-            None => self.by_stack_pointer.insert(sp, index),
+            None => self.by_stack_pointer.insert(walk.sp, index),
         };
         self.walks.push(walk);
+        self.successors.push(index as u32);
+        self.latest = index;
         index
     }
 
     /// Where `walk` leaves the tree. `None` makes it the root: either there is no tree yet, or
     /// the tree disagrees on where to read, which only a change of code or of stack can cause.
-    fn fork_towards(&self, sp: u64, walk: &Walk) -> Option<Fork> {
-        let mut index = *self.by_stack_pointer.get(&sp)?;
+    fn fork_towards(&self, walk: &Walk) -> Option<Fork> {
+        let mut index = *self.by_stack_pointer.get(&walk.sp)?;
         loop {
             let pairs = self[index].checks.iter().zip(&walk.checks);
             let (position, (old, new)) = pairs.enumerate().find(|(_, (old, new))| old != new)?;

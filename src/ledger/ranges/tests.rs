@@ -33,7 +33,7 @@ fn small_frees_and_pins_are_bounded_and_do_not_push_out_a_large_buffer() {
     let mut ranges = Ranges::default();
     let mut cycle = |name, range| {
         ranges.add(name, range);
-        assert!(ranges.free(name, at(1)).is_some());
+        ranges.free(name, at(1));
     };
     cycle(Name::Buffer(8), range(Device, 8, 64 << 20));
     for _ in 0..3 * REMEMBERED {
@@ -52,7 +52,7 @@ fn a_refused_free_leaves_the_buffer_live_and_an_unknown_one_changes_nothing() {
         ranges.add(Name::Buffer(address), range(Device, address, 1));
         ranges.free(Name::Buffer(address), at(address));
     }
-    assert!(ranges.free(Name::Buffer(0), at(20)).is_none());
+    ranges.free(Name::Buffer(0), at(20));
     ranges.restore(Name::Buffer(8), (8, 7));
     assert_eq!((live(&ranges), ranges.all().len()), (vec![(8, 1)], 2));
 }
@@ -115,4 +115,16 @@ fn managed_memory_replaces_what_it_overlaps() {
         ranges.add_managed(range(Managed, address, size));
     }
     assert_eq!(live(&ranges), [(0, 100), (150, 150), (300, 100)]);
+}
+
+#[test]
+fn a_journal_keeps_the_order_of_changes_to_one_address() {
+    let mut journal = Journal::default();
+    for size in 1..=100 {
+        journal.free(Name::Buffer(8), at(size));
+        journal.add(Name::Buffer(8), range(Device, 8, size));
+    }
+    assert!(journal.changes.len() < BATCH);
+    assert_eq!(live(journal.ranges()), [(8, 100)]);
+    assert_eq!(journal.ranges().all().len(), 100);
 }
