@@ -104,9 +104,13 @@ impl fmt::Display for Target {
 
 /// Each of `isas` on the newest runtime that knows it; in the full matrix, on every one.
 ///
+/// ROCm 5.2.3 counts only where it reports traps and gives waves their ids. Tests that allow for
+/// the rest ask for [`pairings_of`].
+///
 /// On hardware this is the machine's first GPU, if it is among `isas`.
 pub fn targets(isas: &[&'static str]) -> Vec<Target> {
     let mut targets = pairings_of(isas);
+    targets.retain(|it| it.runtime != Runtime::Rocm5 || !["gfx90a", "gfx1030"].contains(&it.isa));
     if !full_matrix() {
         targets.dedup_by_key(|target| target.isa);
     }
