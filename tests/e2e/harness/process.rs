@@ -93,17 +93,22 @@ impl Running {
             .stdin(Stdio::piped())
             .stdout(stream("stdout"))
             .stderr(stream("stderr"));
-        let no_core_dumps = || {
+        let prepare = || {
             let none = libc::rlimit {
                 rlim_cur: 0,
                 rlim_max: libc::RLIM_INFINITY,
             };
             // SAFETY: `none` outlives the call, which only reads it.
             unsafe { libc::setrlimit(libc::RLIMIT_CORE, &none) };
+            // A shell starts background jobs with these ignored, and children inherit that.
+            for signal in [libc::SIGINT, libc::SIGQUIT] {
+                // SAFETY: the default action runs no code of ours.
+                unsafe { libc::signal(signal, libc::SIG_DFL) };
+            }
             Ok(())
         };
-        // SAFETY: the closure makes one async-signal-safe call and allocates nothing.
-        unsafe { command.pre_exec(no_core_dumps) };
+        // SAFETY: the closure makes only async-signal-safe calls and allocates nothing.
+        unsafe { command.pre_exec(prepare) };
         Self {
             group: ProcessGroup(command.process_group(0).spawn().unwrap()),
             deadline: Instant::now() + limit,
