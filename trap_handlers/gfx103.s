@@ -14,14 +14,6 @@
   v_clrexcp
 .endm
 
-.macro after_lane_move
-.endm
-
-.macro wait_for_memory
-  s_waitcnt vmcnt(0) lgkmcnt(0)
-  s_waitcnt_vscnt null, 0
-.endm
-
 .macro take_ticket at:vararg
   global_atomic_add v0, v0, v0, ttmp[14:15] offset:\at glc
 .endm

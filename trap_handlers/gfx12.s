@@ -43,18 +43,6 @@
   skip_without_vgprs
 .endm
 
-// The VALU and the SALU must not use one SGPR in close succession (KFD
-// cwsr_trap_handler_gfx12.asm: valu_sgpr_hazard).
-.macro after_lane_move
-  .rept 8
-    ds_nop
-  .endr
-.endm
-
-.macro wait_for_memory
-  s_wait_idle
-.endm
-
 .macro take_ticket at:vararg
   global_atomic_add_u32 v0, v0, v0, ttmp[14:15] offset:\at th:TH_ATOMIC_RETURN scope:SCOPE_SYS
 .endm

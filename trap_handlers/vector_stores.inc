@@ -1,9 +1,28 @@
 // Recording from gfx10.3 on, which has no scalar stores. Lane 0 of v0 carries each word, and
 // ttmp13 keeps its value meanwhile.
 //
-// The family defines prepare_vector_unit (which may branch to .Lwritten), take_ticket and
-// store_lane (one instruction each), wait_for_memory and after_lane_move.
+// The family defines prepare_vector_unit (which may branch to .Lwritten), read_time, and
+// take_ticket and store_lane (one instruction each).
 .include "record.inc"
+
+.macro wait_for_memory
+  .if .amdgcn.gfx_generation_number >= 12
+    s_wait_idle
+  .else
+    s_waitcnt vmcnt(0) lgkmcnt(0)
+    s_waitcnt_vscnt null, 0
+  .endif
+.endm
+
+// On gfx12 the VALU and the SALU must not use one SGPR in close succession (KFD
+// cwsr_trap_handler_gfx12.asm: valu_sgpr_hazard).
+.macro after_lane_move
+  .if .amdgcn.gfx_generation_number >= 12
+    .rept 8
+      ds_nop
+    .endr
+  .endif
+.endm
 
 .macro set_lane source
   v_writelane_b32 v0, \source, 0

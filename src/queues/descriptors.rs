@@ -1,6 +1,6 @@
 //! `hsa_amd_queue_create`, with which the newest HIP makes its queues.
 //!
-//! Untested: no runtime that can be installed beside the simulator has it. Its slot is known from
+//! Untested: no runtime that the tests install has it. Its slot is known from
 //! no release, so it is hooked only once a call of the export has been seen to arrive there.
 
 use std::ffi::c_void;

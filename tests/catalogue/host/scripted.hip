@@ -110,6 +110,24 @@ void shut_down() {
   CHECK(hsa_shut_down());
 }
 
+// Loads the kernels again from a copy, which it then wipes.
+void load_from_freed_memory() {
+  char isa[64];
+  CHECK(hsa_agent_get_info(gpu().agent, HSA_AGENT_INFO_NAME, isa));
+  size_t size = 0;
+  const char *original = fat_binary.code_object(isa, size);
+  void *copy = memcpy(malloc(size), original, size);
+  hsa_code_object_reader_t reader;
+  CHECK(hsa_code_object_reader_create_from_memory(copy, size, &reader));
+  CHECK(hsa_executable_create_alt(HSA_PROFILE_FULL, HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT,
+                                  nullptr, &gpu().executable));
+  CHECK(hsa_executable_load_agent_code_object(gpu().executable, gpu().agent, reader, nullptr, nullptr));
+  CHECK(hsa_executable_freeze(gpu().executable, nullptr));
+  CHECK(hsa_code_object_reader_destroy(reader));
+  explicit_bzero(copy, size);
+  free(copy);
+}
+
 void break_stderr() {
   int ends[2];
   EXPECT(pipe(ends) == 0 && dup2(ends[1], STDERR_FILENO) >= 0 && close(ends[0]) == 0);
@@ -134,6 +152,7 @@ void take(const char *step) {
   else if (is("make-spares")) spare_queue = new_queue(HSA_QUEUE_TYPE_MULTI), spare_executable = load_kernels(gpu().agent);
   else if (is("destroy-queue")) { CHECK(hsa_queue_destroy(spare_queue)); }
   else if (is("destroy-executable")) { CHECK(hsa_executable_destroy(gpu().executable)); }
+  else if (is("load-and-free")) load_from_freed_memory();
   else if (is("sample")) start_sampling();
   else if (is("fork")) fork_and_wait(false);
   else if (is("fork-quit")) fork_and_wait(true);

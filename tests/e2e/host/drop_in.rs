@@ -67,6 +67,29 @@ fn code_objects_are_saved_when_used_or_at_load() {
 }
 
 #[test]
+fn a_code_object_outlives_the_programs_copy_unless_lazy() {
+    for target in on("gfx908") {
+        let run = steps(&target, "load-and-free trap hang");
+        assert_trap_reported(&run.finish());
+        let lazy = run.agent(["--lazy"]).finish();
+        lazy.assert_aborted();
+        assert_missing(&lazy.report(), "--lazy kept no copy");
+    }
+}
+
+#[test]
+fn hip_may_load_its_code_at_start_or_on_first_use() {
+    for target in on("gfx908") {
+        for deferred in ["0", "1"] {
+            let run = crate::harness::Run::new("trap", &target);
+            let outcome = run.env("HIP_ENABLE_DEFERRED_LOADING", deferred).finish();
+            let line = &outcome.report()["culprit"]["frames"][0]["line"];
+            assert_eq!(*line, outcome.line("fault"));
+        }
+    }
+}
+
+#[test]
 fn precise_memory_works_where_the_gpu_has_it_and_warns_elsewhere() {
     for target in on("gfx942") {
         let outcome = steps(&target, "fault hang").agent(["-p"]).finish();
