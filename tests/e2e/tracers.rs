@@ -136,13 +136,10 @@ fn the_bpftrace_scripts_see_launches_and_allocations() {
             tracer.wait_for(greeting);
         }
         program.send_line("");
-        program.wait_for("done");
-        let [log, counts, live] = tracers.map(|mut tracer| {
-            tracer.signal(libc::SIGINT);
-            tracer.finish()
-        });
         let program = program.finish();
         program.assert_healthy();
+        // They end with the process that they trace.
+        let [log, counts, live] = tracers.map(Running::finish);
 
         let thread = program.printed("thread");
         let launches = log

@@ -13,6 +13,5 @@ int main() {
   LAUNCH(scale<int>, 1, 64, kept);
   device_free(freed);
   device_free(early);
-  SAY("kept=%p\nfreed=%p\nthread=%d\ndone", kept, freed, gettid());
-  getchar();
+  SAY("kept=%p\nfreed=%p\nthread=%d", kept, freed, gettid());
 }
