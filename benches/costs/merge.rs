@@ -40,6 +40,8 @@ pub fn measure() {
 
 /// The seconds that one merge takes, and its peak resident size in MiB.
 fn merge(directory: &Path) -> (f64, i64) {
+    // A child's peak starts at its parent's, which the earlier parts have raised (proc(5)).
+    fs::write("/proc/self/clear_refs", "5").unwrap();
     let start = Instant::now();
     let mut command = Command::new(rocr_debug());
     command.arg("merge").arg(directory).stdout(Stdio::null());
