@@ -1,10 +1,13 @@
 //! Bugs as programs really have them, and what their reports must say beyond the scored facts.
 
+use rocr_debug_report::model::CauseKind;
+use rocr_debug_report::{Context, View};
 use serde_json::{Value, json};
 
 use super::builds;
 use super::score::{Score, own_frames};
-use crate::harness::{Outcome, Program, Run, Target, on_hardware, simulated, skip};
+use crate::harness::{Outcome, Program, Run, Target, on_hardware, simulated, skip, targets};
+use crate::ledger::{CORE, core_of};
 
 /// One faulty program.
 pub struct Case {
@@ -278,5 +281,23 @@ fn without_wave_state_the_pending_kernels_are_candidates() {
             .collect();
         names.sort_unstable();
         assert_eq!(names, ["count_words", "keep_busy"]);
+    }
+}
+
+/// No runtime here can map a buffer read-only, since libdrm's `amdgpu_bo_va_op` drops the
+/// permissions. So the ledger of a real fault is edited to say that it had.
+#[test]
+fn a_write_to_a_buffer_that_the_ledger_calls_read_only() {
+    for target in targets(&["gfx908"]) {
+        let run = Run::new("demo", &target);
+        let core = core_of(&run.agent([CORE]).finish());
+        let mut snapshot = core.context().snapshot().clone();
+        let freed = snapshot
+            .allocations
+            .iter_mut()
+            .filter(|it| it.size == 64 << 20);
+        freed.for_each(|buffer| (buffer.freed, buffer.read_only_for) = (None, 1));
+        let report = Context::new(&snapshot, &core).analyse(&View::default());
+        assert_eq!(report.cause.unwrap().kind, CauseKind::ReadOnly);
     }
 }
