@@ -82,6 +82,7 @@ pub enum Operation {
     Enable = 0,
     Disable = 1,
     SendRuntimeEvent = 2,
+    Subscribe = 3,
     SuspendQueues = 6,
     ResumeQueues = 7,
     SetFlags = 10,
@@ -100,6 +101,8 @@ pub mod exception {
     pub const WAVE_TRAP: u64 = mask(2);
     /// Abort, trap, ALU error, illegal instruction, page fault and aperture violation.
     pub const FROM_WAVES: u64 = mask(7) - 1;
+    /// What the runtime calls a queue's callback for: those but page faults, and bad packets.
+    pub const QUEUE_ERRORS: u64 = FROM_WAVES & !mask(5) | (mask(24) - mask(16));
     /// Every queue is born with this, and cannot be suspended until it is cleared.
     pub const QUEUE_NEW: u64 = mask(31);
     /// The runtime is starting or stopping, and waits for the debugger's answer.

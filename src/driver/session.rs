@@ -3,6 +3,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 
 use super::abi::{AQL_QUEUE, DebugTrap, DeviceEntry, Operation, QueueEntry, exception};
@@ -35,7 +36,7 @@ pub struct Session {
     kfd: Kfd,
     events: File,
     /// Kept, so that `events` never reads as hung up.
-    _notifier: File,
+    notifier: File,
     /// What the driver said when it opened.
     pub state: SessionState,
     /// Whether the runtime asked for launch ids on every GPU.
@@ -87,7 +88,7 @@ impl Session {
             Ok(Self {
                 kfd: kfd.clone(),
                 events,
-                _notifier: notifier,
+                notifier,
                 state,
                 launch_ids: info[3] != 0,
                 on_close: None,
@@ -183,13 +184,17 @@ impl Session {
 
     /// Takes the pending events.
     pub fn take_events(&self) -> Vec<QueueEvent> {
+        self.take(exception::FROM_WAVES)
+    }
+
+    fn take(&self, mask: u64) -> Vec<QueueEvent> {
         let _ = io::copy(&mut (&self.events).take(1 << 16), &mut io::sink());
-        let query = request(Operation::QueryEvent, exception::FROM_WAVES, 0, [0; 2]);
+        let query = request(Operation::QueryEvent, mask, 0, [0; 2]);
         let next = |_| {
             let answer = self.plain("debug QUERY_DEBUG_EVENT", query).ok()?;
             Some(QueueEvent {
                 queue: (answer.second >> 32) as u32,
-                exceptions: answer.first & exception::FROM_WAVES,
+                exceptions: answer.first & mask,
                 gpu_id: answer.second as u32,
             })
         };
@@ -204,6 +209,32 @@ impl Session {
         )
     }
 
+    /// While a session that failed to activate is open, the driver tells the runtime of no queue
+    /// error (KFD `kfd_set_dbg_ev_from_interrupt`). This passes on those that have come so far.
+    fn relay_errors(&self) -> Result<(), DriverError> {
+        let subscribe = request(Operation::Subscribe, exception::QUEUE_ERRORS, 0, [0; 2]);
+        self.plain("debug SET_EXCEPTIONS_ENABLED", subscribe)?;
+        let events = self.take(exception::QUEUE_ERRORS);
+        events.iter().try_for_each(|event| self.forward(event))
+    }
+
+    /// Goes on relaying for as long as a session that cannot be closed exists.
+    fn keep_relaying(&self) -> io::Result<()> {
+        let session = ManuallyDrop::new(Self {
+            kfd: self.kfd.clone(),
+            events: self.events.try_clone()?,
+            notifier: self.notifier.try_clone()?,
+            on_close: None,
+            ..*self
+        });
+        let relay = move || {
+            while session.relay_errors().is_ok() {
+                os::poll([Some(session.event_file())], None);
+            }
+        };
+        os::spawn("rocr-debug-relay", relay).map(drop)
+    }
+
     fn send(&self, exceptions: u64, source: u64) -> Result<(), DriverError> {
         let event = request(Operation::SendRuntimeEvent, exceptions, source, [0; 2]);
         self.plain("debug SEND_RUNTIME_EVENT", event).map(drop)
@@ -212,6 +243,10 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
+        let drops_errors = matches!(self.state, SessionState::Busy | SessionState::Failed);
+        if drops_errors {
+            let _ = self.relay_errors();
+        }
         let disable = || self.plain("debug DISABLE", request(Operation::Disable, 0, 0, [0; 2]));
         // A stalled call may yet go through, and a second one could then close someone else's.
         let outcome = match disable() {
@@ -225,6 +260,9 @@ impl Drop for Session {
                 // hsa_shut_down waits for this answer while a session is open (KFD
                 // `runtime_disable`), and the driver keeps one that comes early.
                 let _ = self.send(exception::RUNTIME, 0);
+                if drops_errors {
+                    let _ = self.keep_relaying();
+                }
             }
         }
     }

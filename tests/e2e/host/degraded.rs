@@ -166,6 +166,29 @@ fn a_program_goes_on_after_a_dump_in_which_a_call_failed() {
 }
 
 #[test]
+fn a_session_that_failed_to_activate_swallows_no_trap() {
+    // It stays open for good; or the trap comes while it is briefly open.
+    let cases = [
+        ("debug-disable=EIO", "stays open"),
+        ("device-snapshot=stall:1500", "step=read"),
+    ];
+    for target in on("gfx908") {
+        for state in ["busy", "error"] {
+            for (injection, cue) in cases {
+                let mut running = steps(&target, "start quit read trap hang")
+                    .sim(["--debug-session", state, "--inject", injection])
+                    .spawn();
+                running.wait_for(cue);
+                std::thread::sleep(std::time::Duration::from_millis(200));
+                let outcome = running.finish();
+                outcome.assert_aborted();
+                assert_eq!(outcome.json("report.2.json")["kind"], "trap");
+            }
+        }
+    }
+}
+
+#[test]
 fn a_corrupt_save_area_is_named() {
     for target in on("gfx908") {
         for part in ["header", "control-stack", "truncated"] {

@@ -1,6 +1,6 @@
 //! Many threads under dumps and injected faults. `make stress` sets `ROCR_TEST_STRESS_RUNS`.
 
-use std::env;
+use std::{env, thread};
 
 use super::json_reports;
 use crate::harness::{Outcome, Program, Run, Target, pairings_of, simulated};
@@ -12,6 +12,7 @@ const ENDINGS: [(&str, Option<&str>); 3] = [
     ("fault", Some("memory_fault")),
 ];
 const DUMPS: usize = 2;
+const AT_ONCE: u64 = 6;
 
 fn run(target: &Target, ending: &str) -> Run {
     Run::new(Program::new("host/stress").plain_hsa(), target).args([ending])
@@ -53,7 +54,7 @@ fn no_hang_no_changed_status_and_no_lost_report() {
     ];
     let runs = env::var("ROCR_TEST_STRESS_RUNS").map_or(6, |runs| runs.parse().unwrap());
     let targets = pairings_of(ISAS);
-    for seed in 0..runs {
+    let run_seed = |seed: u64| {
         let mut random = fastrand::Rng::with_seed(seed);
         let (ending, kind) = ENDINGS[seed as usize % ENDINGS.len()];
         let (call, effect) = (
@@ -71,7 +72,13 @@ fn no_hang_no_changed_status_and_no_lost_report() {
                 .finish(),
             kind,
         );
-    }
+    };
+    // A run mostly waits, so several go at once.
+    thread::scope(|scope| {
+        for first in 0..AT_ONCE {
+            scope.spawn(move || (first..runs).step_by(AT_ONCE as usize).for_each(run_seed));
+        }
+    });
     println!("{runs} runs");
 }
 
