@@ -45,8 +45,22 @@ pub fn find(memory: &Memory, gpu: &Gpu, all: &[Gpu]) -> Result<RuntimeHandler, N
         .filter(|&distance| distance > 0)
         .min()
         .unwrap_or(u64::MAX);
+    match scan(memory, gpu, size) {
+        // After a restart, the remains of an earlier `GpuAgent` can lie just past this one. The
+        // word before a block of glibc's heap is its size.
+        Err(NotFound::Several) => {
+            let block: u64 = memory.value(start.wrapping_sub(8)).unwrap_or(0);
+            scan(memory, gpu, size.min(block)).map_err(|_| NotFound::Several)
+        }
+        outcome => outcome,
+    }
+}
+
+fn scan(memory: &Memory, gpu: &Gpu, size: u64) -> Result<RuntimeHandler, NotFound> {
     let mut words = [0u64; WORDS_TO_SCAN];
-    let readable = memory.read(start, words.as_mut_bytes()).min(size as usize);
+    let readable = memory
+        .read(gpu.agent.handle, words.as_mut_bytes())
+        .min(size as usize);
     let mut candidates = words[..readable / size_of::<u64>()]
         .windows(3)
         .map(|words| RuntimeHandler {

@@ -2,6 +2,7 @@
 // dumps. Then, with them still at it, it ends as its argument says: exit, trap or fault.
 #include "catalogue.h"
 
+#include <execinfo.h>
 #include <pthread.h>
 #include <signal.h>
 
@@ -12,9 +13,14 @@ const int THREADS = 16, DUMPS = 2;
 bool stop;
 int threads_under_way;
 
+// ROCr 6.3 adds each new queue to a vector without a lock (GpuAgent::QueueCreate).
+pthread_mutex_t creating = PTHREAD_MUTEX_INITIALIZER;
+
 void churn_once() {
   hsa_queue_t *queue;
+  pthread_mutex_lock(&creating);
   CHECK(hsa_queue_create(gpu().agent, 64, HSA_QUEUE_TYPE_MULTI, nullptr, nullptr, 0, 0, &queue));
+  pthread_mutex_unlock(&creating);
   int *buffer = device_array<int>(1024);
   hsa_executable_t executable = load_kernels(gpu().agent);
   CHECK(hsa_queue_destroy(queue));
@@ -36,7 +42,15 @@ void dump(int number) {
   while (access(report, F_OK) != 0) usleep(1000);
 }
 
+// A crash once in a thousand runs must say whose it is.
+void show_stack(int signal_number) {
+  void *frames[40];
+  backtrace_symbols_fd(frames, backtrace(frames, 40), STDERR_FILENO);
+  signal(signal_number, SIG_DFL);
+}
+
 int main(int, char **argv) {
+  signal(SIGSEGV, show_stack);
   // The runtime makes its own queues on first use, which is not safe from many threads at once.
   churn_once();
   pthread_t threads[THREADS];

@@ -83,6 +83,17 @@ fn the_runtime_can_be_restarted_again_and_again() {
 }
 
 #[test]
+fn every_restart_finds_the_runtimes_handler_among_the_remains_of_earlier_ones() {
+    let script = "start shut-down restart ".repeat(20) + "start";
+    for target in on_both_paths() {
+        let outcome = steps(&target, &script).agent(["-linfo"]).finish();
+        outcome.assert_success();
+        assert_eq!(outcome.stderr.matches("loaded, on").count(), 21);
+        assert!(!outcome.stderr.contains("no trap handler"));
+    }
+}
+
+#[test]
 fn a_held_session_does_not_hang_the_shutdown() {
     for target in on("gfx942") {
         let script = "spin-on-debug-traps release shut-down restart spin release shut-down";
