@@ -200,7 +200,8 @@ impl<'a> Worker<'a> {
         let Some(session) = session.filter(|_| self.agent.settings.options.breakpoints) else {
             return;
         };
-        let mut events = session.take_events();
+        // `exit` does not wait for this, and gdb 13 dies on a thread that starts during an exit.
+        let mut events = patience::on_this_thread(|| session.take_events());
         if events.is_empty() {
             return;
         }
