@@ -1,6 +1,6 @@
 //! The simulator computes what the CPU computes, from whatever code clang makes of it.
 
-use crate::harness::{Outcome, Program, Run, full_matrix, targets};
+use crate::harness::{Outcome, Program, Run, full_matrix, simulated, targets};
 
 /// One ISA for each distinct instruction set.
 const ISAS: &[&str] = &[
@@ -74,4 +74,15 @@ fn the_math_library() {
         &["-O2"],
         &["gfx942"],
     );
+}
+
+/// On gfx1100 an illegal instruction would halt the wave, and the program would hang.
+#[test]
+fn a_lacking_instruction_ends_the_run_with_its_name() {
+    for target in simulated(&["gfx942", "gfx1100"]) {
+        let outcome = Run::new(Program::new("instructions/lacking").plain_hsa(), &target).finish();
+        assert_eq!(outcome.status.code(), Some(70));
+        outcome.assert_stderr_has("lacks the instruction `v_cubeid_f32 ");
+        assert_eq!(outcome.files(), [""; 0]);
+    }
 }

@@ -22,3 +22,4 @@ mod merge;
 mod report;
 mod simulator;
 mod tracers;
+mod triton;

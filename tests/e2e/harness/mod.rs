@@ -3,6 +3,7 @@
 //! `docs/testing.md` has an example, and the variables that choose what to run on.
 
 mod outcome;
+pub mod outside;
 mod process;
 mod product;
 mod program;

@@ -49,6 +49,20 @@ impl Runtime {
             .find(|library| library.exists())
     }
 
+    /// The directory of its libraries.
+    pub fn directory(self) -> PathBuf {
+        let rocr = self.library("hsa-runtime64");
+        rocr.unwrap().parent().unwrap().to_owned()
+    }
+
+    /// The dynamic loader for its programs: the one beside it, if it brings its own libc.
+    pub fn loader(self) -> PathBuf {
+        let own = self.directory().join("ld-linux-x86-64.so.2");
+        Some(own)
+            .filter(|own| own.exists())
+            .unwrap_or("/lib64/ld-linux-x86-64.so.2".into())
+    }
+
     /// Whether it predates ROCm 6, going by the version of its HIP.
     pub fn is_old(self) -> bool {
         let hip = self.library("amdhip64");

@@ -1,5 +1,6 @@
 //! A wave's initial state (LLVM's AMDGPUUsage, "Initial Kernel Execution State").
 
+use crate::registers::MODE_FP16_OVERFLOW;
 use crate::target::{Family, Target};
 use crate::wave::Wave;
 
@@ -156,16 +157,15 @@ impl Wave {
     /// A wave at the first instruction of `kernel`. Registers that the launch does not set hold
     /// garbage, which is the same from run to run.
     pub fn launch(kernel: &Kernel, launch: &Launch) -> Self {
-        let mut wave = Self::new(kernel.target, kernel.lanes, kernel.vgprs, kernel.agprs);
+        let mut wave = Self::new(kernel.target, kernel.lanes, 0, 0);
         wave.pc = kernel.entry;
         wave.seed = (launch.group.iter().chain([&launch.wave_in_group])).fold(1, |seed, &id| {
             fastrand::Rng::with_seed(seed ^ u64::from(id)).u64(..)
         });
         let mut garbage = fastrand::Rng::with_seed(wave.seed);
         wave.scalars.fill_with(|| garbage.u32(..));
-        for register in wave.vgprs.iter_mut().chain(&mut wave.agprs) {
-            register.fill(garbage.u32(..));
-        }
+        let mut registers = |count| (0..count).map(|_| [garbage.u32(..); 64]).collect();
+        (wave.vgprs, wave.agprs) = (registers(kernel.vgprs), registers(kernel.agprs));
 
         let user = kernel.user_sgprs(launch);
         wave.scalars[..user.len()].copy_from_slice(&user);
@@ -240,7 +240,8 @@ impl Wave {
 
     fn set_mode(&mut self, kernel: &Kernel) {
         let exceptions = field(kernel.rsrc2, 24, 7);
-        self.hardware.mode = field(kernel.rsrc1, 12, 8);
+        self.hardware.mode =
+            field(kernel.rsrc1, 12, 8) | (field(kernel.rsrc1, 26, 1) * MODE_FP16_OVERFLOW);
         if self.target.family == Family::Gfx12 {
             self.hardware.trap_control = exceptions;
         } else {

@@ -40,6 +40,7 @@ const STATUS_IN_BARRIER: u32 = 12;
 const STATUS_VALID: u32 = 16;
 const STATUS_NO_VGPRS: u32 = 24;
 const STATUS_WAVE64: u32 = 29;
+pub(crate) const MODE_FP16_OVERFLOW: u32 = 1 << 23;
 pub(crate) const STATUS_ECC_ERR: u32 = 17;
 pub(crate) const STATUS_FATAL_HALT: u32 = 23;
 

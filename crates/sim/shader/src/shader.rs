@@ -3,7 +3,7 @@
 use crate::decode::Code;
 use crate::device::{Device, PageFault};
 use crate::errata::HandlerWatch;
-use crate::isa::{Columns, Instruction};
+use crate::isa::{Columns, Instruction, Transfer};
 use crate::target::Target;
 use crate::unit::{Event, Unit};
 use crate::unknowns::Unknowns;
@@ -28,8 +28,15 @@ pub enum Stop {
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// There is no decoder.
-    #[error("cannot load LLVM 19, which decodes GPU code (install libllvm19): {0}")]
-    NoDecoder(String),
+    #[error(
+        "cannot load LLVM {release}, which decodes this GPU's code (install libllvm{release}): {reason}"
+    )]
+    NoDecoder {
+        /// The major version that the GPU needs.
+        release: u32,
+        /// What the loader said.
+        reason: String,
+    },
     /// The instruction is legal, but the simulator lacks it.
     #[error("the simulated {target} lacks the instruction `{instruction}` at {pc:#x}")]
     Unsupported {
@@ -61,6 +68,7 @@ pub struct Shader {
     /// For wave32 and wave64.
     code: [Code; 2],
     columns: Box<Columns>,
+    transfer: Box<Transfer>,
     unknowns: Unknowns,
     executed: u64,
 }
@@ -71,6 +79,7 @@ impl Shader {
         Self {
             code: [32, 64].map(|lanes| Code::new(target, lanes)),
             columns: Box::new(Columns::new()),
+            transfer: Box::new(Transfer::new()),
             unknowns,
             executed: 0,
         }
@@ -109,11 +118,21 @@ impl Shader {
             setup,
             event: None,
             pending: None,
+            transfer: Some(&mut self.transfer),
         };
         let mut watch = HandlerWatch::default();
         let limit = self.executed + u64::from(budget);
         loop {
             let in_handler = unit.wave.hardware.in_handler;
+            if !in_handler && unit.pending.is_none() {
+                let interrupted = unit.run_ordinary(code, &mut self.executed, limit);
+                if let Some((event, pc, instruction)) = interrupted {
+                    match unit.handle(event, pc, instruction)? {
+                        Some(stop) => return Ok(stop),
+                        None => continue,
+                    }
+                }
+            }
             if !in_handler && unit.pending.is_none() {
                 if unit.wave.is_halted() {
                     return Ok(Stop::Halted);
@@ -159,6 +178,37 @@ impl Shader {
 }
 
 impl Unit<'_> {
+    /// The short loop for the usual case: decoded code on one page, outside any handler, with no
+    /// exception on its way. Returns the event that ended it, if one did, and what raised that.
+    #[inline(never)]
+    fn run_ordinary<'a>(
+        &mut self,
+        code: &'a Code,
+        executed: &mut u64,
+        limit: u64,
+    ) -> Option<(Event, u64, &'a Instruction)> {
+        let decoded = code.last_page()?;
+        if self.wave.is_halted() || self.wave.hardware.vgprs_released {
+            return None;
+        }
+        let (vgprs, agprs) = (self.wave.vgprs.len(), self.wave.agprs.len());
+        while *executed < limit {
+            let pc = self.wave.pc;
+            let instruction = decoded(pc)?;
+            let (needed_vgprs, needed_agprs) = instruction.registers;
+            if !instruction.is_ordinary || needed_vgprs > vgprs || needed_agprs > agprs {
+                break;
+            }
+            self.wave.pc = pc + instruction.size;
+            *executed += 1;
+            (instruction.execute)(self);
+            if self.event.is_some() || self.pending.is_some() {
+                return Some((self.event.take()?, pc, instruction));
+            }
+        }
+        None
+    }
+
     #[inline]
     fn check_registers(&self, instruction: &Instruction) -> Result<(), &'static str> {
         let (vgprs, agprs) = instruction.registers;

@@ -39,7 +39,7 @@ pub struct Target {
 }
 
 impl Target {
-    /// Every model. LLVM 19 must know each by its [`Target::llvm_name`].
+    /// Every model.
     pub const ALL: &[Self] = &[
         Self::new("gfx900", Family::Gfx9),
         Self::new("gfx902", Family::Gfx9),
@@ -77,17 +77,15 @@ impl Target {
         Self::ALL.iter().copied().find(|target| target.name == name)
     }
 
-    /// The processor to name to LLVM 19, which exits the process on one that it does not know.
-    pub fn llvm_name(self) -> &'static str {
-        match self.name {
-            "gfx950" => "gfx942",
-            name => name,
-        }
-    }
-
     /// Whether VGPRs and AGPRs are carved out of one register file.
     pub fn has_unified_vgprs(self) -> bool {
         self.name == "gfx90a" || self.family == Family::Gfx94
+    }
+
+    /// Whether registers have ECC, with which a `d16` load clears the other half. LLVM does not
+    /// rely on that half (`d16PreservesUnusedBits`), and rocBLAS's kernels rely on its being zero.
+    pub(crate) fn has_sram_ecc(self) -> bool {
+        self.name == "gfx908" || self.has_unified_vgprs()
     }
 
     /// Whether v0 holds all three work-item ids at launch, ten bits each.

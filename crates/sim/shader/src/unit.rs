@@ -2,7 +2,7 @@
 
 use crate::decode::{Operand, Place, Type};
 use crate::device::{Device, TrapSetup};
-use crate::isa::Columns;
+use crate::isa::{Columns, Transfer};
 use crate::shader::Stop;
 use crate::trap::Pending;
 use crate::unknowns::Unknowns;
@@ -25,6 +25,8 @@ pub(crate) struct Unit<'a> {
     pub lds: &'a mut [u8],
     pub device: &'a mut dyn Device,
     pub columns: &'a mut Columns,
+    /// A memory instruction takes this while it runs.
+    pub transfer: Option<&'a mut Transfer>,
     pub unknowns: Unknowns,
     pub setup: TrapSetup,
     pub event: Option<Event>,
@@ -40,62 +42,40 @@ pub(crate) fn lanes_of(mut mask: u64) -> impl Iterator<Item = usize> {
     })
 }
 
-/// Copies a register in halves, which unlike the whole are short enough to be copied inline.
-#[inline]
-pub(crate) fn copy_lanes(to: &mut Lanes, from: &Lanes, lanes: usize) {
-    to[..32].copy_from_slice(&from[..32]);
-    if lanes == 64 {
-        to[32..].copy_from_slice(&from[32..]);
+/// The bit of each lane in one half of a mask.
+pub(crate) const LANE_BITS: [u32; 32] = {
+    let mut bits = [0; 32];
+    let mut lane = 0;
+    while lane < 32 {
+        bits[lane] = 1 << lane;
+        lane += 1;
     }
-}
+    bits
+};
 
 impl Unit<'_> {
-    /// The bits of an operand that is the same in all lanes, zero-extended.
-    #[inline]
+    #[inline(always)]
     pub fn scalar(&self, operand: &Operand, kind: Type) -> u64 {
-        let wide = kind.bits() == 64;
-        match operand.place {
-            Place::Scalar(slot) if wide => self.wave.pair(slot),
-            Place::Scalar(slot) => self.wave.scalars[slot].into(),
-            Place::Integer(value) if wide => value.cast_unsigned(),
-            Place::Integer(value) => (value as u32).into(),
-            Place::Literal(bits) => match kind {
-                Type::F64 => u64::from(bits) << 32,
-                Type::Signed(64) => i64::from(bits.cast_signed()).cast_unsigned(),
-                _ => bits.into(),
-            },
-            Place::Float(value) if wide => value.to_bits(),
-            Place::Float(value) if kind == Type::F16 => half::f16::from_f64(value).to_bits().into(),
-            Place::Float(value) => (value as f32).to_bits().into(),
-            Place::Scc => self.wave.hardware.scc.into(),
-            Place::Null | Place::Vector(_) | Place::Accumulator(_) => 0,
-        }
+        self.wave.scalar(operand, kind)
     }
 
+    #[inline(always)]
     pub fn word(&self, operand: &Operand) -> u32 {
         self.scalar(operand, Type::U32) as u32
     }
 
-    /// Writes as many scalar registers as the operand spans.
-    #[inline]
+    #[inline(always)]
     pub fn set_scalar(&mut self, operand: &Operand, value: u64) {
-        match operand.place {
-            Place::Scalar(slot) if operand.count == 1 => self.wave.scalars[slot] = value as u32,
-            Place::Scalar(slot) => self.wave.set_pair(slot, value),
-            Place::Scc => self.wave.hardware.scc = value & 1 != 0,
-            _ => {}
-        }
+        self.wave.set_scalar(operand, value);
     }
 
-    /// Every lane's value of a 32-bit operand.
+    #[inline(always)]
     pub fn lanes(&self, operand: &Operand) -> Lanes {
-        match self.wave.vector(operand.place) {
-            Some(register) => *register,
-            None => [self.word(operand); 64],
-        }
+        self.wave.lanes_of_operand(operand)
     }
 
     /// Writes the lanes in `mask` of one vector register.
+    #[inline(always)]
     pub fn set_lanes(&mut self, operand: &Operand, mask: u64, values: &Lanes) {
         self.wave.merge(operand.place, mask, values);
     }
@@ -107,6 +87,57 @@ impl Unit<'_> {
 }
 
 impl Wave {
+    /// The bits of an operand that is the same in all lanes, zero-extended.
+    #[inline(always)]
+    pub(crate) fn scalar(&self, operand: &Operand, kind: Type) -> u64 {
+        let mask = if kind.bits() == 64 {
+            u64::MAX
+        } else {
+            u32::MAX.into()
+        };
+        match operand.place {
+            Place::Scalar(slot) => self.pair(slot) & mask,
+            Place::Integer(value) => value.cast_unsigned() & mask,
+            place => self.rarer_scalar(place, kind),
+        }
+    }
+
+    fn rarer_scalar(&self, place: Place, kind: Type) -> u64 {
+        match place {
+            Place::Literal(bits) => match kind {
+                Type::F64 => u64::from(bits) << 32,
+                Type::Signed(64) => i64::from(bits.cast_signed()).cast_unsigned(),
+                _ => bits.into(),
+            },
+            Place::Float(value) if kind.bits() == 64 => value.to_bits(),
+            Place::Float(value) if kind == Type::F16 => half::f16::from_f64(value).to_bits().into(),
+            Place::Float(value) => (value as f32).to_bits().into(),
+            Place::Scc => self.hardware.scc.into(),
+            _ => 0,
+        }
+    }
+
+    /// Writes as many scalar registers as the operand spans.
+    #[inline(always)]
+    pub(crate) fn set_scalar(&mut self, operand: &Operand, value: u64) {
+        match operand.place {
+            Place::Scalar(slot) if operand.count == 1 => self.scalars[slot] = value as u32,
+            Place::Scalar(slot) => self.set_pair(slot, value),
+            Place::Scc => self.hardware.scc = value & 1 != 0,
+            _ => {}
+        }
+    }
+
+    /// Every lane's value of a 32-bit operand.
+    #[inline(always)]
+    pub(crate) fn lanes_of_operand(&self, operand: &Operand) -> Lanes {
+        match self.vector(operand.place) {
+            Some(register) => *register,
+            None => [self.scalar(operand, Type::U32) as u32; 64],
+        }
+    }
+
+    #[inline(always)]
     pub(crate) fn vector(&self, place: Place) -> Option<&Lanes> {
         match place {
             Place::Vector(index) => self.vgprs.get(index),
@@ -115,6 +146,7 @@ impl Wave {
         }
     }
 
+    #[inline(always)]
     pub(crate) fn vector_mut(&mut self, place: Place) -> Option<&mut Lanes> {
         match place {
             Place::Vector(index) => self.vgprs.get_mut(index),
@@ -123,15 +155,23 @@ impl Wave {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn merge(&mut self, place: Place, mask: u64, values: &Lanes) {
         let Some(register) = self.vector_mut(place) else {
             return;
         };
-        match mask {
-            u64::MAX => copy_lanes(register, values, 64),
-            0xffff_ffff => copy_lanes(register, values, 32),
-            _ => lanes_of(mask).for_each(|lane| register[lane] = values[lane]),
+        let halves = register.as_chunks_mut::<32>().0.iter_mut();
+        for (half, (old, new)) in halves.zip(values.as_chunks::<32>().0).enumerate() {
+            match (mask >> (32 * half)) as u32 {
+                0 => {}
+                u32::MAX => *old = *new,
+                mask => {
+                    for lane in 0..32 {
+                        let chosen = u32::from(mask & LANE_BITS[lane] != 0).wrapping_neg();
+                        old[lane] ^= (old[lane] ^ new[lane]) & chosen;
+                    }
+                }
+            }
         }
     }
 }

@@ -7,10 +7,31 @@ use std::sync::OnceLock;
 
 use libloading::Library;
 
-use crate::target::Target;
+use crate::target::{Family, Target};
 
-/// By soname, so that a process whose comgr brings its own LLVM 19 has only one.
-const SONAME: &str = "libLLVM.so.19.1";
+/// The releases of LLVM that are used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Release {
+    Llvm19,
+    Llvm22,
+}
+
+impl Release {
+    /// LLVM exits the process on a processor that it does not know, as 19 does on gfx950.
+    pub fn of(target: Target) -> Self {
+        match target.name {
+            "gfx950" => Self::Llvm22,
+            _ => Self::Llvm19,
+        }
+    }
+
+    pub fn major(self) -> u32 {
+        match self {
+            Self::Llvm19 => 19,
+            Self::Llvm22 => 22,
+        }
+    }
+}
 
 type Create = unsafe extern "C" fn(
     triple: *const c_char,
@@ -38,11 +59,13 @@ struct Api {
     _library: Library,
 }
 
-fn load() -> Result<Api, libloading::Error> {
+fn load(release: Release) -> Result<Api, libloading::Error> {
+    // By soname, so that a process whose comgr brings the same release has only one.
+    let soname = format!("libLLVM.so.{}.1", release.major());
     // SAFETY: the soname fixes the ABI, and the types are those of llvm-c/Disassembler.h and
     // llvm-c/Target.h. The pointers are kept with the library, which is never unloaded.
     unsafe {
-        let library = Library::new(SONAME)?;
+        let library = Library::new(soname)?;
         for part in ["TargetInfo", "TargetMC", "Disassembler"] {
             let name = format!("LLVMInitializeAMDGPU{part}");
             library.get::<unsafe extern "C" fn()>(name.as_str())?();
@@ -56,21 +79,34 @@ fn load() -> Result<Api, libloading::Error> {
     }
 }
 
+/// LLVM's printer crashes on an SDWA selector that names no part of a register.
+fn has_reserved_selector(bytes: &[u8]) -> bool {
+    const SDWA: u8 = 0xf9;
+    const VOPC: u8 = 0b011_1110;
+    let &[SDWA, middle, _, top, _, destination, first, second, ..] = bytes else {
+        return false;
+    };
+    let bad_destination = top >> 1 != VOPC && (destination & 7 == 7 || destination >> 3 & 3 == 3);
+    top >> 7 == 0 && middle & 1 == 0 && (bad_destination || first & 7 == 7 || second & 7 == 7)
+}
+
 /// A disassembler for one processor and wave size.
 pub(crate) struct Disassembler {
     api: &'static Api,
     context: NonNull<c_void>,
+    has_sdwa: bool,
 }
 
 // SAFETY: an LLVM disassembler context has no tie to a thread, and `&mut self` serialises its use.
 unsafe impl Send for Disassembler {}
 
 impl Disassembler {
-    pub fn new(target: Target, lanes: usize) -> Result<Self, String> {
-        static API: OnceLock<Result<Api, String>> = OnceLock::new();
-        let api = API.get_or_init(|| load().map_err(|error| format!("{SONAME}: {error}")));
+    pub fn new(release: Release, target: Target, lanes: usize) -> Result<Self, String> {
+        static APIS: [OnceLock<Result<Api, String>>; 2] = [const { OnceLock::new() }; 2];
+        let api =
+            APIS[release as usize].get_or_init(|| load(release).map_err(|error| error.to_string()));
         let api = api.as_ref()?;
-        let processor = CString::new(target.llvm_name()).map_err(|error| error.to_string())?;
+        let processor = CString::new(target.name).map_err(|error| error.to_string())?;
         let features = match lanes {
             64 if target.family.is_rdna() => c"+wavefrontsize64,-wavefrontsize32",
             _ => c"",
@@ -80,11 +116,18 @@ impl Disassembler {
         // SAFETY: the strings outlive the call, and LLVM allows the callbacks to be null.
         let context = unsafe { (api.create)(triple, processor, features, none, 0, none, none) };
         let context = NonNull::new(context).ok_or("it was built without AMDGPU")?;
-        Ok(Self { api, context })
+        Ok(Self {
+            api,
+            context,
+            has_sdwa: target.family < Family::Gfx11,
+        })
     }
 
     /// The text and size of the first instruction in `bytes`, unless it is illegal.
     pub fn disassemble(&mut self, bytes: &[u8]) -> Option<(String, usize)> {
+        if self.has_sdwa && has_reserved_selector(bytes) {
+            return None;
+        }
         let mut text = [0u8; 512];
         // SAFETY: the context is live, and both buffers are as long as LLVM is told.
         let size = unsafe {

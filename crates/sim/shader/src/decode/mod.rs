@@ -1,6 +1,6 @@
 //! From bytes to executable instructions. LLVM sees each encoding once.
 
-mod gfx950;
+mod encoding;
 mod halves;
 mod llvm;
 mod operand;
@@ -15,12 +15,12 @@ use crate::device::{Device, PageFault};
 use crate::isa::Instruction;
 use crate::shader::Error;
 use crate::target::{Family, Target};
-use llvm::Disassembler;
+use llvm::{Disassembler, Release};
 
 pub(crate) const PAGE_SIZE: u64 = 4096;
 const WORDS_PER_PAGE: usize = PAGE_SIZE as usize / 4;
-/// Longer encodings exist only for image instructions.
-const LONGEST_WORDS: usize = 3;
+/// That of an image instruction on gfx10.
+const LONGEST_WORDS: usize = 5;
 
 /// The decoded code of one processor and wave size.
 pub(crate) struct Code {
@@ -78,6 +78,17 @@ impl Code {
         Ok(Ok(&self.instructions[index as usize]))
     }
 
+    /// Looks up what has been decoded on the page that was last fetched from.
+    #[inline]
+    pub fn last_page<'a>(&'a self) -> Option<impl Fn(u64) -> Option<&'a Instruction>> {
+        let (number, page) = self.last_page?;
+        let (page, instructions) = (&self.pages[page], &self.instructions[..]);
+        Some(move |pc: u64| {
+            let index = page[(pc % PAGE_SIZE / 4) as usize].filter(|_| pc / PAGE_SIZE == number)?;
+            instructions.get(index as usize)
+        })
+    }
+
     fn turn_to_page(&mut self, number: u64) -> usize {
         let page = *self.page_indices.entry(number).or_insert_with(|| {
             self.pages.push([None; WORDS_PER_PAGE]);
@@ -101,38 +112,53 @@ impl Code {
                 return Ok(Some(index));
             }
         }
-        let [low, high, ..] = bytes[..] else {
+        if bytes.is_empty() {
             return Ok(None);
-        };
+        }
         let disassembler = match &mut self.disassembler {
             Some(disassembler) => disassembler,
             none => {
-                none.insert(Disassembler::new(self.target, self.lanes).map_err(Error::NoDecoder)?)
+                let release = Release::of(self.target);
+                let made = Disassembler::new(release, self.target, self.lanes);
+                none.insert(made.map_err(|reason| Error::NoDecoder {
+                    release: release.major(),
+                    reason,
+                })?)
             }
         };
-        let decoded = match self.target {
-            Target { name: "gfx950", .. } => gfx950::disassemble(disassembler, &bytes),
-            Target {
-                family: Family::Gfx11 | Family::Gfx12,
-                ..
-            } => halves::disassemble(disassembler, &bytes),
-            _ => disassembler.disassemble(&bytes),
+        let family = self.target.family;
+        let instruction = if let Some((text, size)) = disassemble(disassembler, family, &bytes) {
+            bytes.truncate(size);
+            Instruction::new(self.target, self.lanes, text, &bytes)
+        } else if let Some(mnemonic) = encoding::mnemonic(disassembler, family, &bytes) {
+            let words = bytes.as_chunks().0.iter().take(2);
+            let words: Vec<_> = words
+                .map(|&word| format!("{:08x}", u32::from_le_bytes(word)))
+                .collect();
+            Instruction::lacking(format!("{mnemonic} (in the form {})", words.join(" ")))
+        } else {
+            Instruction::illegal()
         };
         let index = self.instructions.len() as u32;
-        self.instructions.push(match decoded {
-            Some((text, size)) => {
-                bytes.truncate(size);
-                Instruction::new(
-                    self.target.family,
-                    self.lanes,
-                    text,
-                    size,
-                    u16::from_le_bytes([low, high]),
-                )
-            }
-            None => Instruction::illegal(),
-        });
+        self.instructions.push(instruction);
         self.by_encoding.insert(bytes, index);
         Ok(Some(index))
     }
 }
+
+/// The text and size of the first instruction in `bytes`.
+fn disassemble(llvm: &mut Disassembler, family: Family, bytes: &[u8]) -> Option<(String, usize)> {
+    let mut as_encoded = |bytes: &[u8]| match family {
+        Family::Gfx11 | Family::Gfx12 => {
+            encoding::with_known_opcode(family, bytes, |bytes| halves::disassemble(llvm, bytes))
+        }
+        _ => llvm.disassemble(bytes),
+    };
+    match as_encoded(bytes) {
+        None if family.is_rdna() => encoding::without_unused_sources(bytes, as_encoded),
+        decoded => decoded,
+    }
+}
+
+#[cfg(test)]
+mod tests;

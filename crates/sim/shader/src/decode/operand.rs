@@ -35,6 +35,10 @@ impl Field {
         Self { shift, width: 16 }
     }
 
+    pub fn low(width: u32) -> Self {
+        Self { shift: 0, width }
+    }
+
     /// The field that an SDWA selector names, unless that is the whole register.
     pub fn from_selector(selector: &str) -> Option<Self> {
         let (unit, index) = selector.split_once('_')?;
@@ -72,11 +76,16 @@ impl Operand {
         Self::new(Place::Integer(value), 1)
     }
 
+    pub fn is_vector(&self) -> bool {
+        matches!(self.place, Place::Vector(_) | Place::Accumulator(_))
+    }
+
     pub fn is_modified(&self) -> bool {
         self.field.is_some() || self.negate || self.absolute
     }
 
     /// One register of a range. The upper words of a constant are its sign, or zero.
+    #[inline]
     pub fn word(self, index: usize) -> Self {
         let place = match self.place {
             Place::Scalar(first) => Place::Scalar(first + index),

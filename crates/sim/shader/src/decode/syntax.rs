@@ -1,7 +1,9 @@
 //! One line of disassembly, taken apart.
 
+use std::cell::Cell;
+
 use super::operand::{Operand, parse_integer};
-use crate::target::Family;
+use crate::target::{Family, Target};
 
 /// The type of an operand, as a mnemonic's suffix gives it. `b32` counts as `u32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +53,7 @@ impl Type {
 /// What the table of semantics is asked about.
 #[derive(Clone, Debug)]
 pub(crate) struct Syntax {
+    pub target: Target,
     pub family: Family,
     pub lanes: usize,
     /// The mnemonic, less any suffix that names its encoding.
@@ -60,11 +63,13 @@ pub(crate) struct Syntax {
     pub modifiers: Vec<(String, String)>,
     /// The low half of the first word, where scalar instructions keep an immediate.
     pub immediate: u16,
+    /// A bit for each modifier that the table has asked for.
+    consulted: Cell<u64>,
 }
 
 impl Syntax {
     /// Returns `None` for an operand that is not understood.
-    pub fn parse(family: Family, lanes: usize, text: &str, immediate: u16) -> Option<Self> {
+    pub fn parse(target: Target, lanes: usize, text: &str, immediate: u16) -> Option<Self> {
         let mut depth = 0;
         let is_separator = |c| {
             depth += i32::from(matches!(c, '(' | '[')) - i32::from(matches!(c, ')' | ']'));
@@ -87,12 +92,14 @@ impl Syntax {
             }
         }
         Some(Self {
-            family,
+            target,
+            family: target.family,
             lanes,
             mnemonic: mnemonic.to_owned(),
             operands,
             modifiers,
             immediate,
+            consulted: Cell::new(0),
         })
     }
 
@@ -114,8 +121,21 @@ impl Syntax {
     }
 
     pub fn modifier(&self, name: &str) -> Option<&str> {
-        let found = self.modifiers.iter().find(|modifier| modifier.0 == name);
-        found.map(|(_, value)| value.as_str())
+        let index = self
+            .modifiers
+            .iter()
+            .position(|modifier| modifier.0 == name)?;
+        self.consulted.set(self.consulted.get() | 1 << index);
+        Some(&self.modifiers[index].1)
+    }
+
+    /// Whether the table has asked for every modifier, so that none is silently ignored.
+    pub fn is_fully_read(&self) -> bool {
+        // The decoder adds this one, for bits that `op_sel` may show as well.
+        if self.modifiers.iter().any(|modifier| modifier.0 == "op_sel") {
+            self.modifier("halves");
+        }
+        self.consulted.get().count_ones() as usize == self.modifiers.len()
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -124,6 +144,10 @@ impl Syntax {
 
     pub fn number(&self, name: &str) -> Option<i64> {
         parse_integer(self.modifier(name)?)
+    }
+
+    pub fn is_set(&self, name: &str, index: usize) -> bool {
+        self.entry(name, index) == Some(1)
     }
 
     /// Entry `index` of a modifier such as `op_sel:[0,1]`.

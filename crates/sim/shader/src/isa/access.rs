@@ -8,12 +8,15 @@ use crate::unit::{Unit, lanes_of};
 
 /// Where each lane's access goes. A lane in none of the masks is out of range: its load gives zero
 /// and its store is dropped.
+#[repr(C, align(64))]
 pub(super) struct Addresses {
     /// The address; or for an interleaved lane, that of its private byte 0.
     pub base: [u64; 64],
-    /// For an interleaved lane, the private offset.
+    /// For an interleaved lane, the private offset; for a partial one, how many bytes are in range.
     pub offset: [u32; 64],
     pub linear: u64,
+    /// Lanes whose access runs over the end of a buffer, which is checked word by word.
+    pub partial: u64,
     /// Lanes whose consecutive words lie `stride` bytes apart, as in scratch.
     pub interleaved: u64,
     pub stride: u64,
@@ -22,16 +25,24 @@ pub(super) struct Addresses {
 }
 
 impl Addresses {
-    pub fn new() -> Self {
+    const fn new() -> Self {
         Self {
             base: [0; 64],
             offset: [0; 64],
             linear: 0,
+            partial: 0,
             interleaved: 0,
             stride: 0,
             lds: 0,
             violating: 0,
         }
+    }
+
+    /// Puts every lane out of range.
+    #[inline(always)]
+    pub fn clear(&mut self) {
+        (self.linear, self.partial, self.interleaved) = (0, 0, 0);
+        (self.lds, self.violating) = (0, 0);
     }
 
     fn of_byte(&self, lane: usize, byte: usize) -> u64 {
@@ -42,6 +53,22 @@ impl Addresses {
 
 /// The bytes of up to 16 a lane, one lane after another.
 pub(super) type Staging = [u8; 64 * 16];
+
+/// Room for a vector memory instruction, which has one or two addresses a lane.
+#[repr(C, align(64))]
+pub(crate) struct Transfer {
+    pub(super) staging: Staging,
+    pub(super) addresses: [Addresses; 2],
+}
+
+impl Transfer {
+    pub fn new() -> Self {
+        Self {
+            staging: [0; size_of::<Staging>()],
+            addresses: [const { Addresses::new() }; 2],
+        }
+    }
+}
 
 /// The lanes of one access that failed, and why the first did.
 #[derive(Default)]
@@ -65,6 +92,7 @@ fn is_canonical(address: u64) -> bool {
 }
 
 /// Reads or writes consecutive bytes of device memory.
+#[inline]
 pub(super) fn transfer(
     unit: &mut Unit,
     access: Access,
@@ -88,6 +116,7 @@ pub(super) fn transfer(
 }
 
 /// How many of the first addresses follow one another at `size` bytes.
+#[inline(always)]
 fn adjoining(addresses: &[u64], size: u64) -> usize {
     let gaps = || {
         addresses
@@ -95,11 +124,19 @@ fn adjoining(addresses: &[u64], size: u64) -> usize {
             .zip(&addresses[1..])
             .map(|(low, high)| high.wrapping_sub(*low) ^ size)
     };
-    // All of them is the usual answer, and a test with no early exit is vectorised.
-    if gaps().next() == Some(0) && gaps().fold(0, |any, gap| any | gap) == 0 {
-        return addresses.len();
-    }
     1 + gaps().take_while(|&gap| gap == 0).count()
+}
+
+/// Whether the lanes are the first 32 or all 64, and each address follows the last. That is usual,
+/// and a test with no early exit is vectorised.
+#[inline(always)]
+fn is_one_piece(lanes: u64, addresses: &[u64; 64], size: u64) -> bool {
+    let (mut differences, mut expected) = (0, addresses[0]);
+    for address in &addresses[..32 << (lanes >> 63)] {
+        differences |= address ^ expected;
+        expected = expected.wrapping_add(size);
+    }
+    differences == 0 && matches!(lanes, u64::MAX | 0xffff_ffff)
 }
 
 /// Transfers `size` bytes for each lane, in one piece where neighbours' addresses adjoin.
@@ -141,7 +178,26 @@ fn lds_bytes(lds: &mut [u8], address: u64, size: usize) -> Option<&mut [u8]> {
     lds.get_mut(address as usize..)?.get_mut(..size)
 }
 
+#[inline(always)]
+fn transfer_lds<const SIZE: usize>(
+    lds: &mut [u8],
+    access: Access,
+    addresses: &Addresses,
+    staging: &mut Staging,
+) {
+    let slots = staging.as_chunks_mut::<SIZE>().0;
+    for lane in lanes_of(addresses.lds) {
+        let shared = lds.get_mut(addresses.base[lane] as usize..);
+        match (shared.and_then(<[u8]>::first_chunk_mut), access) {
+            (Some(shared), Access::Write) => *shared = slots[lane],
+            (Some(shared), _) => slots[lane] = *shared,
+            (None, _) => {}
+        }
+    }
+}
+
 /// Loads into `staging`, or stores from it, `size` bytes for each lane.
+#[inline(always)]
 pub(super) fn load_or_store(
     unit: &mut Unit,
     access: Access,
@@ -150,21 +206,39 @@ pub(super) fn load_or_store(
     staging: &mut Staging,
 ) -> Failures {
     let mut failures = Failures::default();
-    failures.add(addresses.violating, Fault::Violation);
-    transfer_lanes(
-        unit,
-        access,
-        (addresses.linear, &addresses.base),
-        (size, staging),
-        &mut failures,
-    );
-    for lane in lanes_of(addresses.lds) {
-        let own = &mut staging[lane * size..][..size];
-        match (lds_bytes(unit.lds, addresses.base[lane], size), access) {
-            (Some(shared), Access::Write) => shared.copy_from_slice(own),
-            (Some(shared), _) => own.copy_from_slice(shared),
-            (None, _) => {}
+    let linear = addresses.linear;
+    if linear == unit.wave.active() && is_one_piece(linear, &addresses.base, size as u64) {
+        let bytes = &mut staging[..size * (32 << (linear >> 63))];
+        if transfer(unit, access, addresses.base[0], bytes).is_ok() {
+            return failures;
         }
+    }
+    if access == Access::Read {
+        staging[..64 * size].fill(0);
+    }
+    failures.add(addresses.violating, Fault::Violation);
+    if linear != 0 {
+        transfer_lanes(
+            unit,
+            access,
+            (linear, &addresses.base),
+            (size, staging),
+            &mut failures,
+        );
+    }
+    for lane in lanes_of(addresses.partial) {
+        let in_range = &mut staging[lane * size..][..addresses.offset[lane] as usize];
+        if let Err(fault) = transfer(unit, access, addresses.base[lane], in_range) {
+            failures.add(1 << lane, fault);
+        }
+    }
+    match size {
+        1 => transfer_lds::<1>(unit.lds, access, addresses, staging),
+        2 => transfer_lds::<2>(unit.lds, access, addresses, staging),
+        4 => transfer_lds::<4>(unit.lds, access, addresses, staging),
+        8 => transfer_lds::<8>(unit.lds, access, addresses, staging),
+        12 => transfer_lds::<12>(unit.lds, access, addresses, staging),
+        _ => transfer_lds::<16>(unit.lds, access, addresses, staging),
     }
     if addresses.interleaved != 0 {
         transfer_interleaved(unit, access, addresses, (size, staging), &mut failures);
@@ -230,6 +304,7 @@ pub(super) fn update_lanes(
     staging: &mut Staging,
 ) -> Failures {
     let mut failures = Failures::default();
+    staging[..64 * size].fill(0);
     failures.add(addresses.violating, Fault::Violation);
     for lane in lanes_of(addresses.linear | addresses.interleaved | addresses.lds) {
         let update = |old| update(old, data[lane], expected[lane]);
@@ -240,7 +315,11 @@ pub(super) fn update_lanes(
                 shared.copy_from_slice(&update(u64::from_le_bytes(old)).to_le_bytes()[..size]);
             }
         } else {
-            match update_word(unit, addresses.of_byte(lane, 0), size, &update) {
+            let address = match addresses.interleaved >> lane & 1 {
+                0 => addresses.base[lane],
+                _ => addresses.of_byte(lane, 0),
+            };
+            match update_word(unit, address, size, &update) {
                 Ok(value) => old = value.to_le_bytes(),
                 Err(fault) => failures.add(1 << lane, fault),
             }

@@ -3,6 +3,7 @@
 use super::access::Addresses;
 use crate::decode::{Operand, Place, Type};
 use crate::device::{LDS_APERTURE, PRIVATE_APERTURE};
+use crate::target::Family;
 use crate::unit::{Unit, lanes_of};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,14 +36,18 @@ pub(super) fn wide_lanes(unit: &Unit, operand: &Operand) -> [u64; 64] {
     values
 }
 
+#[inline(always)]
 fn widen(unit: &Unit, operand: &Operand, added: u64, values: &mut [u64; 64]) {
     let register = |word| {
         unit.wave
             .vector(operand.word(word).place)
             .filter(|_| word < operand.count)
     };
-    let [low, high] = [0, 1].map(|word| register(word).unwrap_or(&[0; 64]));
-    for lane in 0..unit.wave.lanes.min(64) {
+    let (low, high) = (
+        register(0).unwrap_or(&[0; 64]),
+        register(1).unwrap_or(&[0; 64]),
+    );
+    for lane in 0..32 << usize::from(unit.wave.lanes == 64) {
         values[lane] = (u64::from(low[lane]) | u64::from(high[lane]) << 32).wrapping_add(added);
     }
 }
@@ -55,6 +60,8 @@ pub(super) struct Buffer {
     records: u64,
     index_stride: u64,
     adds_lane: bool,
+    /// OOB_SELECT, from gfx10 on.
+    check: u64,
 }
 
 impl Buffer {
@@ -68,14 +75,33 @@ impl Buffer {
             records,
             index_stride: 8 << (flags >> 21 & 3),
             adds_lane: flags >> 23 & 1 != 0,
+            check: flags >> 28 & 3,
+        }
+    }
+
+    /// How many bytes are in range from `offset` of record `index` on ("Range Checking" in the ISA
+    /// manuals). Before gfx10 the kind of check follows from the access.
+    fn room(&self, family: Family, indexed: bool, index: u64, offset: u64) -> u64 {
+        let check = match family.is_rdna() {
+            true => self.check,
+            false if self.stride != 0 && (indexed || self.adds_lane) => 1,
+            false => 3,
+        };
+        match check {
+            0 | 1 if index >= self.records => 0,
+            0 => self.stride.saturating_sub(offset),
+            2 if self.records == 0 => 0,
+            1 | 2 => u64::MAX,
+            _ => self.records.saturating_sub(offset),
         }
     }
 }
 
 impl Addressing {
-    /// The addresses of the active lanes, for an access of `size` bytes.
-    pub fn resolve(&self, unit: &Unit, size: usize) -> Addresses {
-        let mut addresses = Addresses::new();
+    /// Fills `addresses` with those of the active lanes, for an access of `size` bytes.
+    #[inline(always)]
+    pub fn resolve(&self, unit: &Unit, size: usize, addresses: &mut Addresses) {
+        addresses.clear();
         let active = unit.wave.active();
         let scalar_type = match self.space {
             Space::Global | Space::GlobalByLane => Type::U64,
@@ -91,8 +117,8 @@ impl Addressing {
                 addresses.base = std::array::from_fn(|lane| uniform.wrapping_add(4 * lane as u64));
                 addresses.linear = active;
             }
-            Space::Scratch => make_private(unit, &mut addresses, active),
-            Space::Flat => sort_by_aperture(unit, &mut addresses, size),
+            Space::Scratch => make_private(unit, addresses, active),
+            Space::Flat => sort_by_aperture(unit, addresses, size),
             Space::Lds => {
                 addresses
                     .base
@@ -106,14 +132,13 @@ impl Addressing {
             } => {
                 self.place_in_buffer(
                     unit,
-                    &mut addresses,
+                    addresses,
                     &Buffer::read(unit, &descriptor),
                     indexed,
                     size,
                 );
             }
         }
-        addresses
     }
 
     fn place_in_buffer(
@@ -147,12 +172,14 @@ impl Addressing {
                 addresses.offset[lane] = offset;
                 addresses.interleaved |= 1 << lane;
             } else {
-                let in_range = match buffer.stride {
-                    0 => u64::from(offset) + size as u64 <= buffer.records,
-                    _ => index < buffer.records,
-                };
+                let room = buffer.room(unit.wave.target.family, indexed, index, offset.into());
                 addresses.base[lane] = base + index * buffer.stride + u64::from(offset);
-                addresses.linear |= u64::from(in_range) << lane;
+                if room >= size as u64 {
+                    addresses.linear |= 1 << lane;
+                } else if room >= 4 {
+                    addresses.offset[lane] = room as u32 & !3;
+                    addresses.partial |= 1 << lane;
+                }
             }
         }
     }

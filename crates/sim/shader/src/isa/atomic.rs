@@ -1,7 +1,6 @@
 //! What the atomic operations of every memory compute.
 
-use half::f16;
-
+use super::minifloat::Minifloat;
 use crate::decode::Type;
 
 /// Gives the new value from the old one, the data and the value to compare with.
@@ -11,10 +10,10 @@ fn single(bits: u64) -> f32 {
     f32::from_bits(bits as u32)
 }
 
-fn add_halves(old: u64, data: u64, _: u64) -> u64 {
+fn add_halves(format: Minifloat, old: u64, data: u64) -> u64 {
     let sum = |shift: u32| {
-        let [a, b] = [old, data].map(|word| f16::from_bits((word >> shift) as u16));
-        u64::from((a + b).to_bits()) << shift
+        let [a, b] = [old, data].map(|word| format.widen((word >> shift) as u32));
+        u64::from(format.narrow(a + b, false)) << shift
     };
     sum(0) | sum(16)
 }
@@ -36,7 +35,18 @@ pub(super) fn look_up(name: &str, suffix: Type) -> Option<(Update, usize)> {
         ("cmpswap" | "cmpst" | "cmpstore", Type::Unsigned(_)) => {
             |old, data, expected| if old == expected { data } else { old }
         }
-        ("pk_add", Type::F16) => add_halves,
+        ("cmpswap" | "cmpst" | "cmpstore", Type::F32) => |old, data, expected| {
+            if single(old) == single(expected) {
+                data
+            } else {
+                old
+            }
+        },
+        ("pk_add", Type::F16) => |old, data, _| add_halves(Minifloat::F16, old, data),
+        ("pk_add_bf16", _) => |old, data, _| add_halves(Minifloat::BF16, old, data),
+        ("csub" | "sub_clamp", _) => |old, data, _| old.saturating_sub(data),
+        ("cond_sub", _) => |old, data, _| old.checked_sub(data).unwrap_or(old),
+        ("mskor", _) => |old, mask, data| old & !mask | data,
         ("add", Type::F32) => |old, data, _| (single(old) + single(data)).to_bits().into(),
         ("min", Type::F32) => |old, data, _| single(old).min(single(data)).to_bits().into(),
         ("max", Type::F32) => |old, data, _| single(old).max(single(data)).to_bits().into(),

@@ -3,9 +3,10 @@
 use std::array::from_fn;
 
 use super::Semantics;
-use super::lanewise::Column;
+use super::column::Column;
 use crate::decode::Syntax;
 use crate::unit::{Unit, lanes_of};
+use crate::wave::Lanes;
 
 /// A data-parallel primitive: the first source comes from another lane.
 pub(super) struct Dpp {
@@ -118,6 +119,21 @@ pub(super) fn look_up(syntax: &Syntax) -> Option<Semantics> {
             unit.set_lanes(&result, active, &second);
             unit.set_lanes(&a, active, &first);
         }),
+        "v_swap_b16" => {
+            let halves = syntax.number("halves").unwrap_or(0);
+            let [to, from] = [8, 1].map(|bit| if halves & bit != 0 { 16 } else { 0 });
+            Box::new(move |unit| {
+                let (first, second) = (unit.lanes(&result), unit.lanes(&a));
+                let differences: Lanes =
+                    from_fn(|lane| (first[lane] >> to ^ second[lane] >> from) & 0xffff);
+                // The two may be halves of one register.
+                for (operand, shift) in [(&result, to), (&a, from)] {
+                    let old = unit.lanes(operand);
+                    let new = from_fn(|lane| old[lane] ^ differences[lane] << shift);
+                    unit.set_lanes(operand, unit.wave.active(), &new);
+                }
+            })
+        }
         name @ ("v_movrels_b32" | "v_movreld_b32" | "v_movrelsd_b32") => {
             let (indexes_source, indexes_result) =
                 (name != "v_movreld_b32", name != "v_movrels_b32");
@@ -156,6 +172,28 @@ pub(super) fn look_up(syntax: &Syntax) -> Option<Semantics> {
                 let mut column = [unit.lanes(&a); 2];
                 let writing = dpp.shuffle(&mut column, unit.wave.active());
                 unit.set_lanes(&result, writing, &column[0]);
+            })
+        }
+        // The upper half of each 32 or 64 lanes of the first trades with the lower of the second.
+        name @ ("v_permlane16_swap_b32" | "v_permlane32_swap_b32") => {
+            let span = if name == "v_permlane16_swap_b32" {
+                16
+            } else {
+                32
+            };
+            let upper: u64 = (0..64)
+                .filter(|lane| lane & span != 0)
+                .map(|lane| 1u64 << lane)
+                .sum();
+            Box::new(move |unit| {
+                let (first, second, active) =
+                    (unit.lanes(&result), unit.lanes(&a), unit.wave.active());
+                unit.set_lanes(
+                    &result,
+                    active & upper,
+                    &from_fn(|lane| second[lane ^ span]),
+                );
+                unit.set_lanes(&a, active & !upper, &from_fn(|lane| first[lane ^ span]));
             })
         }
         "ds_swizzle_b32" if syntax.immediate < 0xc000 => {

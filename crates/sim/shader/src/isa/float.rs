@@ -8,10 +8,12 @@ use std::num::FpCategory;
 
 use half::f16;
 
-use super::lanewise::{Column, Columns, Kernel, Lanewise, Value, binary, ternary, unary};
+use super::column::{Column, Kernel, Sources, Value, binary, each_lane, ternary, unary};
+use super::lanewise::Lanewise;
 use super::vector::Operation;
 use crate::decode::Type;
 use crate::trap::alu;
+use crate::wave::Lanes;
 
 /// Defines the entries that read the same for `f32` and `f64`.
 macro_rules! arithmetic {
@@ -59,6 +61,12 @@ macro_rules! arithmetic {
                 "max3" => ternary(move |a, b, c| max(max(a, b), c)),
                 "minimum3" => ternary(move |a, b, c| or_nan(a, c, or_nan(a, b, min(min(a, b), c)))),
                 "maximum3" => ternary(move |a, b, c| or_nan(a, c, or_nan(a, b, max(max(a, b), c)))),
+                "minimummaximum" => {
+                    ternary(move |a, b, c| or_nan(a, c, or_nan(a, b, max(min(a, b), c))))
+                }
+                "maximumminimum" => {
+                    ternary(move |a, b, c| or_nan(a, c, or_nan(a, b, min(max(a, b), c))))
+                }
                 "minmax" => ternary(move |a, b, c| max(min(a, b), c)),
                 "maxmin" => ternary(move |a, b, c| min(max(a, b), c)),
                 "med3" => {
@@ -160,7 +168,6 @@ fn to_half_toward_zero(value: f32) -> u32 {
 
 fn only_single(stem: &str) -> Option<Kernel> {
     let zero_wins = |a: f32, b: f32| if a == 0.0 || b == 0.0 { 0.0 } else { a * b };
-    let halves = |word: u32| [word, word >> 16].map(|bits| f16::from_bits(bits as u16).to_f32());
     Some(match stem {
         "mad" | "mac" | "madak" | "madmk" | "mad_legacy" => {
             ternary(|a: f32, b: f32, c: f32| a * b + c)
@@ -177,10 +184,6 @@ fn only_single(stem: &str) -> Option<Kernel> {
         }
         "pack" | "cvt_pk" => binary(|a, b| {
             u32::from(f16::from_f32(a).to_bits()) | u32::from(f16::from_f32(b).to_bits()) << 16
-        }),
-        "dot2" | "dot2c" | "dot2acc" => ternary(move |a, b, c: f32| {
-            let (a, b) = (halves(a), halves(b));
-            a[0].mul_add(b[0], a[1].mul_add(b[1], c))
         }),
         _ => {
             let byte: u32 = stem.strip_prefix("cvt_f32_ubyte")?.parse().ok()?;
@@ -211,6 +214,15 @@ pub(super) fn look_up(stem: &str, result: Type, source: Type) -> Option<Operatio
         ("cvt", _) => convert(result, source)?,
         // It is the one instruction of these with two results: the second says "not scaled".
         ("div_scale", Type::F32) => unary(|a: u32| (a, false)),
+        ("fma_legacy" | "fmac_legacy" | "fma_dx9_zero" | "fmac_dx9_zero", Type::F32) => {
+            ternary(|a: f32, b: f32, c: f32| {
+                if a == 0.0 || b == 0.0 {
+                    c
+                } else {
+                    a.mul_add(b, c)
+                }
+            })
+        }
         ("trig_preop", _) => binary(segment_of_two_over_pi),
         (_, Type::F64) => double(stem)?,
         _ => single(stem).or_else(|| only_single(stem))?,
@@ -220,7 +232,6 @@ pub(super) fn look_up(stem: &str, result: Type, source: Type) -> Option<Operatio
         "ldexp" | "trig_preop" => (result, [source, Type::I32, source]),
         "cvt_pk" if result != Type::F16 => return None,
         "cvt_pk" | "cvt_pkrtz" | "cvt_pk_rtz" => (Type::U32, [source; 3]),
-        "dot2" | "dot2c" | "dot2acc" => (result, [Type::U32, Type::U32, result]),
         _ if stem.starts_with("cvt_f32") => (Type::F32, [source; 3]),
         _ => (result, [source; 3]),
     };
@@ -232,7 +243,7 @@ pub(super) fn look_up(stem: &str, result: Type, source: Type) -> Option<Operatio
 }
 
 /// The value in one lane of a column, and whether it is denormal in its own format.
-fn lane_value(column: &Column, lane: usize, kind: Type) -> (f64, bool) {
+fn lane_value(column: [&Lanes; 2], lane: usize, kind: Type) -> (f64, bool) {
     let (low, high) = (column[0][lane], column[1][lane]);
     let (value, smallest) = match kind {
         Type::F64 => (f64::from_words(low, high), f64::MIN_POSITIVE),
@@ -247,36 +258,39 @@ fn lane_value(column: &Column, lane: usize, kind: Type) -> (f64, bool) {
 
 /// `v_cmp_class`: the second source has a bit for each kind of value.
 pub(super) fn class(kind: Type) -> Kernel {
-    Box::new(move |columns, lanes| {
-        let [values, wanted, _] = &columns.sources;
-        for lane in 0..lanes {
-            let (value, denormal) = lane_value(values, lane, kind);
-            let quiet = if kind == Type::F64 {
-                values[1][lane] >> 19
-            } else {
-                values[0][lane] >> 22
-            };
-            let magnitude = match value.classify() {
-                FpCategory::Zero => 0,
-                _ if denormal => 1,
-                FpCategory::Infinite => 3,
-                _ => 2,
-            };
-            let bit = match value {
-                _ if value.is_nan() => quiet & 1,
-                _ if value.is_sign_negative() => 5 - magnitude,
-                _ => 6 + magnitude,
-            };
-            columns.result[0][lane] = (wanted[0][lane] >> bit & 1).wrapping_neg();
-        }
+    each_lane(move |sources, lane| {
+        let values = sources.words[0];
+        let (value, denormal) = lane_value(values, lane, kind);
+        let quiet = if kind == Type::F64 {
+            values[1][lane] >> 19
+        } else {
+            values[0][lane] >> 22
+        };
+        let magnitude = match value.classify() {
+            FpCategory::Zero => 0,
+            _ if denormal => 1,
+            FpCategory::Infinite => 3,
+            _ => 2,
+        };
+        let bit = match value {
+            _ if value.is_nan() => quiet & 1,
+            _ if value.is_sign_negative() => 5 - magnitude,
+            _ => 6 + magnitude,
+        };
+        sources.value::<u32>(1, lane) >> bit & 1 != 0
     })
 }
 
 /// The ALU exceptions that one lane has just raised. Inexact results are not detected.
-pub(super) fn exceptions(instruction: &Lanewise, columns: &Columns, lane: usize) -> u32 {
-    let (result, tiny) = lane_value(&columns.result, lane, instruction.result.1);
+pub(super) fn exceptions(
+    instruction: &Lanewise,
+    sources: &Sources,
+    result: &Column,
+    lane: usize,
+) -> u32 {
+    let (result, tiny) = lane_value(result.each_ref(), lane, instruction.result.1);
     let sources = || {
-        let typed = columns.sources.iter().zip(&instruction.sources);
+        let typed = sources.words.into_iter().zip(&instruction.sources);
         let floats = typed.filter(|(_, (_, kind))| kind.is_float());
         floats.map(|(column, &(_, kind))| lane_value(column, lane, kind))
     };

@@ -2,7 +2,7 @@
 //!
 //! Sources of 16 and 24 bits arrive extended to 32, so one entry serves those widths too.
 
-use super::lanewise::{Kernel, binary, ternary, unary};
+use super::column::{Kernel, binary, each_lane, ternary, unary};
 use super::vector::Operation;
 use crate::decode::{Syntax, Type};
 
@@ -18,12 +18,11 @@ pub(super) fn look_up(
         "lshlrev" | "lshrrev" | "ashrrev" => [Type::U32, source, source],
         "lshl_add" => [source, Type::U32, source],
         "mad" | "mad_co" => [source, source, result],
-        _ if stem.starts_with("dot") => [Type::U32; 3],
         _ => [source; 3],
     };
     let kernel = match result.bits() {
         64 => wide(stem, source.is_signed())?,
-        _ if stem == "bitop3" => truth_table(syntax.number("bitop3")?),
+        _ if stem == "bitop3" => truth_table(syntax.number("bitop3").unwrap_or(0)),
         32 if syntax.has("clamp") => saturating(stem, source.is_signed())?,
         _ => arithmetic(stem, source).or_else(|| bitwise(stem, source))?,
     };
@@ -71,19 +70,6 @@ fn median<T: Ord + Copy>(a: T, b: T, c: T) -> T {
     a.min(b).max(a.max(b).min(c))
 }
 
-/// The sum of the products of the `width`-bit parts of `a` and `b`.
-fn dot(width: u32, signed: bool) -> Kernel {
-    let part = move |word: u32, index: u32| match word << (index * width) {
-        top if signed => (top.cast_signed() >> (32 - width)).cast_unsigned(),
-        top => top >> (32 - width),
-    };
-    ternary(move |a, b, c: u32| {
-        (0..32 / width).fold(c, |sum, index| {
-            sum.wrapping_add(part(a, index).wrapping_mul(part(b, index)))
-        })
-    })
-}
-
 fn arithmetic(stem: &str, source: Type) -> Option<Kernel> {
     macro_rules! ordered {
         ($arity:ident, |$($name:ident),*| $body:expr) => {
@@ -118,9 +104,6 @@ fn arithmetic(stem: &str, source: Type) -> Option<Kernel> {
         "maxmin" => ordered!(ternary, |a, b, c| a.max(b).min(c)),
         "med3" => ordered!(ternary, |a, b, c| median(a, b, c)),
         "sad" if source == Type::U32 => ternary(|a: u32, b, c| a.abs_diff(b).wrapping_add(c)),
-        "dot2" | "dot2c" | "dot4" | "dot4c" | "dot8" | "dot8c" => {
-            dot(source.bits(), source.is_signed())
-        }
         "cvt" => unary(|a: u32| a),
         "cvt_pk" if source.is_signed() => binary(|a: i32, b: i32| {
             let narrow = |value: i32| value.clamp(i16::MIN.into(), i16::MAX.into()) & 0xffff;
@@ -161,14 +144,10 @@ fn truth_table(table: i64) -> Kernel {
 
 /// `v_mbcnt`: counts the mask's bits that stand for lanes below this one.
 fn count_lanes_below(first_lane: u32) -> Kernel {
-    Box::new(move |columns, lanes| {
-        let [masks, addends, _] = &columns.sources;
-        for lane in 0..lanes {
-            let below = (((1u64 << lane) - 1) >> first_lane) as u32;
-            columns.result[0][lane] = (masks[0][lane] & below)
-                .count_ones()
-                .wrapping_add(addends[0][lane]);
-        }
+    each_lane(move |sources, lane| {
+        let below = (((1u64 << lane) - 1) >> first_lane) as u32;
+        let count = (sources.value::<u32>(0, lane) & below).count_ones();
+        count.wrapping_add(sources.value(1, lane))
     })
 }
 

@@ -1,98 +1,21 @@
 //! The machinery of instructions that compute each lane on its own.
 //!
-//! Sources are fetched into [`Columns`], with every modifier applied and anything narrower than
-//! 32 bits widened. A [`Kernel`] then maps columns to a column, and that is narrowed and written.
+//! A source is read in place, or fetched into a column with every modifier applied and anything
+//! narrower than 32 bits widened. A [`Kernel`] computes the result, which is narrowed and written.
 
-use half::f16;
-
+use super::column::{Column, Columns, Kernel, Sources, Value};
 use super::cross_lane::Dpp;
-use super::float;
+use super::minifloat::Minifloat;
+use super::{Semantics, float, simd};
 use crate::decode::{Field, Operand, Place, Type};
-use crate::unit::{Unit, copy_lanes, lanes_of};
-use crate::wave::Lanes;
+use crate::registers::MODE_FP16_OVERFLOW;
+use crate::unit::{LANE_BITS, Unit, lanes_of};
+use crate::wave::{Lanes, Wave};
 
-/// The low and the high word of a value in every lane.
-pub(super) type Column = [Lanes; 2];
-
-#[repr(align(64))]
-pub(crate) struct Columns {
-    pub(super) sources: [Column; 3],
-    pub(super) result: Column,
-}
-
-impl Columns {
-    pub fn new() -> Self {
-        Self {
-            sources: [[[0; 64]; 2]; 3],
-            result: [[0; 64]; 2],
-        }
-    }
-}
-
-/// A value as a column holds it.
-pub(super) trait Value: Copy {
-    fn from_words(low: u32, high: u32) -> Self;
-    fn store(self, low: &mut u32, high: &mut u32);
-}
-
-macro_rules! values {
-    ($($name:ty: |$low:ident, $high:pat_param| $load:expr, |$value:ident| $bits:expr;)*) => {$(
-        impl Value for $name {
-            fn from_words($low: u32, $high: u32) -> Self {
-                $load
-            }
-
-            fn store(self, low: &mut u32, high: &mut u32) {
-                let $value = self;
-                let bits = u64::from($bits);
-                *low = bits as u32;
-                if size_of::<Self>() == 8 {
-                    *high = (bits >> 32) as u32;
-                }
-            }
-        }
-    )*};
-}
-
-values! {
-    u32: |low, _| low, |value| value;
-    i32: |low, _| low.cast_signed(), |value| value.cast_unsigned();
-    f32: |low, _| f32::from_bits(low), |value| value.to_bits();
-    bool: |low, _| low != 0, |value| u32::from(value).wrapping_neg();
-    u64: |low, high| u64::from(low) | u64::from(high) << 32, |value| value;
-    i64: |low, high| u64::from_words(low, high).cast_signed(), |value| value.cast_unsigned();
-    f64: |low, high| f64::from_bits(u64::from_words(low, high)), |value| value.to_bits();
-    (u32, bool): |low, high| (low, high != 0),
-        |sum| u64::from_words(sum.0, u32::from(sum.1).wrapping_neg());
-}
-
-/// Computes the result column for so many lanes.
-pub(super) type Kernel = Box<dyn Fn(&mut Columns, usize) + Send>;
-
-pub(super) fn ternary<A: Value, B: Value, C: Value, R: Value>(
-    operation: impl Fn(A, B, C) -> R + Send + 'static,
-) -> Kernel {
-    Box::new(move |columns, lanes| {
-        let ([a, b, c], [low, high]) = (&columns.sources, &mut columns.result);
-        // A count that is a multiple of eight lets the compiler vectorise with no tail.
-        for lane in 0..lanes.min(64).next_multiple_of(8) {
-            let a = A::from_words(a[0][lane], a[1][lane]);
-            let b = B::from_words(b[0][lane], b[1][lane]);
-            let c = C::from_words(c[0][lane], c[1][lane]);
-            operation(a, b, c).store(&mut low[lane], &mut high[lane]);
-        }
-    })
-}
-
-pub(super) fn binary<A: Value, B: Value, R: Value>(
-    operation: impl Fn(A, B) -> R + Send + 'static,
-) -> Kernel {
-    ternary(move |a, b, _: u32| operation(a, b))
-}
-
-pub(super) fn unary<A: Value, R: Value>(operation: impl Fn(A) -> R + Send + 'static) -> Kernel {
-    binary(move |a, _: u32| operation(a))
-}
+const MODE_F32_DENORMAL_SOURCES: u32 = 1 << 4;
+const MODE_F32_DENORMAL_RESULTS: u32 = 1 << 5;
+const MODE_F32_DENORMALS: u32 = MODE_F32_DENORMAL_SOURCES | MODE_F32_DENORMAL_RESULTS;
+static ZEROS: Lanes = [0; 64];
 
 /// What becomes of the bits of a destination outside the field that is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -102,7 +25,7 @@ pub(super) enum Unused {
     Keep,
 }
 
-/// One lane-by-lane instruction, ready to run.
+/// One lane-by-lane instruction.
 pub(super) struct Lanewise {
     pub kernel: Kernel,
     pub sources: Vec<(Operand, Type)>,
@@ -117,31 +40,26 @@ pub(super) struct Lanewise {
     pub zero_divisor: Option<u32>,
 }
 
-const BITS: [u32; 32] = {
-    let mut bits = [0; 32];
-    let mut lane = 0;
-    while lane < 32 {
-        bits[lane] = 1 << lane;
-        lane += 1;
-    }
-    bits
-};
-
 /// Gathers lanes that are all ones or all zeros into a mask.
+#[inline(always)]
 fn to_mask(lanes: &Lanes) -> u64 {
-    let half = |lanes: &[u32]| {
-        lanes
-            .iter()
-            .zip(BITS)
-            .fold(0, |mask, (lane, bit)| mask | lane & bit)
-    };
-    u64::from_words(half(&lanes[..32]), half(&lanes[32..]))
+    let mut halves = [0; 2];
+    for (half, lanes) in halves.iter_mut().zip(lanes.as_chunks::<32>().0) {
+        for (lane, bit) in lanes.iter().zip(&LANE_BITS) {
+            *half |= lane & bit;
+        }
+    }
+    u64::from_words(halves[0], halves[1])
 }
 
+#[inline(always)]
 fn map(lanes: &mut Lanes, change: impl Fn(u32) -> u32) {
-    lanes.iter_mut().for_each(|lane| *lane = change(*lane));
+    for lane in lanes {
+        *lane = change(*lane);
+    }
 }
 
+#[inline(always)]
 fn extract(lanes: &mut Lanes, Field { shift, width }: Field, signed: bool) {
     let (up, down) = (32 - shift - width, 32 - width);
     if signed {
@@ -153,6 +71,7 @@ fn extract(lanes: &mut Lanes, Field { shift, width }: Field, signed: bool) {
     }
 }
 
+#[inline(always)]
 fn flush_denormals(lanes: &mut Lanes) {
     map(lanes, |bits| {
         if bits & 0x7f80_0000 == 0 {
@@ -163,50 +82,27 @@ fn flush_denormals(lanes: &mut Lanes) {
     });
 }
 
-const MODE_F32_DENORMAL_SOURCES: u32 = 1 << 4;
-const MODE_F32_DENORMAL_RESULTS: u32 = 1 << 5;
-
-#[inline]
-fn fetch(unit: &mut Unit, index: usize, operand: &Operand, kind: Type) {
-    let flushes = kind == Type::F32 && unit.wave.hardware.mode & MODE_F32_DENORMAL_SOURCES == 0;
-    if kind.bits() != 32 || flushes || operand.is_modified() {
-        return fetch_and_convert(unit, index, operand, kind);
-    }
-    match unit.wave.vector(operand.place) {
-        Some(register) => copy_lanes(
-            &mut unit.columns.sources[index][0],
-            register,
-            unit.wave.lanes,
-        ),
-        None => unit.columns.sources[index][0] = [unit.word(operand); 64],
-    }
-}
-
-#[inline(never)]
-fn fetch_and_convert(unit: &mut Unit, index: usize, operand: &Operand, kind: Type) {
+/// Fills `column` with a source as kernels take it.
+#[inline(always)]
+fn fetch(wave: &Wave, operand: &Operand, kind: Type, column: &mut Column) {
     if kind == Type::Mask {
-        let mask = unit.scalar(operand, Type::Unsigned(unit.wave.lanes as u32));
-        let halves = unit.columns.sources[index][0].as_chunks_mut::<32>().0;
-        for (lanes, half) in halves.iter_mut().zip([mask as u32, (mask >> 32) as u32]) {
-            lanes
-                .iter_mut()
-                .zip(BITS)
-                .for_each(|(lane, bit)| *lane = half & bit);
+        let mask = wave.scalar(operand, Type::Unsigned(wave.lanes as u32));
+        for (half, lanes) in column[0].as_chunks_mut::<32>().0.iter_mut().enumerate() {
+            for (lane, bit) in lanes.iter_mut().zip(&LANE_BITS) {
+                *lane = (mask >> (32 * half)) as u32 & bit;
+            }
         }
         return;
     }
     let bits = kind.bits();
     let words = if bits == 64 { 2 } else { 1 };
-    for word in 0..words {
-        match unit.wave.vector(operand.word(word).place) {
-            Some(register) => unit.columns.sources[index][word] = *register,
-            None => {
-                unit.columns.sources[index][word] =
-                    [(unit.scalar(operand, kind) >> (32 * word)) as u32; 64]
-            }
+    for (word, lanes) in column[..words].iter_mut().enumerate() {
+        match wave.vector(operand.word(word).place) {
+            Some(register) => *lanes = *register,
+            None => *lanes = [(wave.scalar(operand, kind) >> (32 * word)) as u32; 64],
         }
     }
-    let top = &mut unit.columns.sources[index][words - 1];
+    let top = &mut column[words - 1];
     if let Some(field) = operand.field {
         extract(top, field, operand.sign_extend);
     }
@@ -219,118 +115,235 @@ fn fetch_and_convert(unit: &mut Unit, index: usize, operand: &Operand, kind: Typ
         map(top, |bits| bits & !clear ^ flip);
     }
     match kind {
-        Type::F16 => map(top, |bits| f16::from_bits(bits as u16).to_f32().to_bits()),
-        Type::F32 if unit.wave.hardware.mode & MODE_F32_DENORMAL_SOURCES == 0 => {
-            flush_denormals(top)
-        }
-        _ if bits < 32 => extract(
-            top,
-            Field {
-                shift: 0,
-                width: bits,
-            },
-            kind.is_signed(),
-        ),
+        Type::F16 => map(top, |bits| Minifloat::F16.widen(bits).to_bits()),
+        Type::F32 if wave.hardware.mode & MODE_F32_DENORMAL_SOURCES == 0 => flush_denormals(top),
+        _ if bits < 32 => extract(top, Field::low(bits), kind.is_signed()),
         _ => {}
     }
 }
 
-impl Lanewise {
-    pub fn execute(&self, unit: &mut Unit) {
-        for (index, (operand, kind)) in self.sources.iter().enumerate() {
-            fetch(unit, index, operand, *kind);
-        }
-        let (result, kind) = &self.result;
-        let is_scalar =
-            *kind != Type::Mask && matches!(result.place, Place::Scalar(_) | Place::Scc);
-        let mut active = if is_scalar { 1 } else { unit.wave.active() };
-        if let Some(dpp) = &self.dpp {
-            active = dpp.shuffle(&mut unit.columns.sources[0], active);
-        }
-        (self.kernel)(unit.columns, 64 - active.leading_zeros() as usize);
+/// The registers of a source that needs no conversion.
+#[inline(always)]
+fn in_place<'a>(wave: &'a Wave, operand: &Operand, kind: Type) -> Option<[&'a Lanes; 2]> {
+    let flushes = kind == Type::F32 && wave.hardware.mode & MODE_F32_DENORMAL_SOURCES == 0;
+    let low = (wave.vector(operand.place)).filter(|_| !flushes && !operand.is_modified())?;
+    match kind.bits() {
+        32 => Some([low, &ZEROS]),
+        64 => Some([low, wave.vector(operand.word(1).place)?]),
+        _ => None,
+    }
+}
 
-        if *kind == Type::Mask {
-            let mask = to_mask(&unit.columns.result[0]) & active;
-            for destination in [result].into_iter().chain(&self.second_result) {
-                unit.set_scalar(destination, mask);
-            }
-            return;
-        }
-        if kind.is_float()
-            && (self.zero_divisor.is_some() || unit.wave.enabled_alu_exceptions() != 0)
+impl Lanewise {
+    pub fn into_semantics(self) -> Semantics {
+        let Some(destination) = self.plain_destination() else {
+            return Self::together([self]);
+        };
+        let is_float = |&(_, kind): &(Operand, Type)| kind.is_float();
+        let has_floats = is_float(&self.result) || self.sources.iter().any(is_float);
+        simd::semantics(
+            #[inline(always)]
+            move |unit| {
+                let wave = &*unit.wave;
+                if has_floats
+                    && (!wave.hardware.mode & MODE_F32_DENORMALS != 0
+                        || wave.enabled_alu_exceptions() != 0)
+                {
+                    let active = self.compute(unit, 0);
+                    return self.write(unit, 0, active);
+                }
+                self.execute_plain(unit, destination);
+            },
+        )
+    }
+
+    /// Runs all as one instruction: none sees what another writes.
+    pub fn together<const N: usize>(parts: [Self; N]) -> Semantics {
+        simd::semantics(
+            #[inline(always)]
+            move |unit| {
+                let mut active = [0; N];
+                for (index, part) in parts.iter().enumerate() {
+                    active[index] = part.compute(unit, index);
+                }
+                for (index, part) in parts.iter().enumerate() {
+                    part.write(unit, index, active[index]);
+                }
+            },
+        )
+    }
+
+    /// The destination, if the instruction maps whole words to one VGPR with no modifier. Most do.
+    fn plain_destination(&self) -> Option<Place> {
+        let is_word =
+            |(operand, kind): &(Operand, Type)| kind.bits() == 32 && !operand.is_modified();
+        let is_plain = self.sources.iter().chain([&self.result]).all(is_word)
+            && self.result.0.is_vector()
+            && self.second_result.is_none()
+            && self.dpp.is_none()
+            && self.zero_divisor.is_none()
+            && !(self.result.1.is_float() && (self.clamp || self.scale.is_some()));
+        is_plain.then_some(self.result.0.place)
+    }
+
+    #[inline(always)]
+    fn execute_plain(&self, unit: &mut Unit, destination: Place) {
+        let Columns {
+            sources, results, ..
+        } = &mut *unit.columns;
+        let active = unit.wave.active();
+        let mut words = [[&ZEROS; 2]; 3];
+        for (([word, _], [column, _]), (operand, _)) in
+            words.iter_mut().zip(sources).zip(&self.sources)
         {
-            let raised = lanes_of(active).map(|lane| float::exceptions(self, unit.columns, lane));
-            unit.alu_exception(raised.fold(0, |all, one| all | one));
-        }
-        if kind.is_float() || result.field.is_some() {
-            self.finish(unit);
-        }
-        if let Some(carries) = &self.second_result {
-            // The carry out of a 64-bit result is not modelled: compilers never read it.
-            let mask = if kind.bits() == 64 {
-                0
-            } else {
-                to_mask(&unit.columns.result[1])
+            *word = match unit.wave.vector(operand.place) {
+                Some(register) => register,
+                None => {
+                    *column = [unit.wave.scalar(operand, Type::U32) as u32; 64];
+                    column
+                }
             };
-            unit.set_scalar(carries, mask & active);
         }
-        let [low, high] = &unit.columns.result;
-        if is_scalar {
-            return unit.set_scalar(result, u64::from_words(low[0], high[0]));
-        }
-        unit.wave.merge(result.place, active, low);
-        if kind.bits() == 64 {
-            unit.wave.merge(result.word(1).place, active, high);
+        (self.kernel)(&Self::gather(unit.wave, words, active), &mut results[0]);
+        unit.wave.merge(destination, active, &results[0][0]);
+    }
+
+    #[inline(always)]
+    fn gather<'a>(wave: &Wave, words: [[&'a Lanes; 2]; 3], active: u64) -> Sources<'a> {
+        Sources {
+            words,
+            has_upper_lanes: active >> 32 != 0,
+            saturates: wave.hardware.mode & MODE_FP16_OVERFLOW != 0,
         }
     }
 
-    /// Applies the output modifiers, and puts a narrow result in its place in the register.
-    fn finish(&self, unit: &mut Unit) {
+    fn is_scalar(&self) -> bool {
+        self.result.1 != Type::Mask && matches!(self.result.0.place, Place::Scalar(_) | Place::Scc)
+    }
+
+    /// Leaves the result in column `slot`, and returns the lanes that will write it.
+    #[inline(always)]
+    fn compute(&self, unit: &mut Unit, slot: usize) -> u64 {
+        let Columns {
+            sources, results, ..
+        } = &mut *unit.columns;
+        let (wave, result) = (&*unit.wave, &mut results[slot]);
+        let mut active = if self.is_scalar() { 1 } else { wave.active() };
+        let mut words = [[&ZEROS; 2]; 3];
+        let mut dpp = self.dpp.as_deref();
+        for ((words, column), (operand, kind)) in words.iter_mut().zip(sources).zip(&self.sources) {
+            if let (None, Some(registers)) = (dpp, in_place(wave, operand, *kind)) {
+                *words = registers;
+                continue;
+            }
+            fetch(wave, operand, *kind, column);
+            if let Some(dpp) = dpp.take() {
+                active = dpp.shuffle(column, active);
+            }
+            *words = column.each_ref();
+        }
+        let sources = Self::gather(wave, words, active);
+        (self.kernel)(&sources, result);
+
+        let mut raised = 0;
+        if self.result.1.is_float() && self.may_raise(wave, &sources, result) {
+            for lane in lanes_of(active) {
+                raised |= float::exceptions(self, &sources, result, lane);
+            }
+        }
+        self.narrow(wave, result);
+        if raised != 0 {
+            unit.alu_exception(raised);
+        }
+        active
+    }
+
+    /// Whether it is worth asking each lane for its exceptions.
+    #[inline(always)]
+    fn may_raise(&self, wave: &Wave, sources: &Sources, result: &Column) -> bool {
+        if self.zero_divisor.is_none() || self.result.1 != Type::F32 {
+            return self.zero_divisor.is_some() || wave.enabled_alu_exceptions() != 0;
+        }
+        let is_normal = |bits: u32| (bits >> 23).wrapping_add(1) & 0xfe != 0;
+        let mut all_normal = true;
+        for (&source, &result) in sources.words[0][0].iter().zip(&result[0]).take(wave.lanes) {
+            all_normal &= is_normal(source) & is_normal(result);
+        }
+        !all_normal
+    }
+
+    /// Applies the output modifiers, and moves a narrow result to its place in the word.
+    #[inline(always)]
+    fn narrow(&self, wave: &Wave, column: &mut Column) {
         let (result, kind) = self.result;
-        let [low, high] = &mut unit.columns.result;
         if kind.is_float() && (self.clamp || self.scale.is_some()) {
-            let modify = |value: f64| match value * f64::from(self.scale.unwrap_or(1.0)) {
-                scaled if self.clamp && scaled.is_nan() => 0.0,
-                scaled if self.clamp => scaled.clamp(0.0, 1.0),
-                scaled => scaled,
-            };
-            for (low, high) in low.iter_mut().zip(high) {
-                match kind {
-                    Type::F64 => modify(f64::from_words(*low, *high)).store(low, high),
-                    _ => (modify(f32::from_bits(*low).into()) as f32).store(low, high),
+            self.scale_and_clamp(column);
+        }
+        let low = &mut column[0];
+        let saturate = |bits: u32, min, max| bits.cast_signed().clamp(min, max).cast_unsigned();
+        let mode = wave.hardware.mode;
+        match kind {
+            Type::F16 => {
+                for bits in low.iter_mut() {
+                    *bits = Minifloat::F16
+                        .narrow(f32::from_bits(*bits), mode & MODE_FP16_OVERFLOW != 0);
                 }
             }
-        }
-        let saturate = |lanes, min, max| {
-            map(lanes, |bits| {
-                bits.cast_signed().clamp(min, max).cast_unsigned()
-            })
-        };
-        match kind {
-            Type::F16 => map(low, |bits| {
-                f16::from_f32(f32::from_bits(bits)).to_bits().into()
-            }),
-            Type::F32 if unit.wave.hardware.mode & MODE_F32_DENORMAL_RESULTS == 0 => {
-                flush_denormals(low)
-            }
-            Type::Unsigned(16) if self.clamp => saturate(low, 0, u16::MAX.into()),
-            Type::Signed(16) if self.clamp => saturate(low, i16::MIN.into(), i16::MAX.into()),
+            Type::F32 if mode & MODE_F32_DENORMAL_RESULTS == 0 => flush_denormals(low),
+            Type::Unsigned(16) if self.clamp => map(low, |bits| saturate(bits, 0, 0xffff)),
+            Type::Signed(16) if self.clamp => map(low, |bits| saturate(bits, -0x8000, 0x7fff)),
             _ => {}
         }
-        let Some(field) = result.field else {
-            return;
+        if let Some(field) = result.field {
+            extract(low, Field::low(field.width), self.unused == Unused::Sign);
+            map(low, |bits| bits << field.shift);
+        }
+    }
+
+    fn scale_and_clamp(&self, [low, high]: &mut Column) {
+        let modify = |value: f64| match value * f64::from(self.scale.unwrap_or(1.0)) {
+            scaled if self.clamp && scaled.is_nan() => 0.0,
+            scaled if self.clamp => scaled.clamp(0.0, 1.0),
+            scaled => scaled,
         };
-        let low = &mut unit.columns.result[0];
-        extract(
-            low,
-            Field { shift: 0, ..field },
-            self.unused == Unused::Sign,
-        );
-        map(low, |bits| bits << field.shift);
-        if let (Unused::Keep, Some(old)) = (self.unused, unit.wave.vector(result.place)) {
-            low.iter_mut()
-                .zip(old)
-                .for_each(|(new, old)| *new |= old & !field.mask());
+        for (low, high) in low.iter_mut().zip(high) {
+            match self.result.1 {
+                Type::F64 => modify(f64::from_words(*low, *high)).store(low, high),
+                _ => (modify(f32::from_bits(*low).into()) as f32).store(low, high),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn write(&self, unit: &mut Unit, slot: usize, active: u64) {
+        let (wave, [low, high]) = (&mut *unit.wave, &mut unit.columns.results[slot]);
+        let (result, kind) = &self.result;
+        if *kind == Type::Mask {
+            let mask = to_mask(low) & active;
+            wave.set_scalar(result, mask);
+            if let Some(again) = &self.second_result {
+                wave.set_scalar(again, mask);
+            }
+            return;
+        }
+        if let Some(carries) = &self.second_result {
+            // The carry out of a 64-bit result is not modelled: compilers never read it.
+            let mask = if kind.bits() == 64 { 0 } else { to_mask(high) };
+            wave.set_scalar(carries, mask & active);
+        }
+        if self.is_scalar() {
+            return wave.set_scalar(result, u64::from_words(low[0], high[0]));
+        }
+        if let (Unused::Keep, Some(field), Some(old)) =
+            (self.unused, result.field, wave.vector(result.place))
+        {
+            for (new, old) in low.iter_mut().zip(old) {
+                *new |= old & !field.mask();
+            }
+        }
+        wave.merge(result.place, active, low);
+        if kind.bits() == 64 {
+            wave.merge(result.word(1).place, active, high);
         }
     }
 }

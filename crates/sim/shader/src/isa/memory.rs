@@ -1,267 +1,14 @@
-//! Loads, stores and atomics: scalar, global, flat, scratch, buffer and LDS.
+//! The forms of loads, stores and atomics: scalar, global, flat, scratch, buffer and LDS.
 
-use std::array::from_fn;
-
-use super::access::{self, Addresses, Failures, Staging};
+use super::action::{Action, Format};
 use super::addressing::{Addressing, Buffer, Space, wide_lanes};
 use super::atomic::{self, Update};
-use super::{Class, Counter, Semantics};
-use crate::decode::{Field, Operand, Place, Syntax, Type};
-use crate::device::Access;
-use crate::unit::{Unit, lanes_of};
-use crate::unknowns::FailedLoad;
-use crate::wave::Lanes;
-
-const STAGING: Staging = [0; size_of::<Staging>()];
-
-/// How bytes in memory correspond to registers.
-#[derive(Clone, Copy)]
-struct Format {
-    size: usize,
-    signed: bool,
-    /// For a `d16` access, the half of the register.
-    half: Option<Field>,
-}
-
-impl Format {
-    /// Reads what follows `load_` or `store_` in any family's mnemonic.
-    fn parse(name: &str) -> Option<Self> {
-        let parts = || name.split('_').filter(|part| *part != "addtid");
-        let mut sizes = parts().filter(|part| !matches!(*part, "d16" | "hi"));
-        let kind = match sizes.next()? {
-            "ubyte" | "byte" => Type::Unsigned(8),
-            "sbyte" => Type::Signed(8),
-            "ushort" | "short" => Type::Unsigned(16),
-            "sshort" => Type::Signed(16),
-            "dword" => Type::U32,
-            size => match size.strip_prefix("dwordx") {
-                Some(words) => Type::Unsigned(32 * words.parse::<u32>().ok()?),
-                None => Type::parse(size)?,
-            },
-        };
-        Some(Self {
-            size: kind.bits() as usize / 8,
-            signed: kind.is_signed(),
-            half: name
-                .contains("d16")
-                .then(|| Field::half(name.contains("hi"))),
-        })
-    }
-
-    fn whole(size: usize) -> Self {
-        Self {
-            size,
-            signed: false,
-            half: None,
-        }
-    }
-
-    /// Every lane's register number `word` of what has been loaded.
-    fn gather(self, staging: &Staging, word: usize) -> Lanes {
-        let words = staging.as_chunks().0;
-        match self.size {
-            1 | 2 => from_fn(|lane| self.word(&staging[lane * self.size..])),
-            4 => from_fn(|lane| u32::from_le_bytes(words[lane])),
-            size => from_fn(|lane| u32::from_le_bytes(words[lane * (size / 4) + word])),
-        }
-    }
-
-    /// Lays out every lane's register number `word` for a store.
-    fn scatter(self, values: &Lanes, word: usize, staging: &mut Staging) {
-        let shift = self.half.map_or(0, |half| half.shift);
-        let values = values.iter().map(|value| value >> shift).enumerate();
-        match self.size {
-            1 => values.for_each(|(lane, value)| staging[lane] = value as u8),
-            2 => values.for_each(|(lane, value)| {
-                staging.as_chunks_mut().0[lane] = (value as u16).to_le_bytes()
-            }),
-            4 => values
-                .for_each(|(lane, value)| staging.as_chunks_mut().0[lane] = value.to_le_bytes()),
-            size => values.for_each(|(lane, value)| {
-                staging.as_chunks_mut().0[lane * (size / 4) + word] = value.to_le_bytes()
-            }),
-        }
-    }
-
-    /// One register's worth of the value at the start of `bytes`.
-    fn word(self, bytes: &[u8]) -> u32 {
-        match (self.size, self.signed) {
-            (1, false) => bytes[0].into(),
-            (1, true) => bytes[0].cast_signed() as u32,
-            (2, false) => u16::from_le_bytes([bytes[0], bytes[1]]).into(),
-            (2, true) => i16::from_le_bytes([bytes[0], bytes[1]]) as u32,
-            _ => u32::from_le_bytes([bytes[0], bytes[1], bytes[2], bytes[3]]),
-        }
-    }
-}
-
-#[derive(Clone, Copy)]
-enum Action {
-    Load(Operand, Format),
-    Store(Operand, Format),
-    Atomic {
-        operation: (Update, usize),
-        /// The data, and the value to compare with.
-        sources: [Operand; 2],
-        result: Option<Operand>,
-    },
-}
-
-impl Action {
-    /// `data` holds the value to compare with after the data, if the operation has one.
-    fn atomic(operation: (Update, usize), data: Operand, result: Option<Operand>) -> Self {
-        let count = operation.1 / 4;
-        let part = |first| Operand {
-            count,
-            ..data.word(first)
-        };
-        let expected = if data.count > count {
-            part(count)
-        } else {
-            Operand::default()
-        };
-        let result = result.map(|result| Operand { count, ..result });
-        Self::Atomic {
-            operation,
-            sources: [part(0), expected],
-            result,
-        }
-    }
-
-    fn size(self) -> usize {
-        match self {
-            Self::Load(_, format) | Self::Store(_, format) => format.size,
-            Self::Atomic { operation, .. } => operation.1,
-        }
-    }
-
-    /// The register that receives something, and in what format.
-    fn result(self) -> Option<(Operand, Format)> {
-        match self {
-            Self::Load(result, format) => Some((result, format)),
-            Self::Store(..) => None,
-            Self::Atomic { result, .. } => Some((result?, Format::whole(self.size()))),
-        }
-    }
-
-    fn class(self, counter: Counter) -> Class {
-        let (stores, returns) = (!matches!(self, Self::Load(..)), self.result().is_some());
-        Class::Memory {
-            counter,
-            stores,
-            returns,
-        }
-    }
-
-    fn access_lanes(
-        self,
-        unit: &mut Unit,
-        addresses: &Addresses,
-        staging: &mut Staging,
-    ) -> Failures {
-        match self {
-            Self::Load(..) => {
-                access::load_or_store(unit, Access::Read, addresses, self.size(), staging)
-            }
-            Self::Store(data, format) => {
-                let size = format.size;
-                for word in 0..size.div_ceil(4) {
-                    format.scatter(&unit.lanes(&data.word(word)), word, staging);
-                }
-                access::load_or_store(unit, Access::Write, addresses, size, staging)
-            }
-            Self::Atomic {
-                operation, sources, ..
-            } => {
-                let values = sources.map(|source| wide_lanes(unit, &source));
-                access::update_lanes(unit, addresses, operation, &values, staging)
-            }
-        }
-    }
-
-    fn execute_vector(self, unit: &mut Unit, addresses: &Addresses, counter: Counter) {
-        let mut staging = STAGING;
-        let mut failures = self.access_lanes(unit, addresses, &mut staging);
-        let mut writing = unit.wave.active();
-        if let Some(fault) = failures.first {
-            unit.memory_fault(fault, counter, self.result().is_none());
-            if unit.unknowns.drops_good_lanes {
-                failures.lanes = writing;
-            }
-            for lane in lanes_of(failures.lanes) {
-                if !fill_failed(unit, &mut staging[lane * self.size()..][..self.size()]) {
-                    writing &= !(1 << lane);
-                }
-            }
-        }
-        let Some((result, format)) = self.result() else {
-            return;
-        };
-        for word in 0..format.size.div_ceil(4) {
-            let mut values = format.gather(&staging, word);
-            if let Some(half) = format.half {
-                let old = unit.lanes(&result);
-                values = from_fn(|lane| {
-                    values[lane] << half.shift & half.mask() | old[lane] & !half.mask()
-                });
-            }
-            unit.set_lanes(&result.word(word), writing, &values);
-        }
-    }
-
-    fn execute_scalar(self, unit: &mut Unit, address: u64) {
-        let size = self.size();
-        let address = address & !(size.min(4) as u64 - 1);
-        let mut bytes = [0; 64];
-        let outcome = match self {
-            Self::Load(..) => access::transfer(unit, Access::Read, address, &mut bytes[..size]),
-            Self::Store(data, _) => {
-                for (word, own) in bytes[..size].as_chunks_mut().0.iter_mut().enumerate() {
-                    *own = unit.word(&data.word(word)).to_le_bytes();
-                }
-                access::transfer(unit, Access::Write, address, &mut bytes[..size])
-            }
-            Self::Atomic {
-                operation: (update, _),
-                sources,
-                ..
-            } => {
-                let [data, expected] =
-                    sources.map(|source| unit.scalar(&source, Type::Unsigned(8 * size as u32)));
-                let old =
-                    access::update_word(unit, address, size, &|old| update(old, data, expected));
-                old.map(|old| bytes[..8].copy_from_slice(&old.to_le_bytes()))
-            }
-        };
-        if let Err(fault) = outcome {
-            unit.memory_fault(fault, Counter::Scalar, self.result().is_none());
-            if !fill_failed(unit, &mut bytes) {
-                return;
-            }
-        }
-        if let Some((result, format)) = self.result() {
-            for word in 0..size.div_ceil(4) {
-                unit.set_scalar(&result.word(word), format.word(&bytes[word * 4..]).into());
-            }
-        }
-    }
-}
-
-/// Puts in `bytes` what a failed load delivers. Returns false if it delivers nothing.
-fn fill_failed(unit: &Unit, bytes: &mut [u8]) -> bool {
-    match unit.unknowns.failed_load {
-        FailedLoad::Zero => bytes.fill(0),
-        FailedLoad::Garbage => unit.garbage().fill(bytes),
-        FailedLoad::Keep => return false,
-    }
-    true
-}
+use super::{Class, Counter, Semantics, simd};
+use crate::decode::{Operand, Place, Syntax, Type};
+use crate::unit::Unit;
 
 pub(super) fn look_up(syntax: &Syntax) -> Option<(Class, Semantics)> {
-    if ["lds", "gds", "tfe"]
-        .iter()
-        .any(|modifier| syntax.has(modifier))
-    {
+    if ["gds", "tfe"].iter().any(|modifier| syntax.has(modifier)) {
         return None;
     }
     match syntax.mnemonic.split_once('_')? {
@@ -319,18 +66,45 @@ fn scalar(syntax: &Syntax, name: &str) -> Option<(Class, Semantics)> {
     Some((action.class(Counter::Scalar), execute))
 }
 
+/// Runs the parts of an instruction. One may overwrite the address, so all are resolved first.
+fn in_parts<const N: usize>(parts: [(Action, Addressing); N], counter: Counter) -> Semantics {
+    simd::semantics(
+        #[inline(always)]
+        move |unit| {
+            let transfer = unit.transfer.take().expect("instructions do not nest");
+            for ((action, addressing), addresses) in parts.iter().zip(&mut transfer.addresses) {
+                addressing.resolve(unit, action.size(), addresses);
+            }
+            for ((action, _), addresses) in parts.iter().zip(&transfer.addresses) {
+                action.execute_vector(unit, addresses, &mut transfer.staging, counter);
+            }
+            unit.transfer = Some(transfer);
+        },
+    )
+}
+
 fn vector(syntax: &Syntax, space: &str, name: &str) -> Option<(Class, Semantics)> {
+    let offset = syntax.number("offset").unwrap_or(0);
     let mut operands = syntax.operands.clone();
     let scalar = if space == "flat" {
         Operand::default()
     } else {
         operands.pop()?
     };
+    // A load straight to LDS names no register for its data.
+    let to_lds = match name.strip_prefix("load_lds_") {
+        None if syntax.has("lds") => Some(name.strip_prefix("load_")?),
+        format => format,
+    };
+    let to_lds = match to_lds {
+        Some(format) => Some(Action::LoadToLds(offset, Format::parse(format)?)),
+        None => None,
+    };
     let (action, vector, space) = if space == "buffer" {
-        let (descriptor, indexed) = (syntax.operand(2)?, syntax.has("idxen"));
+        let (descriptor, indexed) = (operands.pop()?, syntax.has("idxen"));
         (
-            in_place(syntax, name)?,
-            syntax.operand(1)?,
+            to_lds.or_else(|| in_place(syntax, name))?,
+            operands.pop()?,
             Space::Buffer {
                 descriptor,
                 indexed,
@@ -344,6 +118,7 @@ fn vector(syntax: &Syntax, space: &str, name: &str) -> Option<(Class, Semantics)
         )
     } else {
         let (action, vector) = match (name.split_once('_')?, &operands[..]) {
+            (("load", _), &[address]) => (to_lds?, address),
             (("load", format), &[result, address]) => {
                 (Action::Load(result, Format::parse(format)?), address)
             }
@@ -363,21 +138,38 @@ fn vector(syntax: &Syntax, space: &str, name: &str) -> Option<(Class, Semantics)
         };
         (action, vector, space)
     };
-    let offset = syntax.number("offset").unwrap_or(0);
     let addressing = Addressing {
         space,
         vector,
         scalar,
         offset,
     };
-    let counter = match action.result() {
-        None if syntax.family.is_rdna() => Counter::VectorStore,
-        _ => Counter::VectorLoad,
+    let counter = match action.is_store() && syntax.family.is_rdna() {
+        true => Counter::VectorStore,
+        false => Counter::VectorLoad,
     };
-    let execute: Semantics = Box::new(move |unit| {
-        action.execute_vector(unit, &addressing.resolve(unit, action.size()), counter)
-    });
-    Some((action.class(counter), execute))
+    Some((
+        action.class(counter),
+        in_parts([(action, addressing)], counter),
+    ))
+}
+
+/// gfx950's `ds_read_b64_tr_*`. What each 16 lanes have read, in order, is a matrix of 16 columns
+/// of `bits`-bit entries, and each lane gets a column.
+fn transpose(unit: &mut Unit, result: &Operand, bits: usize) {
+    let (read, entries) = (wide_lanes(unit, result), 64 / bits);
+    let column = |lane: usize| {
+        (0..entries).fold(0, |column, row| {
+            let index = row * 16 + lane % 16;
+            let entry = read[(lane & !15) + index / entries] >> (index % entries * bits);
+            column | (entry & ((1 << bits) - 1)) << (row * bits)
+        })
+    };
+    let columns: [u64; 64] = std::array::from_fn(column);
+    for word in 0..2 {
+        let values = columns.map(|column| (column >> (32 * word)) as u32);
+        unit.set_lanes(&result.word(word), unit.wave.active(), &values);
+    }
 }
 
 fn lds(syntax: &Syntax, name: &str) -> Option<Semantics> {
@@ -395,6 +187,18 @@ fn lds(syntax: &Syntax, name: &str) -> Option<Semantics> {
         .replace("store_", "write_")
         .replace("_2addr", "2")
         .replace("_stride64", "st64");
+    if let Some(bits) = name.strip_prefix("read_b64_tr_b") {
+        let (result, bits) = (operand(0)?, bits.parse().ok()?);
+        let load = (
+            Action::Load(result, Format::whole(8)),
+            at(operand(1)?, offset),
+        );
+        let load = in_parts([load], Counter::Scalar);
+        return Some(Box::new(move |unit| {
+            load(unit);
+            transpose(unit, &result, bits);
+        }));
+    }
     let (action, addressing) = match name.split_once('_')? {
         ("read", format) => (
             Action::Load(operand(0)?, Format::parse(format)?),
@@ -420,25 +224,20 @@ fn lds(syntax: &Syntax, name: &str) -> Option<Semantics> {
                     ),
                 })
             };
-            let parts = [part(0)?, part(1)?];
-            return Some(Box::new(move |unit| {
-                // The first load may overwrite the address, so both are resolved before it.
-                let resolved = parts
-                    .map(|(action, addressing)| (action, addressing.resolve(unit, format.size)));
-                for (action, addresses) in &resolved {
-                    action.execute_vector(unit, addresses, Counter::Scalar);
-                }
-            }));
+            return Some(in_parts([part(0)?, part(1)?], Counter::Scalar));
         }
         _ => {
             let (stem, _, kind) = syntax.stem();
-            let returning = stem.strip_suffix("_rtn");
-            let (stem, first) = (returning.unwrap_or(stem), usize::from(returning.is_some()));
+            let returns = stem.contains("_rtn");
+            let (stem, first) = (stem.replace("_rtn", ""), usize::from(returns));
             let mut sources = [operand(first + 1)?, operand(first + 2).unwrap_or_default()];
             if stem == "cmpst" {
                 sources.reverse();
             }
-            let (operation, result) = (atomic::look_up(stem, kind)?, returning.and(operand(0)));
+            let (operation, result) = (
+                atomic::look_up(&stem, kind)?,
+                operand(0).filter(|_| returns),
+            );
             (
                 Action::Atomic {
                     operation,
@@ -449,11 +248,5 @@ fn lds(syntax: &Syntax, name: &str) -> Option<Semantics> {
             )
         }
     };
-    Some(Box::new(move |unit| {
-        action.execute_vector(
-            unit,
-            &addressing.resolve(unit, action.size()),
-            Counter::Scalar,
-        )
-    }))
+    Some(in_parts([(action, addressing)], Counter::Scalar))
 }

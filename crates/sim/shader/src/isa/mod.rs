@@ -3,21 +3,30 @@
 //! Each module turns the [`Syntax`] of the instructions that it knows into a closure.
 
 mod access;
+mod action;
 mod addressing;
 mod atomic;
+mod column;
 mod control;
+mod convert;
 mod cross_lane;
+mod dot;
 mod float;
 mod integer;
 mod lanewise;
+mod matrix;
+mod matrix_layout;
 mod memory;
+mod minifloat;
 mod scalar;
+mod simd;
 mod vector;
 
-pub(crate) use lanewise::Columns;
+pub(crate) use access::Transfer;
+pub(crate) use column::Columns;
 
 use crate::decode::{Operand, Place, Syntax};
-use crate::target::Family;
+use crate::target::Target;
 use crate::unit::{Event, Unit};
 
 /// What an instruction does.
@@ -56,6 +65,8 @@ pub(crate) struct Instruction {
     pub execute: Semantics,
     pub size: u64,
     pub class: Class,
+    /// It cannot halt the wave or take its registers away.
+    pub is_ordinary: bool,
     /// How many VGPRs and AGPRs a wave must have for it.
     pub registers: (usize, usize),
     pub operands: Vec<Operand>,
@@ -63,10 +74,11 @@ pub(crate) struct Instruction {
 }
 
 impl Instruction {
-    pub fn new(family: Family, lanes: usize, text: String, size: usize, immediate: u16) -> Self {
+    pub fn new(target: Target, lanes: usize, text: String, bytes: &[u8]) -> Self {
+        let immediate = u16::from_le_bytes([bytes[0], bytes[1]]);
         let halves = text.split(" :: ");
         let halves: Option<Vec<_>> = halves
-            .map(|half| Syntax::parse(family, lanes, half, immediate))
+            .map(|half| Syntax::parse(target, lanes, half, immediate))
             .collect();
         let halves = halves.unwrap_or_default();
         let known = match &halves[..] {
@@ -74,7 +86,9 @@ impl Instruction {
             [first, second] => vector::dual(first, second).map(|dual| (Class::Vector, dual)),
             _ => None,
         };
-        let (class, execute) = known.unwrap_or_else(|| (Class::Scalar, raise(Event::Unsupported)));
+        let Some((class, execute)) = known else {
+            return Self::lacking(text);
+        };
         let operands: Vec<_> = halves.into_iter().flat_map(|half| half.operands).collect();
         let registers =
             operands
@@ -86,11 +100,23 @@ impl Instruction {
                 });
         Self {
             execute,
-            size: size as u64,
+            size: bytes.len() as u64,
             class,
+            is_ordinary: !matches!(class, Class::Yield | Class::ReleaseVgprs)
+                && !text.starts_with("s_setreg"),
             registers,
             operands,
             text,
+        }
+    }
+
+    /// A legal instruction that the table has no entry for.
+    pub fn lacking(text: String) -> Self {
+        Self {
+            execute: raise(Event::Unsupported),
+            text,
+            // An exception that is on its way arrives first.
+            ..Self::illegal()
         }
     }
 
@@ -99,6 +125,7 @@ impl Instruction {
             execute: raise(Event::Illegal),
             size: 4,
             class: Class::Yield,
+            is_ordinary: false,
             registers: (0, 0),
             operands: Vec::new(),
             text: "an illegal instruction".to_owned(),
@@ -114,10 +141,11 @@ fn look_up(syntax: &Syntax) -> Option<(Class, Semantics)> {
     let known = control::look_up(syntax).or_else(|| memory::look_up(syntax));
     known.or_else(|| match syntax.mnemonic.split_once('_')?.0 {
         "s" => Some((Class::Scalar, scalar::look_up(syntax)?)),
-        "v" => Some((
-            Class::Vector,
-            cross_lane::look_up(syntax).or_else(|| vector::look_up(syntax))?,
-        )),
+        "v" => {
+            let known = matrix::look_up(syntax).or_else(|| cross_lane::look_up(syntax));
+            let known = known.or_else(|| vector::look_up(syntax))?;
+            syntax.is_fully_read().then_some((Class::Vector, known))
+        }
         "ds" => Some((Class::Lds, cross_lane::look_up(syntax)?)),
         _ => None,
     })

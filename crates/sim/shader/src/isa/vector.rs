@@ -1,11 +1,12 @@
 //! The forms of vector ALU instructions: plain, SDWA, packed, mixed and dual-issue.
 //!
-//! What each computes is in [`integer`] and [`float`].
+//! What each computes is in [`integer`], [`float`], [`dot`] and [`convert`].
 
+use super::column::{Kernel, Value, binary};
 use super::control::MODE_GPR_INDEX;
 use super::cross_lane::Dpp;
-use super::lanewise::{Kernel, Lanewise, Unused, Value, binary};
-use super::{Semantics, float, integer};
+use super::lanewise::{Lanewise, Unused};
+use super::{Semantics, convert, dot, float, integer};
 use crate::decode::{Field, Operand, Place, Syntax, Type};
 use crate::trap::alu;
 use crate::unit::Unit;
@@ -108,11 +109,25 @@ fn plain(syntax: &Syntax, stem: &str, result: Type, source: Type) -> Option<Lane
             second_result = Some(mask_register(slot::EXEC, syntax));
             comparison(name, source)?
         }
+        _ if stem.starts_with("dot") => {
+            if operands.len() == 3 {
+                operands.push(operands[0]);
+            }
+            // LLVM does not say whether a constant stands in one half or in both.
+            if operands
+                .get(1..3)?
+                .iter()
+                .any(|it| matches!(it.place, Place::Float(_)))
+            {
+                return None;
+            }
+            dot::look_up(syntax)?
+        }
         _ => {
             if stem.contains("_co") || stem == "div_scale" || (stem == "mad" && result.bits() == 64)
             {
                 second_result = (operands.len() > 1).then(|| operands.remove(1));
-            } else if stem.contains("mac") || stem.starts_with("dot") && stem.ends_with('c') {
+            } else if stem.contains("mac") {
                 operands.push(*operands.first()?);
             } else if stem == "cndmask" && operands.len() == 3 {
                 operands.push(mask_register(slot::VCC, syntax));
@@ -187,6 +202,14 @@ fn select_fields(lanewise: &mut Lanewise, syntax: &Syntax) {
 }
 
 pub(super) fn look_up(syntax: &Syntax) -> Option<Semantics> {
+    if let Some(conversion) = convert::look_up(syntax) {
+        return Some(conversion.into_semantics());
+    }
+    if syntax.mnemonic == "s_cvt_hi_f32_f16" {
+        let mut lanewise = plain(syntax, "cvt", Type::F32, Type::F16)?;
+        lanewise.sources.first_mut()?.0.field = Some(Field::half(true));
+        return Some(lanewise.into_semantics());
+    }
     let (stem, result, source) = syntax.stem();
     if let Some(stem) = stem.strip_prefix("pk_") {
         return packed(syntax, stem, source);
@@ -205,35 +228,38 @@ pub(super) fn look_up(syntax: &Syntax) -> Option<Semantics> {
             lanewise
         }
     };
-    if stem == "mov" && !syntax.family.is_rdna() {
-        return Some(Box::new(move |unit| {
-            match unit.wave.hardware.mode & MODE_GPR_INDEX {
-                0 => lanewise.execute(unit),
-                _ => move_indexed(&lanewise, unit),
-            }
-        }));
-    }
-    Some(Box::new(move |unit| lanewise.execute(unit)))
+    let (result, source) = (lanewise.result.0, lanewise.sources.first().copied());
+    let execute = lanewise.into_semantics();
+    Some(match source {
+        Some((source, _)) if stem == "mov" && !syntax.family.is_rdna() => {
+            Box::new(move |unit| match unit.wave.hardware.mode & MODE_GPR_INDEX {
+                0 => execute(unit),
+                _ => move_indexed(result, source, unit),
+            })
+        }
+        _ => execute,
+    })
 }
 
 /// gfx9's `s_set_gpr_idx_on`, which compilers apply only to `v_mov_b32`.
-fn move_indexed(lanewise: &Lanewise, unit: &mut Unit) {
+fn move_indexed(result: Operand, source: Operand, unit: &mut Unit) {
     let m0 = unit.wave.m0() as usize;
     let indexed = |operand: Operand, bit: usize| match operand.place {
         Place::Vector(_) if m0 >> bit & 1 != 0 => operand.word(m0 & 0xff),
         _ => operand,
     };
-    let values = unit.lanes(&indexed(lanewise.sources[0].0, 12));
-    unit.set_lanes(&indexed(lanewise.result.0, 15), unit.wave.active(), &values);
+    let values = unit.lanes(&indexed(source, 12));
+    unit.set_lanes(&indexed(result, 15), unit.wave.active(), &values);
 }
 
 /// `v_fma_mix`: each source is an `f32` or either `f16` of its register.
 fn mixed(syntax: &Syntax, stem: &str, half: &str) -> Option<Lanewise> {
     let mut lanewise = plain(syntax, stem, Type::F32, Type::F32)?;
     for (index, (source, kind)) in lanewise.sources.iter_mut().enumerate() {
-        if syntax.entry("op_sel_hi", index) == Some(1) {
+        let is_upper = syntax.is_set("op_sel", index);
+        if syntax.is_set("op_sel_hi", index) {
             *kind = Type::F16;
-            source.field = Some(Field::half(syntax.entry("op_sel", index) == Some(1)));
+            source.field = Some(Field::half(is_upper));
         }
     }
     if !half.is_empty() {
@@ -276,7 +302,7 @@ fn packed(syntax: &Syntax, stem: &str, kind: Type) -> Option<Semantics> {
         lanewise.unused = Unused::Keep;
         Some(lanewise)
     };
-    Some(together(half(false)?, half(true)?))
+    Some(Lanewise::together([half(false)?, half(true)?]))
 }
 
 /// The two halves of a dual-issue instruction.
@@ -285,24 +311,5 @@ pub(super) fn dual(first: &Syntax, second: &Syntax) -> Option<Semantics> {
         let (stem, result, source) = syntax.stem();
         plain(syntax, stem.strip_prefix("dual_")?, result, source)
     };
-    Some(together(half(first)?, half(second)?))
-}
-
-/// Runs both as one instruction: the second does not see what the first writes.
-fn together(first: Lanewise, second: Lanewise) -> Semantics {
-    let destination = first.result.0;
-    let written = destination.field.map_or(u32::MAX, Field::mask);
-    Box::new(move |unit| {
-        let old = unit.lanes(&destination);
-        first.execute(unit);
-        let new = unit.lanes(&destination);
-        unit.set_lanes(&destination, u64::MAX, &old);
-        second.execute(unit);
-        if let Some(register) = unit.wave.vector_mut(destination.place) {
-            register
-                .iter_mut()
-                .zip(new)
-                .for_each(|(lane, new)| *lane = *lane & !written | new & written);
-        }
-    })
+    Some(Lanewise::together([half(first)?, half(second)?]))
 }

@@ -20,7 +20,7 @@ pub fn assemble(isa: &str, source: &str) -> Vec<u8> {
     fs::write(&path, source).unwrap();
     let image = ImageAttributes {
         source: String::new(),
-        processor: target(isa).llvm_name().to_owned(),
+        processor: isa.replace("gfx950", "gfx942"),
         defines: Vec::new(),
         isas: Vec::new(),
     };

@@ -4,6 +4,7 @@ mod decoding;
 mod errata;
 mod faults;
 mod machine;
+mod transfers;
 
 use machine::{Machine, assemble, target};
 use rocr_sim_shader::{Kernel, Launch, Wave};

@@ -1,0 +1,42 @@
+//! Programs that others wrote and `scripts/setup` installs, such as Triton and llama.cpp.
+
+use std::path::{Path, PathBuf};
+
+use super::target::downloads;
+use super::{Program, Run, Target, repository, skip};
+
+/// The directory that `scripts/setup` fills under this name. Without it the test is skipped.
+pub fn installed(name: &str) -> Option<PathBuf> {
+    let directory = downloads().join(name);
+    let is_complete = directory.join("installed").exists();
+    if !is_complete {
+        skip(&format!("nothing is installed in {}", directory.display()));
+    }
+    is_complete.then_some(directory)
+}
+
+/// A run of `executable`, which was not linked to the target's runtime, on that runtime.
+///
+/// The loader is given the runtime's directory itself. `LD_LIBRARY_PATH` would also reach the
+/// compilers that the program starts.
+pub fn outside(executable: &Path, target: &Target) -> Run {
+    let run = Run::new(Program::from_source("outside", ""), target);
+    run.executable(target.runtime.loader())
+        .args(["--library-path".as_ref(), &*target.runtime.directory()])
+        .args([executable])
+        .limit_seconds(900)
+}
+
+/// A run of `tests/outside/SCRIPT` by the Python of `environment`, with Triton's cache kept.
+pub fn python(environment: &Path, script: &str, target: &Target) -> Run {
+    let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("triton");
+    outside(&environment.join("bin/python"), target)
+        .args([repository().join("tests/outside").join(script)])
+        .env(
+            "TRITON_LIBHIP_PATH",
+            target.runtime.library("amdhip64").unwrap(),
+        )
+        .env("TRITON_CACHE_DIR", cache)
+        .env("PYTHONDONTWRITEBYTECODE", "1")
+        .env("OMP_NUM_THREADS", "1")
+}
