@@ -23,3 +23,4 @@ mod report;
 mod simulator;
 mod tracers;
 mod triton;
+mod truth;

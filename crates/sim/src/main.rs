@@ -3,11 +3,13 @@
 mod topology;
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::io::ErrorKind;
 use std::os::unix::process::CommandExt;
+use std::path;
 use std::process::{Command, ExitCode};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser};
 use rocr_sim_machine::{MACHINE_VARIABLE, MAX_GPUS, Machine, TOPOLOGY_VARIABLE, Unknowns};
 
@@ -35,7 +37,7 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    let mut arguments = Arguments::parse();
     if arguments.list_unknowns {
         for (switch, readings) in Unknowns::switches() {
             println!("{switch} {}", readings.join(" "));
@@ -48,7 +50,7 @@ fn main() -> ExitCode {
         Arguments::command().error(kind, message).exit();
     }
     // The statuses are those of env(1).
-    let mut command = match prepare(&arguments) {
+    let mut command = match prepare(&mut arguments) {
         Ok(command) => command,
         Err(error) => {
             eprintln!("rocr-sim: {error:#}");
@@ -67,7 +69,12 @@ fn main() -> ExitCode {
     })
 }
 
-fn prepare(arguments: &Arguments) -> Result<Command> {
+fn prepare(arguments: &mut Arguments) -> Result<Command> {
+    if let Some(path) = &mut arguments.machine.truth {
+        // The program may change its directory, and each of its processes appends.
+        *path = path::absolute(&*path)?;
+        File::create(&*path).with_context(|| format!("cannot write {}", path.display()))?;
+    }
     let library = rocr_debug_companion::locate(LIBRARY, EMBEDDED)?;
     let mut command = Command::new(&arguments.command[0]);
     command

@@ -5,6 +5,8 @@ mod inject;
 mod model;
 mod unknowns;
 
+use std::path::PathBuf;
+
 use clap::Args;
 use serde::{Deserialize, Serialize};
 
@@ -46,6 +48,10 @@ pub struct Machine {
     /// Offer PC sampling sessions, as AMD's out-of-tree driver does; no sample is taken
     #[arg(long)]
     pub pc_sampling: bool,
+
+    /// List each access that really faulted in FILE, one JSON object a line
+    #[arg(long, value_name = "FILE")]
+    pub truth: Option<PathBuf>,
 
     /// Choose a reading of hardware behaviour that no source settles (see --list-unknowns)
     #[arg(long = "unknown", value_name = "SWITCH=READING", value_parser = unknowns::choice)]

@@ -20,6 +20,23 @@ pub enum Access {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PageFault;
 
+/// One lane's access that failed, with all that no hardware would tell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FailedAccess {
+    /// The address of the instruction.
+    pub pc: u64,
+    /// The lane, unless the wave made the access as a whole.
+    pub lane: Option<usize>,
+    /// Its first byte.
+    pub address: u64,
+    /// How many bytes it has.
+    pub size: usize,
+    /// Its kind.
+    pub access: Access,
+    /// It was no page fault: the address is in no aperture, or an atomic is misaligned.
+    pub is_violation: bool,
+}
+
 /// What the driver has set up for traps.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct TrapSetup {

@@ -16,7 +16,9 @@ mod unit;
 mod unknowns;
 mod wave;
 
-pub use device::{Access, Device, LDS_APERTURE, PRIVATE_APERTURE, PageFault, TrapSetup};
+pub use device::{
+    Access, Device, FailedAccess, LDS_APERTURE, PRIVATE_APERTURE, PageFault, TrapSetup,
+};
 pub use launch::{Kernel, Launch, LaunchIds};
 pub use registers::HardwareRegister;
 pub use shader::{Error, Shader, Stop};

@@ -1,7 +1,7 @@
 //! Gives a wave its turn.
 
 use crate::decode::Code;
-use crate::device::{Device, PageFault};
+use crate::device::{Device, FailedAccess, PageFault};
 use crate::errata::HandlerWatch;
 use crate::isa::{Columns, Instruction, Transfer};
 use crate::target::Target;
@@ -71,6 +71,7 @@ pub struct Shader {
     transfer: Box<Transfer>,
     unknowns: Unknowns,
     executed: u64,
+    failed: Vec<FailedAccess>,
 }
 
 impl Shader {
@@ -82,6 +83,7 @@ impl Shader {
             transfer: Box::new(Transfer::new()),
             unknowns,
             executed: 0,
+            failed: Vec::new(),
         }
     }
 
@@ -93,6 +95,11 @@ impl Shader {
     /// How many instructions have been executed.
     pub fn executed(&self) -> u64 {
         self.executed
+    }
+
+    /// The accesses that failed in the last turn.
+    pub fn failed_accesses(&self) -> &[FailedAccess] {
+        &self.failed
     }
 
     /// Runs `wave` for about `budget` instructions. `lds` is its workgroup's.
@@ -109,7 +116,10 @@ impl Shader {
         let setup = device.trap_setup();
         wave.hardware.traps_off = setup.traps_off;
         let code = &mut self.code[usize::from(wave.lanes == 64)];
+        self.failed.clear();
         let mut unit = Unit {
+            pc: wave.pc,
+            failed: &mut self.failed,
             wave,
             lds,
             device,
@@ -162,7 +172,7 @@ impl Shader {
                 return Err(unit.refusal(pc, &instruction.text, reason));
             }
 
-            unit.wave.pc += instruction.size;
+            (unit.pc, unit.wave.pc) = (pc, pc + instruction.size);
             (instruction.execute)(&mut unit);
             self.executed += 1;
             if let Some(event) = unit.event.take() {
@@ -199,7 +209,7 @@ impl Unit<'_> {
             if !instruction.is_ordinary || needed_vgprs > vgprs || needed_agprs > agprs {
                 break;
             }
-            self.wave.pc = pc + instruction.size;
+            (self.pc, self.wave.pc) = (pc, pc + instruction.size);
             *executed += 1;
             (instruction.execute)(self);
             if self.event.is_some() || self.pending.is_some() {

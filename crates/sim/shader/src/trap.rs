@@ -1,6 +1,6 @@
 //! Exceptions: how late they reach a wave, and what the driver's first-level handler then does.
 
-use crate::device::Access;
+use crate::device::{Access, FailedAccess};
 use crate::isa::{Class, Counter};
 use crate::registers::STATUS_ECC_ERR;
 use crate::target::Family;
@@ -187,6 +187,14 @@ impl Unit<'_> {
     /// The pc cannot be read. The hardware halts the wave, and no second-level handler runs.
     pub fn fetch_fault(&mut self) {
         self.device.page_fault(self.wave.pc, Access::Execute);
+        self.failed.push(FailedAccess {
+            pc: self.wave.pc,
+            lane: None,
+            address: self.wave.pc,
+            size: 4,
+            access: Access::Execute,
+            is_violation: false,
+        });
         let bits = Flags::of(self.wave.target.family);
         let pending = self.pending.take().map_or(0, |pending| pending.flags);
         self.wave.hardware.trap_status |= pending | bits.memory_violation | bits.xnack_error;

@@ -1,7 +1,7 @@
 //! What an instruction acts on: a wave during its turn, and all that it can reach.
 
 use crate::decode::{Operand, Place, Type};
-use crate::device::{Device, TrapSetup};
+use crate::device::{Device, FailedAccess, TrapSetup};
 use crate::isa::{Columns, Transfer};
 use crate::shader::Stop;
 use crate::trap::Pending;
@@ -22,6 +22,8 @@ pub(crate) enum Event {
 pub(crate) struct Unit<'a> {
     /// Its pc is already past the executing instruction.
     pub wave: &'a mut Wave,
+    /// The address of the executing instruction.
+    pub pc: u64,
     pub lds: &'a mut [u8],
     pub device: &'a mut dyn Device,
     pub columns: &'a mut Columns,
@@ -31,6 +33,7 @@ pub(crate) struct Unit<'a> {
     pub setup: TrapSetup,
     pub event: Option<Event>,
     pub pending: Option<Pending>,
+    pub failed: &'a mut Vec<FailedAccess>,
 }
 
 /// The indices of the bits that are set.

@@ -8,12 +8,12 @@ use rocr_sim_shader::{Kernel, Launch, Shader};
 
 use super::bus::{Bus, Interrupt, signal};
 use super::dispatch::{Dispatch, DispatchPacket, Preload, Scratch};
+use super::image::is_runtime_kernel;
 use super::occupancy::{Occupancy, Resources};
 use super::save_area::SavedContext;
-use super::{Activity, clock, target};
+use super::{Activity, clock, target, truth};
 use crate::abi::{CreateQueue, exception, structures};
 use crate::address_space::{Access, AddressSpace};
-use crate::host::PAGE;
 use crate::process::Device;
 use crate::session::RUNTIME_DISABLED;
 
@@ -137,6 +137,7 @@ impl AqlEngine {
         let before = (self.read_index, self.in_flight.len(), self.state);
         if let Err(fault) = self.process_packets(bus, shader, doorbell) {
             self.state = State::Stopped;
+            truth::of_engine(bus, "packet_processor", fault);
             bus.report(fault);
         }
         let has_moved = before != (self.read_index, self.in_flight.len(), self.state);
@@ -440,28 +441,4 @@ fn is_value_reached(memory: &AddressSpace, packet: u64) -> Access<bool> {
         2 => value < packet.value,
         _ => value >= packet.value,
     })
-}
-
-/// ROCr's own kernels lie in no ELF image. HIP's are named in the symbol table, which a loaded
-/// image has between its header and its descriptors.
-fn is_runtime_kernel(memory: &AddressSpace, descriptor: u64) -> bool {
-    const HIP_PREFIX: &[u8] = b"__amd_rocclr_";
-    let Some((mapping, _)) = memory.mapping(descriptor) else {
-        return false;
-    };
-    let mut pages = (mapping.start / PAGE..=descriptor / PAGE)
-        .rev()
-        .map(|page| page * PAGE);
-    let Some(image) = pages.find(|&page| {
-        memory
-            .load(page)
-            .is_ok_and(|magic: [u8; 4]| &magic == b"\x7fELF")
-    }) else {
-        return true;
-    };
-    let mut head = vec![0; (descriptor - image) as usize];
-    memory.read(image, &mut head).is_ok()
-        && head
-            .windows(HIP_PREFIX.len())
-            .any(|window| window == HIP_PREFIX)
 }

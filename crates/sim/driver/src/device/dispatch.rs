@@ -10,6 +10,7 @@ use zerocopy::IntoBytes;
 use super::Activity;
 use super::bus::Bus;
 use super::occupancy::{Occupancy, Placement, Resources};
+use super::truth::{self, Position};
 use crate::abi::structures;
 use crate::address_space::Access;
 use crate::debug::{LAUNCH_HALTED, LAUNCH_STEPPING};
@@ -74,6 +75,7 @@ impl Preload {
 /// A wave on the GPU.
 pub struct Resident {
     pub wave: Wave,
+    pub position: Position,
     pub scratch_slot: Option<u32>,
     /// What `flat_scratch` held at launch, to tell later whether the kernel has set it.
     pub initial_flat_scratch: u64,
@@ -217,6 +219,11 @@ impl Dispatch {
         }
         Resident {
             initial_flat_scratch: wave.flat_scratch(),
+            position: Position {
+                block: launch.group,
+                block_size: launch.group_size,
+                first_thread: launch.wave_in_group * wave.lanes as u32,
+            },
             wave,
             scratch_slot,
         }
@@ -231,7 +238,7 @@ impl Dispatch {
     ) -> Activity {
         let mut activity = Activity::Idle;
         self.groups.retain_mut(|group| {
-            activity = activity.max(group.run(bus, shader));
+            activity = activity.max(group.run(bus, shader, self.packet.kernel_object));
             if group.waves.is_empty() {
                 occupancy.release(&group.placement);
                 activity = Activity::Busy;
@@ -243,15 +250,16 @@ impl Dispatch {
 }
 
 impl Workgroup {
-    fn run(&mut self, bus: &mut Bus, shader: &mut Shader) -> Activity {
+    fn run(&mut self, bus: &mut Bus, shader: &mut Shader, descriptor: u64) -> Activity {
         let mut activity = Activity::Idle;
-        self.waves.retain_mut(|Resident { wave, .. }| {
+        self.waves.retain_mut(|Resident { wave, position, .. }| {
             if wave.is_halted() || wave.is_at_barrier() {
                 return true;
             }
             let stop = shader
                 .run(wave, &mut self.lds, bus, QUANTUM)
                 .unwrap_or_else(|error| host::fatal(error));
+            truth::of_wave(bus, descriptor, position, shader.failed_accesses());
             activity = activity.max(if stop == Stop::Sleeping {
                 Activity::Dozing
             } else {

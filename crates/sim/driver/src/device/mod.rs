@@ -3,9 +3,11 @@
 mod aql;
 mod bus;
 mod dispatch;
+mod image;
 mod occupancy;
 mod save_area;
 mod sdma;
+mod truth;
 mod wave_record;
 
 use std::time::{Duration, Instant};

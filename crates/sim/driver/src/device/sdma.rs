@@ -2,8 +2,8 @@
 
 use rocr_sim_machine::Generation;
 
-use super::Activity;
 use super::bus::Bus;
+use super::{Activity, truth};
 use crate::address_space::{Access, AddressSpace};
 use crate::host;
 
@@ -39,6 +39,7 @@ impl SdmaEngine {
             && let Err(fault) = self.drain(bus)
         {
             self.has_faulted = true;
+            truth::of_engine(bus, "copy_engine", fault);
             bus.report(fault);
         }
         if self.read == start {

@@ -45,6 +45,13 @@ impl Addresses {
         (self.lds, self.violating) = (0, 0);
     }
 
+    pub fn of_lane(&self, lane: usize) -> u64 {
+        match self.interleaved >> lane & 1 {
+            0 => self.base[lane],
+            _ => self.of_byte(lane, 0),
+        }
+    }
+
     fn of_byte(&self, lane: usize, byte: usize) -> u64 {
         let offset = u64::from(self.offset[lane].wrapping_add(byte as u32));
         self.base[lane].wrapping_add(offset / 4 * self.stride + offset % 4)
@@ -74,6 +81,8 @@ impl Transfer {
 #[derive(Default)]
 pub(super) struct Failures {
     pub lanes: u64,
+    /// Those of them that met no page fault.
+    pub violations: u64,
     pub first: Option<Fault>,
 }
 
@@ -81,6 +90,9 @@ impl Failures {
     fn add(&mut self, lanes: u64, fault: Fault) {
         if lanes != 0 {
             self.lanes |= lanes;
+            if fault == Fault::Violation {
+                self.violations |= lanes;
+            }
             self.first.get_or_insert(fault);
         }
     }
@@ -315,11 +327,7 @@ pub(super) fn update_lanes(
                 shared.copy_from_slice(&update(u64::from_le_bytes(old)).to_le_bytes()[..size]);
             }
         } else {
-            let address = match addresses.interleaved >> lane & 1 {
-                0 => addresses.base[lane],
-                _ => addresses.of_byte(lane, 0),
-            };
-            match update_word(unit, address, size, &update) {
+            match update_word(unit, addresses.of_lane(lane), size, &update) {
                 Ok(value) => old = value.to_le_bytes(),
                 Err(fault) => failures.add(1 << lane, fault),
             }

@@ -5,7 +5,8 @@ use super::addressing::wide_lanes;
 use super::atomic::Update;
 use super::{Class, Counter};
 use crate::decode::{Field, Operand, Type};
-use crate::device::Access;
+use crate::device::{Access, FailedAccess};
+use crate::trap::Fault;
 use crate::unit::{Unit, lanes_of};
 use crate::unknowns::FailedLoad;
 use crate::wave::Lanes;
@@ -222,7 +223,7 @@ impl Action {
         let failures = self.access_lanes(unit, addresses, staging);
         let mut writing = unit.wave.active();
         if failures.lanes != 0 {
-            writing = self.fail(unit, &failures, staging, counter);
+            writing = self.fail(unit, addresses, &failures, staging, counter);
         }
         if let Self::LoadToLds(offset, format) = *self {
             return copy_to_lds(unit, offset, format, writing, staging);
@@ -247,16 +248,36 @@ impl Action {
         }
     }
 
+    fn note_failure(self, unit: &mut Unit, lane: Option<usize>, address: u64, is_violation: bool) {
+        unit.failed.push(FailedAccess {
+            pc: unit.pc,
+            lane,
+            address,
+            size: self.size(),
+            access: if self.is_load() {
+                Access::Read
+            } else {
+                Access::Write
+            },
+            is_violation,
+        });
+    }
+
     /// Raises the fault, and returns the lanes that still receive something.
     #[cold]
     fn fail(
         self,
         unit: &mut Unit,
+        addresses: &Addresses,
         failures: &Failures,
         staging: &mut Staging,
         counter: Counter,
     ) -> u64 {
         let mut writing = unit.wave.active();
+        for lane in lanes_of(failures.lanes) {
+            let is_violation = failures.violations >> lane & 1 != 0;
+            self.note_failure(unit, Some(lane), addresses.of_lane(lane), is_violation);
+        }
         if let Some(fault) = failures.first {
             unit.memory_fault(fault, counter, self.is_store());
         }
@@ -300,6 +321,7 @@ impl Action {
             }
         };
         if let Err(fault) = outcome {
+            self.note_failure(unit, None, address, fault == Fault::Violation);
             unit.memory_fault(fault, Counter::Scalar, self.is_store());
             if !fill_failed(unit, &mut bytes) {
                 return;
