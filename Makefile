@@ -6,7 +6,8 @@ CARGO_TARGET_DIR ?= target
 BINARIES ?= $(CARGO_TARGET_DIR)/release
 BUILT := $(if $(filter file,$(origin BINARIES)),build)
 
-.PHONY: bench build conformance demo test test-full test-cargo-install test-hardware lint install package stress
+.PHONY: bench build conformance demo test test-full test-cargo-install test-hardware \
+	test-pytorch lint install package stress
 
 build:
 	@scripts/setup build
@@ -24,6 +25,11 @@ test:
 # Every pairing of GPU and runtime in place of a sample.
 test-full:
 	ROCR_TEST_FULL=1 $(MAKE) test
+
+# PyTorch's CUDA build, passed to HIP.
+test-pytorch:
+	@scripts/setup pytorch
+	cargo test --locked --test pytorch
 
 # Installs the last commit with cargo, away from the checkout, and runs the demo with that.
 test-cargo-install:

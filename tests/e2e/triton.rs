@@ -39,7 +39,7 @@ fn check(isa: &'static str, more: &str, mnemonics: &str) {
     let Some(target) = targets(&[isa]).into_iter().find(|it| !it.runtime.is_old()) else {
         return;
     };
-    let run = python(&environment, "triton/check.py", &target);
+    let run = python(&environment, "triton/check.py", &target, &[]);
     let outcome = run.args([isa]).args(&cases).finish();
     outcome.assert_healthy();
     for case in &cases {

@@ -1,5 +1,6 @@
 //! Programs that others wrote and `scripts/setup` installs, such as Triton and llama.cpp.
 
+use std::env;
 use std::path::{Path, PathBuf};
 
 use super::target::downloads;
@@ -15,22 +16,25 @@ pub fn installed(name: &str) -> Option<PathBuf> {
     is_complete.then_some(directory)
 }
 
-/// A run of `executable`, which was not linked to the target's runtime, on that runtime.
+/// A run of `executable`, which was not linked to the target's runtime, on that runtime. Its
+/// other libraries are in `directories`.
 ///
-/// The loader is given the runtime's directory itself. `LD_LIBRARY_PATH` would also reach the
+/// The loader is given the directories itself. `LD_LIBRARY_PATH` would also reach the
 /// compilers that the program starts.
-pub fn outside(executable: &Path, target: &Target) -> Run {
+pub fn outside(executable: &Path, target: &Target, directories: &[&Path]) -> Run {
+    let runtime = target.runtime.directory();
+    let search_path = env::join_paths([directories, &[&runtime]].concat()).unwrap();
     let run = Run::new(Program::from_source("outside", ""), target);
     run.executable(target.runtime.loader())
-        .args(["--library-path".as_ref(), &*target.runtime.directory()])
+        .args(["--library-path".as_ref(), &*search_path])
         .args([executable])
         .limit_seconds(900)
 }
 
 /// A run of `tests/outside/SCRIPT` by the Python of `environment`, with Triton's cache kept.
-pub fn python(environment: &Path, script: &str, target: &Target) -> Run {
+pub fn python(environment: &Path, script: &str, target: &Target, directories: &[&Path]) -> Run {
     let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("triton");
-    outside(&environment.join("bin/python"), target)
+    outside(&environment.join("bin/python"), target, directories)
         .args([repository().join("tests/outside").join(script)])
         .env(
             "TRITON_LIBHIP_PATH",
