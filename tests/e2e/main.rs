@@ -20,6 +20,7 @@ mod ledger;
 mod library;
 mod merge;
 mod report;
+mod rocm7;
 mod simulator;
 mod tracers;
 mod triton;

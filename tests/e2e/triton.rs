@@ -99,3 +99,14 @@ fn on_gfx1201() {
          v_wmma_f32_16x16x16_fp8_fp8 v_wmma_f32_16x16x16_bf8_bf8",
     );
 }
+
+#[test]
+fn on_gfx950() {
+    check(
+        "gfx950",
+        "matmul-f16-16 matmul-fp8 matmul-bf8-16 convert-fp8 convert-bf8 scaled-fp8 scaled-fp8-16",
+        "v_mfma_f32_32x32x16_bf16 v_mfma_f32_16x16x32_f16 v_mfma_f32_32x32x64_f8f6f4
+         v_mfma_scale_f32_32x32x64_f8f6f4 v_mfma_scale_f32_16x16x128_f8f6f4 ds_read_b64_tr_b16
+         v_cvt_scalef32_pk_fp8_f32 v_cvt_pk_bf16_f32",
+    );
+}

@@ -19,7 +19,7 @@ pub use process::Running;
 pub use product::{agent_library, rocr_debug, rocr_sim};
 pub use program::{Program, clang};
 pub use run::{Loading, Run};
-pub use target::{Runtime, Target, on_each, pairings, pairings_of, simulated, targets};
+pub use target::{Runtime, Target, on_each, on_rocm_7, pairings, pairings_of, simulated, targets};
 
 /// The root of the checkout.
 pub fn repository() -> &'static Path {

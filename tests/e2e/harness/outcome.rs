@@ -56,7 +56,9 @@ impl Outcome {
     #[track_caller]
     pub fn assert_healthy(&self) {
         self.assert_success();
-        assert_eq!(self.stderr, "");
+        // Debian's ROCr 7.2 says this of HIP at exit, with or without the agent.
+        let leak = "Warning: Resource leak detected by SharedSignalPool, 1 Signals leaked.\n";
+        assert_eq!(self.stderr.replacen(leak, "", 1), "");
         assert_eq!(self.files(), [""; 0]);
     }
 

@@ -145,6 +145,14 @@ impl Program {
             arguments.push(format!("-Wl,-rpath,{}", path.parent().unwrap().display()));
             arguments.push(path.display().to_string());
         }
+        if runtime == Runtime::Rocm7 {
+            // Its libraries have no search path of their own, and need the libc beside them.
+            let loader = runtime.loader();
+            arguments.push(format!(
+                "-Wl,--disable-new-dtags,--dynamic-linker={}",
+                loader.display()
+            ));
+        }
         arguments.extend(["-o".into(), self.name.clone()]);
         arguments
     }

@@ -56,7 +56,8 @@ impl Run {
             agent_options: Vec::new(),
             wrapper: Vec::new(),
             executable: None,
-            variables: Vec::new(),
+            // HIP 7 would return an error from a fault where the earlier ones abort.
+            variables: vec![("HIP_SKIP_ABORT_ON_GPU_ERROR".into(), "0".into())],
             loading: Loading::Launcher,
             json: true,
             limit: Duration::from_secs(60),

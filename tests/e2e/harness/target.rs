@@ -11,6 +11,9 @@ const NEW_ISAS: &[&str] = &["gfx942", "gfx1100", "gfx1151", "gfx1201"];
 /// These differ from one of the above in little but their names.
 const RELATIVES: &[&str] = &["gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1200"];
 
+/// What ROCm 7.2 is tried on outside the full matrix.
+const ROCM_7_SAMPLE: &[&str] = &["gfx90a", "gfx1201"];
+
 /// An installation of ROCr and, usually, HIP.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Runtime {
@@ -18,6 +21,8 @@ pub enum Runtime {
     Rocm5,
     /// conda-forge's 6.3.3.
     Rocm6,
+    /// Debian experimental's 7.2, unpacked with its own libc.
+    Rocm7,
     /// The one that `ROCR_TEST_RUNTIME` names, or on hardware the machine's own.
     Other,
 }
@@ -27,6 +32,7 @@ impl Runtime {
         match self {
             Self::Rocm5 => "/usr".into(),
             Self::Rocm6 => downloads().join("rocm-6.3.3"),
+            Self::Rocm7 => downloads().join("rocm-7.2/usr"),
             Self::Other => ["ROCR_TEST_RUNTIME", "ROCM_PATH"]
                 .into_iter()
                 .filter_map(env::var_os)
@@ -73,12 +79,12 @@ impl Runtime {
         match self {
             Self::Rocm5 => OLD_ISAS.contains(&isa),
             Self::Rocm6 => isa != "gfx950",
-            Self::Other => true,
+            Self::Rocm7 | Self::Other => true,
         }
     }
 }
 
-/// Where `make test` puts what it takes from conda-forge.
+/// Where `make test` puts what it takes from conda-forge, PyPI and Debian's newer suites.
 pub fn downloads() -> PathBuf {
     let home_cache = || env::home_dir().unwrap().join(".cache");
     let cache = env::var_os("XDG_CACHE_HOME").filter(|cache| !cache.is_empty());
@@ -116,7 +122,7 @@ impl fmt::Display for Target {
     }
 }
 
-/// Each of `isas` on the newest runtime that knows it; in the full matrix, on every one.
+/// Each of `isas` on the first runtime that [`pairings_of`] gives; in the full matrix, on every one.
 ///
 /// ROCm 5.2.3 counts only where it reports traps and gives waves their ids. Tests that allow for
 /// the rest ask for [`pairings_of`].
@@ -149,8 +155,20 @@ pub fn pairings() -> Vec<Target> {
     }
     let mut isas = [OLD_ISAS, NEW_ISAS].concat();
     isas.extend(RELATIVES.iter().filter(|_| full_matrix()));
-    isas.extend(runtimes().contains(&Runtime::Other).then_some("gfx950"));
-    pairings_of(&isas)
+    // Compiling for it takes a newer clang than `make test` installs.
+    isas.extend(env::var_os("ROCR_TEST_RUNTIME").map(|_| "gfx950"));
+    let mut targets = pairings_of(&isas);
+    if env::var_os("ROCR_TEST_RUNTIME").is_none() {
+        // The same siblings, so that a plain HSA program is compiled once.
+        let is_wanted = |it: &Target| full_matrix() || ROCM_7_SAMPLE.contains(&it.isa);
+        targets.extend(on_rocm_7(&isas).into_iter().filter(is_wanted));
+    }
+    targets
+}
+
+/// Each of `isas` on ROCm 7.2, or on the runtime that has been chosen in place of all.
+pub fn on_rocm_7(isas: &[&'static str]) -> Vec<Target> {
+    pair(isas, &runtimes(&[Runtime::Rocm7]))
 }
 
 /// Runs `check` on all of `targets`, and only then fails, naming each on which it did.
@@ -164,8 +182,16 @@ pub fn on_each(targets: impl IntoIterator<Item = Target>, check: impl Fn(&Target
     assert!(failed.is_empty(), "failed for {}", failed.join(", "));
 }
 
-/// Each of `isas` on every runtime that knows it, the newest first.
+/// Each of `isas` on ROCm 6.3.3 and then 5.2.3, where they know it, and gfx950 on 7.2.
 pub fn pairings_of(isas: &[&'static str]) -> Vec<Target> {
+    let mut wanted = vec![Runtime::Rocm6, Runtime::Rocm5];
+    wanted.extend(isas.contains(&"gfx950").then_some(Runtime::Rocm7));
+    let mut targets = pair(isas, &runtimes(&wanted));
+    targets.retain(|it| it.runtime != Runtime::Rocm7 || it.isa == "gfx950");
+    targets
+}
+
+fn pair(isas: &[&'static str], runtimes: &[Runtime]) -> Vec<Target> {
     let only = match on_hardware() {
         true => Some(physical_isas()[0].to_owned()),
         false => env::var("ROCR_TEST_ISA").ok(),
@@ -175,7 +201,6 @@ pub fn pairings_of(isas: &[&'static str]) -> Vec<Target> {
     if wanted.is_empty() && !isas.is_empty() {
         skip(&format!("needs one of {isas:?}"));
     }
-    let runtimes = runtimes();
     let mut targets = Vec::new();
     for &isa in &wanted {
         for &runtime in runtimes.iter().filter(|runtime| runtime.knows(isa)) {
@@ -190,10 +215,10 @@ pub fn pairings_of(isas: &[&'static str]) -> Vec<Target> {
     targets
 }
 
-fn runtimes() -> Vec<Runtime> {
+fn runtimes(wanted: &[Runtime]) -> Vec<Runtime> {
     let mut runtimes = match on_hardware() || env::var_os("ROCR_TEST_RUNTIME").is_some() {
         true => vec![Runtime::Other],
-        false => vec![Runtime::Rocm6, Runtime::Rocm5],
+        false => wanted.to_vec(),
     };
     runtimes.retain(|runtime| {
         let installed = runtime.library("hsa-runtime64").is_some();
@@ -202,7 +227,10 @@ fn runtimes() -> Vec<Runtime> {
         }
         installed
     });
-    assert!(!runtimes.is_empty(), "no runtime: `make test` installs one");
+    assert!(
+        !runtimes.is_empty() || wanted == [Runtime::Rocm7],
+        "no runtime: `make test` installs one"
+    );
     runtimes
 }
 

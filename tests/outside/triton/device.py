@@ -83,4 +83,8 @@ class Device:
         self.call("hipModuleLaunchKernel", *launch)
         result = arguments[0]
         self.copy(ctypes.c_void_p(result.ctypes.data), values[0], result.nbytes)
+        for value, argument in zip(values, arguments):
+            if isinstance(argument, np.ndarray):
+                self.call("hipFree", value)
+        self.call("hipModuleUnload", module)
         return result

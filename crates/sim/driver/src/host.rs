@@ -47,6 +47,10 @@ pub struct Span {
 }
 
 impl Span {
+    pub fn address(self) -> u64 {
+        self.address
+    }
+
     /// Memory whose address came in through a system call.
     pub fn user(address: u64, size: u64) -> Result<Self> {
         let in_user_space = address >= PAGE && address.saturating_add(size) < 1 << 47;

@@ -19,7 +19,7 @@ use crate::abi::{
 };
 use crate::address_space::Permissions;
 use crate::driver::Driver;
-use crate::host::{self, View};
+use crate::host::{self, Span, View};
 use crate::memory::{Allocation, FILE_SIZE, Pages};
 use crate::process::Process;
 
@@ -29,6 +29,11 @@ structures! {
 
 /// Each exporting process's file appears at its own multiple of this, past the end of ours.
 const FOREIGN_STRIDE: u64 = FILE_SIZE;
+
+/// `amdgpu_bo_metadata`, which every importer of a buffer sees. The exporter's file keeps it, this
+/// far past the buffer.
+pub type Metadata = [u64; 35];
+const METADATA_DISTANCE: u64 = FILE_SIZE / 2;
 
 /// A buffer object of libdrm's.
 struct BufferObject {
@@ -166,6 +171,26 @@ impl Driver {
             .insert(imports.last_object, BufferObject { gpu, pages });
         Ok((imports.last_object, ticket.size))
     }
+
+    /// The file that holds a buffer object's metadata, and the place in it.
+    fn metadata_place<'a>(&'a self, imports: &'a Imports, id: u32) -> Result<(&'a File, u64)> {
+        let offset = imports.object_mmap_offset(id)?;
+        let file = imports.foreign(offset).unwrap_or(&self.file);
+        Ok((file, offset % FOREIGN_STRIDE + METADATA_DISTANCE))
+    }
+
+    pub fn object_metadata(&self, id: u32) -> Result<Metadata> {
+        let (process, mut metadata) = (self.lock(), Metadata::new_zeroed());
+        let (file, offset) = self.metadata_place(&process.imports, id)?;
+        file.read_exact_at(metadata.as_mut_bytes(), offset)?;
+        Ok(metadata)
+    }
+
+    pub fn set_object_metadata(&self, id: u32, metadata: &Metadata) -> Result {
+        let process = self.lock();
+        let (file, offset) = self.metadata_place(&process.imports, id)?;
+        Ok(file.write_all_at(metadata.as_bytes(), offset)?)
+    }
 }
 
 impl Imports {
@@ -194,6 +219,11 @@ impl Imports {
 
     fn object(&self, id: u32) -> Result<&BufferObject> {
         self.objects.get(&id).ok_or(Errno(libc::EINVAL))
+    }
+
+    /// Where the object is in this process, for as long as it is not freed.
+    pub fn object_span(&self, id: u32) -> Result<Span> {
+        Ok(self.object(id)?.pages.span())
     }
 
     pub fn object_mmap_offset(&self, id: u32) -> Result<u64> {

@@ -121,6 +121,34 @@ extern "C" fn amdgpu_bo_export(object: usize, _kind: c_int, handle: u64) -> c_in
     attempt(|_| host::write_user(handle, &(object as u32)))
 }
 
+/// ROCr 7 tells a live IPC handle from a stale one by a number that it keeps in the metadata.
+#[unsafe(no_mangle)]
+extern "C" fn amdgpu_bo_query_info(object: usize, info: u64) -> c_int {
+    attempt(|driver| {
+        let size = driver.lock().imports.object_span(object as u32)?.size;
+        // The alignment follows, then the heap and the flags, which the runtime does not read.
+        let head = [size, PAGE, 0, 0];
+        host::write_user(info, &head)?;
+        host::write_user(
+            info + size_of_val(&head) as u64,
+            &driver.object_metadata(object as u32)?,
+        )
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn amdgpu_bo_set_metadata(object: usize, metadata: u64) -> c_int {
+    attempt(|driver| driver.set_object_metadata(object as u32, &host::read_user(metadata)?))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn amdgpu_bo_cpu_map(object: usize, pointer: u64) -> c_int {
+    attempt(|driver| {
+        let span = driver.lock().imports.object_span(object as u32)?;
+        host::write_user(pointer, &span.address())
+    })
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn amdgpu_bo_free(object: usize) -> c_int {
     attempt(|driver| driver.lock().imports.free_object(object as u32))
