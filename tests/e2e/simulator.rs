@@ -1,6 +1,8 @@
 //! The simulator's own behaviour, with no agent: its driver, its memory and its launcher.
 
-use crate::harness::{Outcome, Program, Run, Runtime, Target, pairings_of, rocr_sim, simulated};
+use crate::harness::{
+    Outcome, Program, Run, Runtime, Target, on_rocm_7, pairings_of, rocr_sim, simulated,
+};
 
 /// One of each save-area format, to be compiled together.
 const FORMATS: &[&str] = &[
@@ -161,6 +163,27 @@ fn a_gpu_reaches_only_what_is_mapped_on_it() {
         for case in ["other-gpu", "host"] {
             let run = bare("simulator/page_table", &target).another_gpu("gfx1030");
             assert_faults_at_printed_address(&run.args([case]).finish());
+        }
+    }
+}
+
+#[test]
+fn managed_memory_is_the_programs_own_until_it_is_unmapped() {
+    let mut targets = under_each_runtime("gfx908");
+    if !targets.is_empty() {
+        targets.extend(on_rocm_7(&["gfx908"]));
+    }
+    for target in targets {
+        let run = Run::new("simulator/managed", &target);
+        run.finish().assert_healthy();
+        // ROCm 5.2.3 registers pages as a buffer, and not by SVM.
+        let cases = if target.runtime.is_old() {
+            &["freed"][..]
+        } else {
+            &["freed", "unmapped"]
+        };
+        for case in cases {
+            assert_faults_at_printed_address(&run.clone().no_agent().args([case]).finish());
         }
     }
 }

@@ -36,6 +36,21 @@ struct Entry {
 }
 
 impl Entry {
+    fn end(&self) -> u64 {
+        self.start + self.span.size
+    }
+
+    /// The part that lies in `range`, which must overlap it.
+    fn within(self, range: Range<u64>) -> Self {
+        let start = range.start.max(self.start);
+        let span = self.span.part(start - self.start, range.end - start);
+        Self {
+            start,
+            span,
+            ..self
+        }
+    }
+
     fn covers(&self, address: u64) -> bool {
         address.wrapping_sub(self.start) < self.span.size
     }
@@ -45,6 +60,9 @@ impl Entry {
 pub struct AddressSpace {
     /// By start address; each entry keeps its pages alive.
     entries: BTreeMap<u64, (Entry, Arc<Pages>)>,
+    /// The program's own pages (SVM), each with the last round in which they were found mapped.
+    shared: BTreeMap<u64, (Entry, Cell<u64>)>,
+    round: Cell<u64>,
     /// The lanes of a wave mostly touch one buffer.
     last_used: Cell<Option<Entry>>,
 }
@@ -63,8 +81,7 @@ impl AddressSpace {
         }
         let span = pages.span().part(part.start, part.end - part.start);
         let end = start.checked_add(span.size).ok_or(invalid)?;
-        let below_end = self.entries.range(..end).next_back();
-        if below_end.is_some_and(|(_, (other, _))| other.start + other.span.size > start) {
+        if self.has_buffer_in(&(start..end)) {
             return Err(invalid);
         }
         self.entries.insert(
@@ -86,15 +103,75 @@ impl AddressSpace {
         self.last_used.set(None);
     }
 
+    pub fn has_buffer_in(&self, range: &Range<u64>) -> bool {
+        let below_end = self.entries.range(..range.end).next_back();
+        below_end.is_some_and(|(_, (entry, _))| entry.end() > range.start)
+    }
+
+    /// Maps the program's own pages at their own address.
+    pub fn share(&mut self, range: Range<u64>, permissions: Permissions) -> Result {
+        self.unshare(&range);
+        self.insert_shared(Entry {
+            start: range.start,
+            span: Span::user(range.start, range.end - range.start)?,
+            permissions,
+        });
+        Ok(())
+    }
+
+    fn insert_shared(&mut self, entry: Entry) {
+        self.shared.insert(entry.start, (entry, u64::MAX.into()));
+    }
+
+    pub fn unshare(&mut self, range: &Range<u64>) {
+        while let Some((_, &(entry, _))) = self.shared.range(..range.end).next_back()
+            && entry.end() > range.start
+        {
+            self.shared.remove(&entry.start);
+            if entry.start < range.start {
+                self.insert_shared(entry.within(0..range.start));
+            }
+            if entry.end() > range.end {
+                self.insert_shared(entry.within(range.end..u64::MAX));
+            }
+        }
+        self.last_used.set(None);
+    }
+
+    /// glibc unmaps pages without the driver's hearing, so shared ones are checked once a round.
+    pub fn begin_round(&self) {
+        self.round.update(|round| round + 1);
+        self.last_used.set(None);
+    }
+
+    fn find_shared(&self, address: u64) -> Option<Entry> {
+        let (_, (entry, checked)) = self.shared.range(..=address).next_back()?;
+        if !entry.covers(address) {
+            return None;
+        }
+        if checked.get() == self.round.get() || entry.span.is_mapped() {
+            checked.set(self.round.get());
+            return Some(*entry);
+        }
+        let page = address - address % PAGE;
+        Some(entry.within(page..page + PAGE)).filter(|page| page.span.is_mapped())
+    }
+
     fn find(&self, address: u64) -> Option<Entry> {
-        self.last_used
-            .get()
-            .filter(|entry| entry.covers(address))
-            .or_else(|| {
-                let (_, &(entry, _)) = self.entries.range(..=address).next_back()?;
-                self.last_used.set(Some(entry));
-                entry.covers(address).then_some(entry)
-            })
+        let covering = |entry: &Entry| entry.covers(address);
+        self.last_used.get().filter(covering).or_else(|| {
+            let buffer = self
+                .entries
+                .range(..=address)
+                .next_back()
+                .map(|(_, (entry, _))| *entry);
+            self.last_used.set(
+                buffer
+                    .filter(covering)
+                    .or_else(|| self.find_shared(address)),
+            );
+            self.last_used.get()
+        })
     }
 
     /// The mapping that holds `address`.

@@ -1,5 +1,6 @@
 //! The driver's instance for this process, and how callers and the device take turns at it.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::ffi::c_int;
 use std::fs::File;
@@ -14,6 +15,7 @@ use rocr_sim_machine::{MACHINE_VARIABLE, Machine};
 use crate::abi::{Errno, Result};
 use crate::events::Events;
 use crate::process::Process;
+use crate::svm::SharedRanges;
 use crate::{device, host, memory};
 
 /// The machine that the launcher described, if it started this program.
@@ -38,6 +40,8 @@ pub struct Driver {
     pub events: Arc<Events>,
     /// How often each injection's call has been made.
     pub injected_calls: Mutex<HashMap<usize, u64>>,
+    /// Apart from `process`, which most calls of `munmap` then need not wait for. Locked first.
+    shared_ranges: Mutex<SharedRanges>,
     process: Mutex<Process>,
     /// Callers waiting for `process`; the device lets them go first.
     contenders: AtomicUsize,
@@ -47,6 +51,10 @@ pub struct Driver {
 }
 
 static FIRST: OnceLock<Box<Driver>> = OnceLock::new();
+
+thread_local! {
+    static IS_DEVICE: Cell<bool> = const { Cell::new(false) };
+}
 
 impl Driver {
     /// The instances of this process's ancestors, then its own.
@@ -84,6 +92,7 @@ impl Driver {
             file,
             events,
             injected_calls: Mutex::default(),
+            shared_ranges: Mutex::default(),
             contenders: 0.into(),
             changed: Condvar::new(),
             device_started: false.into(),
@@ -105,8 +114,30 @@ impl Driver {
         if self.device_started.swap(true, SeqCst) {
             return Ok(());
         }
-        host::spawn_without_signals("rocr-sim", move || device::run(self))
-            .inspect_err(|_| self.device_started.store(false, SeqCst))
+        host::spawn_without_signals("rocr-sim", move || {
+            IS_DEVICE.set(true);
+            device::run(self)
+        })
+        .inspect_err(|_| self.device_started.store(false, SeqCst))
+    }
+
+    pub fn shared_ranges(&self) -> MutexGuard<'_, SharedRanges> {
+        let ranges = self.shared_ranges.lock();
+        ranges.unwrap_or_else(|_| host::fatal("the driver has crashed"))
+    }
+
+    /// What was mapped at these addresses is gone, as the kernel's MMU notifier would say.
+    pub fn note_unmapped(start: u64, size: u64) {
+        // The device's thread holds the process, and unmaps only what LLVM has mapped.
+        let Some(driver) = Self::current().filter(|_| !IS_DEVICE.get()) else {
+            return;
+        };
+        let range =
+            start..start.saturating_add(size.div_ceil(host::PAGE).saturating_mul(host::PAGE));
+        let mut ranges = driver.shared_ranges();
+        if ranges.overlaps(&range) {
+            ranges.forget(range, &mut driver.lock());
+        }
     }
 
     pub fn lock(&self) -> MutexGuard<'_, Process> {

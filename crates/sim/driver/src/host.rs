@@ -63,12 +63,14 @@ impl Span {
 
     /// Whole pages that the device will keep using, which must be mapped now.
     pub fn pin(address: u64, size: u64) -> Result<Self> {
-        let mut residency = vec![0; size.div_ceil(PAGE) as usize];
-        // SAFETY: `residency` has a byte for each page, and the range itself is not touched.
-        let status =
-            unsafe { libc::mincore(address as *mut _, size as usize, residency.as_mut_ptr()) };
-        checked(status).map_err(|_| Errno(libc::EFAULT))?;
-        Self::user(address, size)
+        let span = Self::user(address, size)?;
+        span.is_mapped().then_some(span).ok_or(Errno(libc::EFAULT))
+    }
+
+    /// Whether all of it is mapped now. It must start on a page.
+    pub fn is_mapped(self) -> bool {
+        // SAFETY: with MS_ASYNC, Linux only checks the range.
+        unsafe { libc::msync(self.address as *mut _, self.size as usize, libc::MS_ASYNC) == 0 }
     }
 
     /// Up to `size` bytes, from `offset` on.
@@ -166,16 +168,18 @@ impl View {
         const HINT_BASE: u64 = 0x2345 << 32;
         let hint = HINT_BASE + offset % (1 << 44);
         let protection = libc::PROT_READ | libc::PROT_WRITE;
-        // SAFETY: without MAP_FIXED nothing is replaced.
+        // SAFETY: without MAP_FIXED nothing is replaced. A system call, since the caller may hold
+        // the lock that our own `mmap` takes.
         let address = unsafe {
-            libc::mmap(
-                hint as *mut _,
-                size as usize,
+            libc::syscall(
+                libc::SYS_mmap,
+                hint,
+                size,
                 protection,
                 libc::MAP_SHARED,
                 file.as_raw_fd(),
-                offset as i64,
-            )
+                offset,
+            ) as *mut libc::c_void
         };
         if address == libc::MAP_FAILED {
             return Err(io::Error::last_os_error().into());
@@ -208,7 +212,7 @@ impl View {
 impl Drop for View {
     fn drop(&mut self) {
         // SAFETY: the range is this view's own, and its spans do not outlive it.
-        unsafe { libc::munmap(self.0.address as *mut _, self.0.size as usize) };
+        unsafe { libc::syscall(libc::SYS_munmap, self.0.address, self.0.size) };
     }
 }
 

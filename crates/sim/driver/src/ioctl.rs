@@ -40,21 +40,25 @@ impl Driver {
     pub fn ioctl(&'static self, request: u32, argument: u64) -> Result<u32> {
         const COPIES_IN: u32 = 1 << 30;
         const COPIES_OUT: u32 = 1 << 31;
+        const LARGEST_STRUCTURE: usize = 128;
         self.check_owner()?;
         let call =
             Call::ioctl(request as u8).filter(|&call| first_minor(call) <= self.machine.kfd_minor);
         let call = call.ok_or(Errno(libc::EINVAL))?;
         self.disturb(call)?;
 
-        let mut bytes = [0; 128];
-        let size = bytes.len().min((request >> 16 & 0x3fff) as usize);
+        let size = (request >> 16 & 0x3fff) as usize;
+        // Words, so that structures can be read in place.
+        let mut words = vec![0u64; size.max(LARGEST_STRUCTURE).div_ceil(8)];
+        let bytes = words.as_mut_bytes();
         let user = Span::user(argument, size as u64)?;
         if request & COPIES_IN != 0 {
             user.read(&mut bytes[..size]);
         }
         let result = match call {
-            Call::DbgTrap => with(&mut bytes, |args| self.debug_trap(args)),
-            _ => self.perform(call, &mut bytes).map(|()| 0),
+            Call::DbgTrap => with(bytes, |args| self.debug_trap(args)),
+            Call::Svm => self.svm(&mut bytes[..size]).map(|()| 0),
+            _ => self.perform(call, bytes).map(|()| 0),
         };
         if request & COPIES_OUT != 0 {
             user.write(&bytes[..size]);
@@ -82,6 +86,13 @@ impl Driver {
             }
         }
         Ok(())
+    }
+
+    fn svm(&self, bytes: &mut [u8]) -> Result {
+        if self.machine.no_svm {
+            return Err(Errno(libc::EPERM));
+        }
+        self.shared_ranges().ioctl(&mut self.lock(), bytes)
     }
 
     fn debug_trap(&self, args: &mut DebugTrap) -> Result<u32> {

@@ -19,3 +19,4 @@ mod process;
 mod queue;
 mod session;
 mod sharing;
+mod svm;

@@ -10,6 +10,7 @@ pub mod capability {
     /// Debugging, with wave launch override and launch mode.
     pub(crate) const TRAP_DEBUG: u32 = 0x38000;
     pub(crate) const SRAM_ECC: u32 = 0x0400_0000;
+    pub(crate) const SVM: u32 = 0x0800_0000;
     pub(crate) const DEBUG_FIRMWARE: u32 = 0x2000_0000;
     /// A session may ask for precise memory exceptions.
     pub const PRECISE_MEMORY: u32 = 0x40000;
@@ -27,6 +28,7 @@ pub struct Gpu {
     /// How much of it there is.
     pub shape: Shape,
     pub(crate) has_debug_ioctl: bool,
+    pub(crate) has_svm_ioctl: bool,
     pub(crate) has_debug_firmware: bool,
 }
 
@@ -87,6 +89,7 @@ impl Gpu {
                 capability::SRAM_ECC,
                 (Gfx908..=Gfx950).contains(&generation),
             ),
+            (capability::SVM, self.has_svm()),
             (capability::TRAP_DEBUG, debug),
             (capability::DEBUG_FIRMWARE, debug && self.has_debug_firmware),
             (
@@ -98,6 +101,11 @@ impl Gpu {
         let always = capability::WATCH_POINTS | capability::DOORBELL_2_0;
         let present = optional.iter().filter(|(_, present)| *present);
         present.fold(always, |all, (bits, _)| all | bits)
+    }
+
+    /// Whether it can share the program's own pages (`kgd2kfd_init_zone_device`).
+    pub fn has_svm(&self) -> bool {
+        self.has_svm_ioctl && self.model.generation != Generation::Gfx8
     }
 
     /// The `debug_prop` property: the bounds of a watch mask, and whether launch ids are valid.

@@ -86,6 +86,7 @@ pub enum Call {
     GetDmabufInfo = 0x1c,
     ImportDmabuf = 0x1d,
     AllocQueueGws = 0x1e,
+    Svm = 0x20,
     SetXnackMode = 0x21,
     AvailableMemory = 0x23,
     ExportDmabuf = 0x24,

@@ -45,6 +45,10 @@ pub struct Machine {
     #[arg(long)]
     pub small_bar: bool,
 
+    /// Leave out the SVM ioctl, as a kernel built without CONFIG_HSA_AMD_SVM does
+    #[arg(long)]
+    pub no_svm: bool,
+
     /// Offer PC sampling sessions, as AMD's out-of-tree driver does; no sample is taken
     #[arg(long)]
     pub pc_sampling: bool,
@@ -77,6 +81,7 @@ impl Machine {
                     model.shape.reduced()
                 },
                 has_debug_ioctl: self.has_debug_ioctl(),
+                has_svm_ioctl: !self.no_svm,
                 has_debug_firmware: !self.faults.old_firmware,
             })
             .collect()

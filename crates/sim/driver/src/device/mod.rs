@@ -134,6 +134,7 @@ impl Core {
     fn run_queues(&mut self, process: &mut Process, gpu: usize) -> Activity {
         let controls = process.controls();
         let device = &process.devices[gpu];
+        device.memory.begin_round();
         let trap_setup = TrapSetup {
             handler: device.trap_handler.code,
             memory: device.trap_handler.memory,

@@ -9,6 +9,7 @@ use std::os::fd::AsRawFd;
 
 use crate::abi::{Errno, Result};
 use crate::driver::Driver;
+use crate::host::PAGE;
 use crate::memory::FILE_SIZE;
 
 /// Calls the definition that ours hides: libc's, or another preloaded library's.
@@ -53,7 +54,8 @@ unsafe extern "C" fn ioctl(fd: c_int, request: c_ulong, argument: *mut c_void) -
     }
 }
 
-/// Needed only for memory imported from another process, which lies in that one's file.
+/// Memory imported from another process lies in that one's file. And a new mapping ends the sharing
+/// of whatever was at its address.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn mmap(
     address: *mut c_void,
@@ -71,7 +73,20 @@ unsafe extern "C" fn mmap(
         (fd, offset) = (file.as_raw_fd(), offset % FILE_SIZE);
     }
     // SAFETY: the caller answers for the range. A system call, since `dlsym` may itself allocate.
-    unsafe {
-        libc::syscall(libc::SYS_mmap, address, size, protection, flags, fd, offset) as *mut c_void
+    let mapped =
+        unsafe { libc::syscall(libc::SYS_mmap, address, size, protection, flags, fd, offset) };
+    if mapped != -1 {
+        Driver::note_unmapped(mapped as u64, size as u64);
     }
+    mapped as *mut c_void
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn munmap(address: *mut c_void, size: usize) -> c_int {
+    // First, so that the device never reaches for pages that are gone.
+    if (address as u64).is_multiple_of(PAGE) {
+        Driver::note_unmapped(address as u64, size as u64);
+    }
+    // SAFETY: as in `mmap`.
+    unsafe { libc::syscall(libc::SYS_munmap, address, size) as c_int }
 }
