@@ -53,7 +53,16 @@ pub struct Driver {
 static FIRST: OnceLock<Box<Driver>> = OnceLock::new();
 
 thread_local! {
-    static IS_DEVICE: Cell<bool> = const { Cell::new(false) };
+    static IS_INSIDE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs the driver's own code, which may hold its locks when it, LLVM or the program's allocator
+/// calls `mmap`.
+pub fn inside<T>(work: impl FnOnce() -> T) -> T {
+    let was_inside = IS_INSIDE.replace(true);
+    let result = work();
+    IS_INSIDE.set(was_inside);
+    result
 }
 
 impl Driver {
@@ -114,11 +123,8 @@ impl Driver {
         if self.device_started.swap(true, SeqCst) {
             return Ok(());
         }
-        host::spawn_without_signals("rocr-sim", move || {
-            IS_DEVICE.set(true);
-            device::run(self)
-        })
-        .inspect_err(|_| self.device_started.store(false, SeqCst))
+        host::spawn_without_signals("rocr-sim", move || inside(|| device::run(self)))
+            .inspect_err(|_| self.device_started.store(false, SeqCst))
     }
 
     pub fn shared_ranges(&self) -> MutexGuard<'_, SharedRanges> {
@@ -128,15 +134,14 @@ impl Driver {
 
     /// What was mapped at these addresses is gone, as the kernel's MMU notifier would say.
     pub fn note_unmapped(start: u64, size: u64) {
-        // The device's thread holds the process, and unmaps only what LLVM has mapped.
-        let Some(driver) = Self::current().filter(|_| !IS_DEVICE.get()) else {
+        let Some(driver) = Self::current().filter(|_| !IS_INSIDE.get()) else {
             return;
         };
         let range =
             start..start.saturating_add(size.div_ceil(host::PAGE).saturating_mul(host::PAGE));
         let mut ranges = driver.shared_ranges();
         if ranges.overlaps(&range) {
-            ranges.forget(range, &mut driver.lock());
+            inside(|| ranges.forget(range, &mut driver.lock()));
         }
     }
 

@@ -168,18 +168,16 @@ impl View {
         const HINT_BASE: u64 = 0x2345 << 32;
         let hint = HINT_BASE + offset % (1 << 44);
         let protection = libc::PROT_READ | libc::PROT_WRITE;
-        // SAFETY: without MAP_FIXED nothing is replaced. A system call, since the caller may hold
-        // the lock that our own `mmap` takes.
+        // SAFETY: without MAP_FIXED nothing is replaced.
         let address = unsafe {
-            libc::syscall(
-                libc::SYS_mmap,
-                hint,
-                size,
+            libc::mmap(
+                hint as *mut _,
+                size as usize,
                 protection,
                 libc::MAP_SHARED,
                 file.as_raw_fd(),
-                offset,
-            ) as *mut libc::c_void
+                offset as i64,
+            )
         };
         if address == libc::MAP_FAILED {
             return Err(io::Error::last_os_error().into());
@@ -212,7 +210,7 @@ impl View {
 impl Drop for View {
     fn drop(&mut self) {
         // SAFETY: the range is this view's own, and its spans do not outlive it.
-        unsafe { libc::syscall(libc::SYS_munmap, self.0.address, self.0.size) };
+        unsafe { libc::munmap(self.0.address as *mut _, self.0.size as usize) };
     }
 }
 

@@ -21,7 +21,7 @@ static RENDER_NODES: Mutex<BTreeMap<c_int, Gpu>> = Mutex::new(BTreeMap::new());
 fn attempt(call: impl FnOnce(&'static Driver) -> Result) -> c_int {
     let driver = Driver::current().ok_or(Errno(libc::ENODEV));
     driver
-        .and_then(call)
+        .and_then(|driver| driver::inside(|| call(driver)))
         .map_or_else(|Errno(errno)| -errno, |()| 0)
 }
 

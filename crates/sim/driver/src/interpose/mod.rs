@@ -8,7 +8,7 @@ use std::ffi::{c_int, c_ulong, c_void};
 use std::os::fd::AsRawFd;
 
 use crate::abi::{Errno, Result};
-use crate::driver::Driver;
+use crate::driver::{Driver, inside};
 use crate::host::PAGE;
 use crate::memory::FILE_SIZE;
 
@@ -42,11 +42,8 @@ unsafe extern "C" fn ioctl(fd: c_int, request: c_ulong, argument: *mut c_void) -
     if (request >> 8) as u8 == b'K'
         && let Some(driver) = Driver::behind(fd)
     {
-        return status(
-            driver
-                .ioctl(request as u32, argument as u64)
-                .map(|count| count as c_int),
-        );
+        let result = inside(|| driver.ioctl(request as u32, argument as u64));
+        return status(result.map(|count| count as c_int));
     }
     // SAFETY: the caller's arguments go unchanged to the function that it meant.
     unsafe {
