@@ -50,6 +50,8 @@ pub(crate) struct Hardware {
     pub scc: bool,
     pub halted: bool,
     pub at_barrier: bool,
+    /// At a barrier across the grid, how often that had opened when the wave arrived.
+    pub awaited_opening: Option<u32>,
     pub in_handler: bool,
     pub traps_off: bool,
     pub vgprs_released: bool,

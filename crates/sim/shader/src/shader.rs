@@ -3,7 +3,7 @@
 use crate::decode::Code;
 use crate::device::{Device, FailedAccess, PageFault};
 use crate::errata::HandlerWatch;
-use crate::isa::{Columns, Instruction, Transfer};
+use crate::isa::{Columns, GridBarrier, Instruction, Transfer};
 use crate::target::Target;
 use crate::unit::{Event, Unit};
 use crate::unknowns::Unknowns;
@@ -69,6 +69,7 @@ pub struct Shader {
     code: [Code; 2],
     columns: Box<Columns>,
     transfer: Box<Transfer>,
+    grid_barriers: [GridBarrier; 64],
     unknowns: Unknowns,
     executed: u64,
     failed: Vec<FailedAccess>,
@@ -81,6 +82,7 @@ impl Shader {
             code: [32, 64].map(|lanes| Code::new(target, lanes)),
             columns: Box::new(Columns::new()),
             transfer: Box::new(Transfer::new()),
+            grid_barriers: [GridBarrier::default(); 64],
             unknowns,
             executed: 0,
             failed: Vec::new(),
@@ -124,6 +126,7 @@ impl Shader {
             lds,
             device,
             columns: &mut self.columns,
+            grid_barriers: &mut self.grid_barriers,
             unknowns: self.unknowns,
             setup,
             event: None,

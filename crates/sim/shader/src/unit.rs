@@ -2,7 +2,7 @@
 
 use crate::decode::{Operand, Place, Type};
 use crate::device::{Device, FailedAccess, TrapSetup};
-use crate::isa::{Columns, Transfer};
+use crate::isa::{Columns, GridBarrier, Transfer};
 use crate::shader::Stop;
 use crate::trap::Pending;
 use crate::unknowns::Unknowns;
@@ -29,6 +29,7 @@ pub(crate) struct Unit<'a> {
     pub columns: &'a mut Columns,
     /// A memory instruction takes this while it runs.
     pub transfer: Option<&'a mut Transfer>,
+    pub grid_barriers: &'a mut [GridBarrier; 64],
     pub unknowns: Unknowns,
     pub setup: TrapSetup,
     pub event: Option<Event>,

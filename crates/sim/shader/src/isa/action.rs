@@ -87,7 +87,7 @@ impl Format {
         macro_rules! each {
             ($type:ty, $count:expr) => {
                 for lane in 0..32 << usize::from(lanes == 64) {
-                    staging.as_chunks_mut().0[lane * $count + word % $count] =
+                    staging.as_chunks_mut().0[lane * $count + word.min($count - 1)] =
                         ((values[lane] >> shift) as $type).to_le_bytes();
                 }
             };

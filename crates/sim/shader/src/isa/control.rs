@@ -30,8 +30,6 @@ const NO_EFFECT: &[&str] = &[
     "v_nop",
     "v_clrexcp",
     "ds_nop",
-    // It only prepares `ds_gws_barrier`, which the simulator lacks.
-    "ds_gws_init",
     "buffer_wb",
     "buffer_inv",
     "buffer_gl",

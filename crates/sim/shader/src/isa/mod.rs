@@ -12,6 +12,7 @@ mod convert;
 mod cross_lane;
 mod dot;
 mod float;
+mod grid_sync;
 mod integer;
 mod lanewise;
 mod matrix;
@@ -24,6 +25,7 @@ mod vector;
 
 pub(crate) use access::Transfer;
 pub(crate) use column::Columns;
+pub(crate) use grid_sync::GridBarrier;
 
 use crate::decode::{Operand, Place, Syntax};
 use crate::target::Target;
@@ -138,7 +140,8 @@ fn raise(event: Event) -> Semantics {
 }
 
 fn look_up(syntax: &Syntax) -> Option<(Class, Semantics)> {
-    let known = control::look_up(syntax).or_else(|| memory::look_up(syntax));
+    let known = control::look_up(syntax).or_else(|| grid_sync::look_up(syntax));
+    let known = known.or_else(|| memory::look_up(syntax));
     known.or_else(|| match syntax.mnemonic.split_once('_')?.0 {
         "s" => Some((Class::Scalar, scalar::look_up(syntax)?)),
         "v" => {

@@ -4,6 +4,7 @@ mod decoding;
 mod errata;
 mod faults;
 mod machine;
+mod matrices;
 mod transfers;
 
 use machine::{Machine, assemble, target};

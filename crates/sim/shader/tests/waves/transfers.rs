@@ -1,4 +1,4 @@
-//! Memory instructions that compilers seldom choose, and hand-written libraries do.
+//! Memory instructions that compilers seldom choose, and libraries do.
 
 use rocr_sim_shader::{Stop, Wave};
 
@@ -58,4 +58,16 @@ fn with_ecc_a_load_of_one_half_clears_the_other() {
     for (isa, expected) in [("gfx900", 0x0100_0007), ("gfx90a", 0x0100_0000)] {
         assert_eq!(run(isa, 0, kernel).0.vgprs[1][0], expected);
     }
+}
+
+#[test]
+fn a_barrier_across_the_grid_opens_for_the_last_wave() {
+    let kernel = "s_mov_b32 m0, 0\n v_mov_b32 v2, 1\n s_cmp_eq_u32 s0, 0\n s_cbranch_scc1 meet
+        ds_gws_init v2 gds\n s_endpgm
+        meet: ds_gws_barrier v2 gds\n ds_gws_barrier v2 gds\n s_endpgm";
+    let (mut machine, mut shader) = (load("gfx90a", kernel, ""), shader("gfx90a", &[]));
+    let mut waves = [1, 0, 0].map(|prepares| launch("gfx90a", 0, prepares));
+    let has_ended = [0, 1, 1, 2, 1, 2]
+        .map(|turn| machine.run(&mut shader, &mut waves[turn]).unwrap() == Stop::Ended);
+    assert_eq!(has_ended, [true, false, false, false, true, true]);
 }
