@@ -81,7 +81,7 @@ pub fn simulator() {
         Results::of(&scenario(["simulate"]), [3, 0, 0, 0]).figures("millions")[0].unwrap();
     let (result, target) = (
         amount(millions, "million"),
-        judged("20 million", millions >= 20.0),
+        judged("25 million", millions >= 25.0),
     );
     println!("| Wave instructions a second, 5 of 8 vector | {result} | {target} |");
 }

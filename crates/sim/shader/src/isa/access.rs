@@ -139,18 +139,6 @@ fn adjoining(addresses: &[u64], size: u64) -> usize {
     1 + gaps().take_while(|&gap| gap == 0).count()
 }
 
-/// Whether the lanes are the first 32 or all 64, and each address follows the last. That is usual,
-/// and a test with no early exit is vectorised.
-#[inline(always)]
-fn is_one_piece(lanes: u64, addresses: &[u64; 64], size: u64) -> bool {
-    let (mut differences, mut expected) = (0, addresses[0]);
-    for address in &addresses[..32 << (lanes >> 63)] {
-        differences |= address ^ expected;
-        expected = expected.wrapping_add(size);
-    }
-    differences == 0 && matches!(lanes, u64::MAX | 0xffff_ffff)
-}
-
 /// Transfers `size` bytes for each lane, in one piece where neighbours' addresses adjoin.
 fn transfer_lanes(
     unit: &mut Unit,
@@ -219,12 +207,6 @@ pub(super) fn load_or_store(
 ) -> Failures {
     let mut failures = Failures::default();
     let linear = addresses.linear;
-    if linear == unit.wave.active() && is_one_piece(linear, &addresses.base, size as u64) {
-        let bytes = &mut staging[..size * (32 << (linear >> 63))];
-        if transfer(unit, access, addresses.base[0], bytes).is_ok() {
-            return failures;
-        }
-    }
     if access == Access::Read {
         staging[..64 * size].fill(0);
     }

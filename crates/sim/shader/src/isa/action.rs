@@ -9,7 +9,7 @@ use crate::device::{Access, FailedAccess};
 use crate::trap::Fault;
 use crate::unit::{Unit, lanes_of};
 use crate::unknowns::FailedLoad;
-use crate::wave::Lanes;
+use crate::wave::{Lanes, Wave};
 
 /// The bits of `m0` that hold an LDS address, on the GPU with the most LDS.
 const LDS_BASE_MASK: u32 = 0x3_ffff;
@@ -99,6 +99,34 @@ impl Format {
             8 => each!(u32, 2),
             12 => each!(u32, 3),
             _ => each!(u32, 4),
+        }
+    }
+
+    #[inline(always)]
+    fn stage(self, wave: &Wave, data: Operand, staging: &mut Staging) {
+        for word in 0..self.size.div_ceil(4) {
+            let register = wave.vector(data.word(word).place);
+            self.scatter(register.unwrap_or(&[0; 64]), word, wave.lanes, staging);
+        }
+    }
+
+    /// Writes what has been loaded to the lanes in `writing`.
+    #[inline(always)]
+    fn deliver(self, unit: &mut Unit, result: Operand, writing: u64, staging: &Staging) {
+        for word in 0..self.size.div_ceil(4) {
+            let values = &mut unit.columns.results[0][0];
+            self.gather(staging, word, unit.wave.lanes, values);
+            if let (Some(half), Some(old)) = (self.half, unit.wave.vector(result.place)) {
+                let kept = if unit.wave.target.has_sram_ecc() {
+                    0
+                } else {
+                    !half.mask()
+                };
+                for (value, old) in values.iter_mut().zip(old) {
+                    *value = *value << half.shift & half.mask() | old & kept;
+                }
+            }
+            unit.wave.merge(result.word(word).place, writing, values);
         }
     }
 
@@ -196,10 +224,7 @@ impl Action {
         let access = match *self {
             Self::Load(..) | Self::LoadToLds(..) => Access::Read,
             Self::Store(data, format) => {
-                for word in 0..format.size.div_ceil(4) {
-                    let register = unit.wave.vector(data.word(word).place);
-                    format.scatter(register.unwrap_or(&[0; 64]), word, unit.wave.lanes, staging);
-                }
+                format.stage(unit.wave, data, staging);
                 Access::Write
             }
             Self::Atomic {
@@ -231,21 +256,27 @@ impl Action {
         let Some((result, format)) = self.result() else {
             return;
         };
-        for word in 0..format.size.div_ceil(4) {
-            let values = &mut unit.columns.results[0][0];
-            format.gather(staging, word, unit.wave.lanes, values);
-            if let (Some(half), Some(old)) = (format.half, unit.wave.vector(result.place)) {
-                let kept = if unit.wave.target.has_sram_ecc() {
-                    0
-                } else {
-                    !half.mask()
-                };
-                for (value, old) in values.iter_mut().zip(old) {
-                    *value = *value << half.shift & half.mask() | old & kept;
-                }
+        format.deliver(unit, result, writing, staging);
+    }
+
+    /// Loads or stores for every lane at consecutive addresses. Returns false, with no register
+    /// changed, if that fails or this is another kind of action.
+    #[inline(always)]
+    pub fn execute_piece(&self, unit: &mut Unit, address: u64, staging: &mut Staging) -> bool {
+        let (access, format) = match *self {
+            Self::Load(_, format) => (Access::Read, format),
+            Self::Store(data, format) => {
+                format.stage(unit.wave, data, staging);
+                (Access::Write, format)
             }
-            unit.wave.merge(result.word(word).place, writing, values);
+            _ => return false,
+        };
+        let bytes = &mut staging[..format.size * unit.wave.lanes];
+        let is_done = access::transfer(unit, access, address, bytes).is_ok();
+        if let (true, &Self::Load(result, _)) = (is_done, self) {
+            format.deliver(unit, result, unit.wave.all_lanes(), staging);
         }
+        is_done
     }
 
     fn note_failure(self, unit: &mut Unit, lane: Option<usize>, address: u64, is_violation: bool) {

@@ -5,6 +5,7 @@ use crate::decode::{Operand, Place, Type};
 use crate::device::{LDS_APERTURE, PRIVATE_APERTURE};
 use crate::target::Family;
 use crate::unit::{Unit, lanes_of};
+use crate::wave::Wave;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Space {
@@ -98,6 +99,31 @@ impl Buffer {
 }
 
 impl Addressing {
+    /// The first address of a global access by every lane, if each follows the last. That is
+    /// usual, and a test with no early exit is vectorised.
+    #[inline(always)]
+    pub fn one_piece(&self, wave: &Wave, size: usize) -> Option<u64> {
+        if self.space != Space::Global || wave.active() != wave.all_lanes() {
+            return None;
+        }
+        let low = wave.vector(self.vector.place)?;
+        let high = match self.vector.count {
+            1 => &[0; 64],
+            _ => wave.vector(self.vector.word(1).place)?,
+        };
+        low[0].checked_add(64 * size as u32)?;
+        let (mut differences, mut expected) = (0, low[0]);
+        for lane in 0..32 << usize::from(wave.lanes == 64) {
+            differences |= low[lane] ^ expected | high[lane] ^ high[0];
+            expected += size as u32;
+        }
+        let first = u64::from(low[0]) | u64::from(high[0]) << 32;
+        let uniform = wave
+            .scalar(&self.scalar, Type::U64)
+            .wrapping_add_signed(self.offset);
+        (differences == 0).then_some(first.wrapping_add(uniform))
+    }
+
     /// Fills `addresses` with those of the active lanes, for an access of `size` bytes.
     #[inline(always)]
     pub fn resolve(&self, unit: &Unit, size: usize, addresses: &mut Addresses) {

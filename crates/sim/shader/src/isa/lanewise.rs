@@ -189,12 +189,14 @@ impl Lanewise {
     #[inline(always)]
     fn execute_plain(&self, unit: &mut Unit, destination: Place) {
         let Columns {
-            sources, results, ..
+            sources: columns,
+            results,
+            ..
         } = &mut *unit.columns;
         let active = unit.wave.active();
-        let mut words = [[&ZEROS; 2]; 3];
+        let mut sources = Self::no_sources(unit.wave, active);
         for (([word, _], [column, _]), (operand, _)) in
-            words.iter_mut().zip(sources).zip(&self.sources)
+            sources.words.iter_mut().zip(columns).zip(&self.sources)
         {
             *word = match unit.wave.vector(operand.place) {
                 Some(register) => register,
@@ -204,14 +206,14 @@ impl Lanewise {
                 }
             };
         }
-        (self.kernel)(&Self::gather(unit.wave, words, active), &mut results[0]);
+        (self.kernel)(&sources, &mut results[0]);
         unit.wave.merge(destination, active, &results[0][0]);
     }
 
     #[inline(always)]
-    fn gather<'a>(wave: &Wave, words: [[&'a Lanes; 2]; 3], active: u64) -> Sources<'a> {
+    fn no_sources(wave: &Wave, active: u64) -> Sources<'static> {
         Sources {
-            words,
+            words: [[&ZEROS; 2]; 3],
             has_upper_lanes: active >> 32 != 0,
             saturates: wave.hardware.mode & MODE_FP16_OVERFLOW != 0,
         }
@@ -225,13 +227,17 @@ impl Lanewise {
     #[inline(always)]
     fn compute(&self, unit: &mut Unit, slot: usize) -> u64 {
         let Columns {
-            sources, results, ..
+            sources: columns,
+            results,
+            ..
         } = &mut *unit.columns;
         let (wave, result) = (&*unit.wave, &mut results[slot]);
         let mut active = if self.is_scalar() { 1 } else { wave.active() };
-        let mut words = [[&ZEROS; 2]; 3];
+        let mut sources = Self::no_sources(wave, active);
         let mut dpp = self.dpp.as_deref();
-        for ((words, column), (operand, kind)) in words.iter_mut().zip(sources).zip(&self.sources) {
+        for ((words, column), (operand, kind)) in
+            sources.words.iter_mut().zip(columns).zip(&self.sources)
+        {
             if let (None, Some(registers)) = (dpp, in_place(wave, operand, *kind)) {
                 *words = registers;
                 continue;
@@ -242,7 +248,6 @@ impl Lanewise {
             }
             *words = column.each_ref();
         }
-        let sources = Self::gather(wave, words, active);
         (self.kernel)(&sources, result);
 
         let mut raised = 0;

@@ -72,6 +72,13 @@ fn in_parts<const N: usize>(parts: [(Action, Addressing); N], counter: Counter) 
         #[inline(always)]
         move |unit| {
             let transfer = unit.transfer.take().expect("instructions do not nest");
+            if let [(action, addressing)] = &parts[..]
+                && let Some(address) = addressing.one_piece(unit.wave, action.size())
+                && action.execute_piece(unit, address, &mut transfer.staging)
+            {
+                unit.transfer = Some(transfer);
+                return;
+            }
             for ((action, addressing), addresses) in parts.iter().zip(&mut transfer.addresses) {
                 addressing.resolve(unit, action.size(), addresses);
             }
