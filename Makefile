@@ -7,7 +7,7 @@ BINARIES ?= $(CARGO_TARGET_DIR)/release
 BUILT := $(if $(filter file,$(origin BINARIES)),build)
 
 .PHONY: bench build conformance demo test test-full test-cargo-install test-hardware \
-	test-pytorch lint install package stress
+	test-field test-pytorch lint install package stress
 
 build:
 	@scripts/setup build
@@ -30,6 +30,11 @@ test-full:
 test-pytorch:
 	@scripts/setup pytorch
 	cargo test --locked --test pytorch
+
+# llama.cpp and rocBLAS, which take 5.4 GB. ROCR_TEST_FIELD_CASES=N runs more of each operation.
+test-field:
+	@scripts/setup field
+	cargo test --locked --test field
 
 # Installs the last commit with cargo, away from the checkout, and runs the demo with that.
 test-cargo-install:

@@ -8,7 +8,7 @@ mod process;
 mod product;
 mod program;
 mod run;
-mod target;
+pub mod target;
 
 use std::io::Write;
 use std::path::Path;

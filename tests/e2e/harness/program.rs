@@ -145,7 +145,7 @@ impl Program {
             arguments.push(format!("-Wl,-rpath,{}", path.parent().unwrap().display()));
             arguments.push(path.display().to_string());
         }
-        if runtime == Runtime::Rocm7 {
+        if matches!(runtime, Runtime::Rocm7 | Runtime::Field) {
             // Its libraries have no search path of their own, and need the libc beside them.
             let loader = runtime.loader();
             arguments.push(format!(

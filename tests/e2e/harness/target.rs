@@ -23,6 +23,9 @@ pub enum Runtime {
     Rocm6,
     /// Debian experimental's 7.2, unpacked with its own libc.
     Rocm7,
+    /// Debian unstable's, unpacked in the same way with the programs of `make test-field`.
+    #[allow(dead_code, reason = "only those tests ask for it")]
+    Field,
     /// The one that `ROCR_TEST_RUNTIME` names, or on hardware the machine's own.
     Other,
 }
@@ -33,6 +36,7 @@ impl Runtime {
             Self::Rocm5 => "/usr".into(),
             Self::Rocm6 => downloads().join("rocm-6.3.3"),
             Self::Rocm7 => downloads().join("rocm-7.2/usr"),
+            Self::Field => downloads().join("field/usr"),
             Self::Other => ["ROCR_TEST_RUNTIME", "ROCM_PATH"]
                 .into_iter()
                 .filter_map(env::var_os)
@@ -79,7 +83,7 @@ impl Runtime {
         match self {
             Self::Rocm5 => OLD_ISAS.contains(&isa),
             Self::Rocm6 => isa != "gfx950",
-            Self::Rocm7 | Self::Other => true,
+            Self::Rocm7 | Self::Field | Self::Other => true,
         }
     }
 }
@@ -168,7 +172,7 @@ pub fn pairings() -> Vec<Target> {
 
 /// Each of `isas` on ROCm 7.2, or on the runtime that has been chosen in place of all.
 pub fn on_rocm_7(isas: &[&'static str]) -> Vec<Target> {
-    pair(isas, &runtimes(&[Runtime::Rocm7]))
+    on_runtimes(&runtimes(&[Runtime::Rocm7]), isas)
 }
 
 /// Runs `check` on all of `targets`, and only then fails, naming each on which it did.
@@ -186,12 +190,13 @@ pub fn on_each(targets: impl IntoIterator<Item = Target>, check: impl Fn(&Target
 pub fn pairings_of(isas: &[&'static str]) -> Vec<Target> {
     let mut wanted = vec![Runtime::Rocm6, Runtime::Rocm5];
     wanted.extend(isas.contains(&"gfx950").then_some(Runtime::Rocm7));
-    let mut targets = pair(isas, &runtimes(&wanted));
+    let mut targets = on_runtimes(&runtimes(&wanted), isas);
     targets.retain(|it| it.runtime != Runtime::Rocm7 || it.isa == "gfx950");
     targets
 }
 
-fn pair(isas: &[&'static str], runtimes: &[Runtime]) -> Vec<Target> {
+/// Each of `isas` on each of `runtimes` that knows it.
+pub fn on_runtimes(runtimes: &[Runtime], isas: &[&'static str]) -> Vec<Target> {
     let only = match on_hardware() {
         true => Some(physical_isas()[0].to_owned()),
         false => env::var("ROCR_TEST_ISA").ok(),
