@@ -117,5 +117,5 @@ pub fn check(target: &Target) {
         counts += &format!("; {name} {} of {}", passes[name], supported[name].len());
     }
     // Written directly, since the test runner hides what a passing test prints.
-    writeln!(io::stderr(), "{counts}").unwrap();
+    io::stderr().write_all((counts + "\n").as_bytes()).unwrap();
 }

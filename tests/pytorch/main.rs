@@ -8,13 +8,12 @@ mod harness;
 
 mod on_hip;
 
-use harness::{Outcome, full_matrix, simulated};
+use harness::{Outcome, simulated};
 use on_hip::pytorch;
 
-/// Runs the cases in one process on each GPU of `sample`; in the full matrix, on all four.
-fn each(sample: &[&'static str], cases: &[&str], check: impl Fn(Outcome)) {
-    let all = ["gfx90a", "gfx942", "gfx1100", "gfx1201"];
-    let targets = simulated(if full_matrix() { &all } else { sample });
+/// Runs the cases in one process on each GPU.
+fn each(isas: &[&'static str], cases: &[&str], check: impl Fn(Outcome)) {
+    let targets = simulated(isas);
     for target in targets.iter().filter(|target| !target.runtime.is_old()) {
         if let Some(run) = pytorch("cases.py", target) {
             check(run.args(cases).finish());
@@ -22,8 +21,8 @@ fn each(sample: &[&'static str], cases: &[&str], check: impl Fn(Outcome)) {
     }
 }
 
-fn healthy(sample: &[&'static str], cases: &[&str]) {
-    each(sample, cases, |outcome| {
+fn healthy(isas: &[&'static str], cases: &[&str]) {
+    each(isas, cases, |outcome| {
         outcome.assert_healthy();
         for case in cases {
             assert_eq!(outcome.printed(case), "ok");
