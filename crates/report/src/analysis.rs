@@ -4,8 +4,9 @@ mod groups;
 mod listing;
 mod trap_entries;
 
+use rocr_debug_snapshot::Incident;
+
 use crate::model::{GpuName, Kind, Report, SCHEMA_VERSION};
-use crate::snapshot::Incident;
 use crate::wave::Reasons;
 use crate::{Context, View, diagnosis};
 

@@ -1,4 +1,4 @@
-//! Shared, immutable bytes, and little-endian reads that never go out of bounds.
+//! Shared, immutable bytes.
 #![allow(unsafe_code)]
 
 use std::fmt;
@@ -9,7 +9,8 @@ use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use crate::target::SharedBytes;
+use rocr_debug_snapshot::bytes::part;
+use rocr_debug_snapshot::target::SharedBytes;
 
 /// A cheaply cloned view of a file's contents.
 #[derive(Clone)]
@@ -32,7 +33,7 @@ impl Bytes {
         Some(Self(Rc::new((owner.clone(), start..start + size as usize))))
     }
 
-    /// The same bytes, in the form that a [`crate::target::Target`] hands out.
+    /// The same bytes, in the form that a [`rocr_debug_snapshot::target::Target`] hands out.
     pub fn share(&self) -> SharedBytes {
         struct Part(SharedBytes, Range<usize>);
         impl AsRef<[u8]> for Part {
@@ -89,34 +90,3 @@ impl fmt::Debug for Bytes {
 unsafe impl gimli::StableDeref for Bytes {}
 // SAFETY: a clone shares that owner and that range.
 unsafe impl gimli::CloneStableDeref for Bytes {}
-
-/// `size` bytes at `offset`.
-pub fn part(bytes: &[u8], offset: u64, size: u64) -> Option<&[u8]> {
-    bytes
-        .get(usize::try_from(offset).ok()?..)?
-        .get(..usize::try_from(size).ok()?)
-}
-
-/// The 16-bit word at a byte offset.
-pub fn u16_at(bytes: &[u8], offset: usize) -> Option<u16> {
-    Some(u16::from_le_bytes(*bytes.get(offset..)?.first_chunk()?))
-}
-
-/// The 32-bit word at a byte offset.
-pub fn u32_at(bytes: &[u8], offset: usize) -> Option<u32> {
-    Some(u32::from_le_bytes(*bytes.get(offset..)?.first_chunk()?))
-}
-
-/// The 64-bit word at a byte offset.
-pub fn u64_at(bytes: &[u8], offset: usize) -> Option<u64> {
-    Some(u64::from_le_bytes(*bytes.get(offset..)?.first_chunk()?))
-}
-
-/// Every whole 32-bit word.
-pub fn words(bytes: &[u8]) -> impl ExactSizeIterator<Item = u32> + '_ {
-    bytes
-        .as_chunks()
-        .0
-        .iter()
-        .map(|word| u32::from_le_bytes(*word))
-}

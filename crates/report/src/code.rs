@@ -7,7 +7,8 @@ mod object;
 
 pub use kernel::{Kernel, KernelDescriptor};
 pub use metadata::{ArgumentMetadata, KernelMetadata};
-pub use object::{CodeFile, Function, Uri};
+pub use object::{CodeFile, Function};
+pub use rocr_debug_snapshot::uri::Uri;
 
 /// One machine instruction.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -17,10 +17,10 @@ use crate::bytes::Bytes;
 use crate::code::disassembler::Disassembler;
 use crate::code::{CodeFile, Kernel};
 use crate::host_symbols::HostSymbols;
-use crate::packet::DispatchPacket;
-use crate::snapshot::{Gpu, Missing, Queue, Snapshot};
-use crate::target::Target;
 use crate::wave::{self, Wave};
+use rocr_debug_snapshot::packet::DispatchPacket;
+use rocr_debug_snapshot::target::Target;
+use rocr_debug_snapshot::{Gpu, Missing, Queue, Snapshot};
 
 type Cache<K, V> = RefCell<HashMap<K, V>>;
 

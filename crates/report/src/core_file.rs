@@ -12,7 +12,7 @@ pub use read::{CoreError, CoreFile};
 pub use write::write_core;
 
 use crate::context::Answers;
-use crate::snapshot::{QueueState, Region, Snapshot};
+use rocr_debug_snapshot::{QueueState, Region, Snapshot};
 
 const DRIVER_NOTE_NAME: &[u8] = b"AMDGPU";
 const NT_AMDGPU_CORE_STATE: u32 = 33;

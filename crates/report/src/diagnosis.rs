@@ -15,6 +15,11 @@ mod trace;
 pub(crate) mod units;
 mod unwind;
 
+use rocr_debug_snapshot::Incident;
+
+use crate::Context;
+use crate::model::{Address, Cause, CauseKind, Confidence, Culprit, Kind, Missing, Report};
+use crate::wave::{Reasons, Wave};
 use buffers::{Buffers, has_gpu};
 use cause::Case;
 use code::Programs;
@@ -22,11 +27,6 @@ use launch::{Launches, Packet};
 use search::{Fault, Finding};
 use subject::Subject;
 use trace::Space;
-
-use crate::Context;
-use crate::model::{Address, Cause, CauseKind, Confidence, Culprit, Kind, Missing, Report};
-use crate::snapshot::Incident;
-use crate::wave::{Reasons, Wave};
 
 /// Pending launches that are replayed when no wave explains a fault.
 const MAX_REPLAYED_LAUNCHES: usize = 4;

@@ -7,11 +7,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use object::Object;
+use rocr_debug_snapshot::{HostAddress, HostModule};
 
 use crate::bytes::Bytes;
 use crate::elf::ElfFile;
 use crate::model::{Address, Frame};
-use crate::snapshot::{HostAddress, HostModule};
 
 /// Opens each module's file when a frame first needs it.
 pub struct HostSymbols<'s> {
@@ -20,7 +20,7 @@ pub struct HostSymbols<'s> {
 }
 
 impl<'s> HostSymbols<'s> {
-    /// Takes [`crate::snapshot::Snapshot::host_modules`].
+    /// Takes [`rocr_debug_snapshot::Snapshot::host_modules`].
     pub fn new(modules: &'s [HostModule]) -> Self {
         let files = modules.iter().map(|_| OnceCell::new()).collect();
         Self { modules, files }

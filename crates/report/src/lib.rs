@@ -12,16 +12,10 @@ mod core_file;
 mod diagnosis;
 pub mod elf;
 pub mod host_symbols;
-pub mod isa;
 mod json;
 pub mod model;
-pub mod options;
-pub mod packet;
-pub mod snapshot;
 mod source_map;
-pub mod target;
 mod text;
-pub mod trap_record;
 pub mod wave;
 
 pub use context::Context;
@@ -29,6 +23,10 @@ pub use core_file::{CoreError, CoreFile, write_core};
 pub use json::{JsonError, json_schema, read_json, write_json};
 pub use source_map::SourceMap;
 pub use text::{printable, write_breakpoints, write_text, write_wave, write_wave_table};
+
+// Temporary: the paths by which the agent still imports the snapshot crate.
+pub use rocr_debug_snapshot as snapshot;
+pub use rocr_debug_snapshot::{isa, options, packet, target, trap_record};
 
 /// What a report holds, and how its text looks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

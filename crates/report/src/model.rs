@@ -12,11 +12,11 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use crate::snapshot::{Missing, Process};
 pub use cause::*;
 pub use culprit::*;
 pub use dispatch::*;
 pub use hang::*;
+pub use rocr_debug_snapshot::{Missing, Process};
 pub use waves::*;
 
 /// The value of [`Report::schema_version`].

@@ -15,8 +15,8 @@ pub(crate) use page::is_unprintable;
 pub use page::printable;
 
 use crate::model::Report;
-use crate::options::Format;
 use crate::{Context, View};
+use rocr_debug_snapshot::options::Format;
 
 /// Writes a report as text. The classic format takes each wave from the report's context, if
 /// there is one.

@@ -15,7 +15,7 @@ pub(crate) use record::RecordedWave;
 pub use registers::Registers;
 pub use resume::Edit;
 
-use crate::isa::Isa;
+use rocr_debug_snapshot::isa::Isa;
 
 const PC_MASK: u64 = (1 << 48) - 1;
 

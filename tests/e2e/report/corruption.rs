@@ -70,8 +70,9 @@ fn parts(core: &[u8]) -> Parts {
                 .unwrap()
         })
         .unwrap();
-    let field =
-        |index: usize| rocr_debug_report::bytes::u32_at(stored, index * 4).unwrap() as usize;
+    let field = |index: usize| {
+        rocr_debug_report::snapshot::bytes::u32_at(stored, index * 4).unwrap() as usize
+    };
     Parts {
         headers: 0..range(notes[0]).start,
         driver_note: range(notes[0]),

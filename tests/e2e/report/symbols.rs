@@ -93,7 +93,7 @@ fn every_known_gpu_gets_a_disassembler_even_if_llvm_predates_it() {
     for isa in ISAS {
         for lanes in [32, 64] {
             let disassembler = Disassembler::open(isa, lanes).unwrap();
-            let code = (isa.family.s_trap() | 2).to_le_bytes();
+            let code = (isa.traps.s_trap | 2).to_le_bytes();
             assert_eq!(
                 disassembler.decode(&code, 0),
                 Some((4, "s_trap 2".into())),

@@ -4,7 +4,8 @@ use std::array::from_fn;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use crate::bytes::words;
+use rocr_debug_snapshot::bytes::words;
+
 use crate::model::{Address, Missing, RegisterValues, Report, WaveGroup, WaveState};
 use crate::wave::{Registers, Wave};
 use crate::{Context, View};

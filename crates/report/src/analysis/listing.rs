@@ -108,7 +108,7 @@ impl Context<'_> {
 
     fn bare_words(&self, instruction: &Instruction) -> Option<String> {
         let bytes = self.code_bytes(instruction.address, instruction.size as usize)?;
-        let words: Vec<_> = crate::bytes::words(&bytes)
+        let words: Vec<_> = rocr_debug_snapshot::bytes::words(&bytes)
             .map(|word| format!("{word:#010x}"))
             .collect();
         Some(format!(".long {}", words.join(", ")))

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
+use rocr_debug_snapshot::Gpu;
+use rocr_debug_snapshot::trap_record::TrapRing;
+
 use crate::Context;
 use crate::model::{Address, TrapEntry};
-use crate::snapshot::Gpu;
-use crate::trap_record::TrapRing;
 use crate::wave::RecordedWave;
 
 /// The records, and how many arrivals found their ring full.

@@ -5,9 +5,9 @@ mod llvm;
 
 use std::ffi::{OsStr, OsString};
 
-use crate::bytes::u32_at;
-use crate::isa::{Field, ISAS, Isa, bit};
-use crate::snapshot::Missing;
+use rocr_debug_snapshot::Missing;
+use rocr_debug_snapshot::bytes::{Field, bit, u32_at};
+use rocr_debug_snapshot::isa::Isa;
 
 /// The variable that chooses the disassembler: `none`, `comgr`, `llvm`, or a library of either.
 pub const DISASSEMBLER_VARIABLE: &str = "ROCR_DEBUG_DISASSEMBLER";
@@ -36,12 +36,9 @@ impl Disassembler {
     /// Says why there is none, and what to install.
     pub fn open(isa: &'static Isa, lanes: u32) -> Result<Self, Missing> {
         let choice = std::env::var_os(DISASSEMBLER_VARIABLE).unwrap_or_default();
-        let wave64 = lanes == 64 && isa.family.has_wave32();
+        let wave64 = lanes == 64 && isa.has_wave32;
         let libraries = libraries(&choice, wave64);
-        // The newest older member of a family encodes all that it has in the same way.
-        let relative = ISAS
-            .iter()
-            .rfind(|other| other.family == isa.family && other.first_llvm < isa.first_llvm);
+
         let open = |isa: &'static Isa| {
             libraries.iter().find_map(|library| {
                 let engine = open_engine(library, isa, wave64)?;
@@ -53,7 +50,7 @@ impl Disassembler {
             })
         };
         open(isa)
-            .or_else(|| open(relative?))
+            .or_else(|| open(isa.older_relative()?))
             .ok_or_else(|| why_none(&choice, isa))
     }
 

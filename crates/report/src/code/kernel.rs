@@ -1,6 +1,6 @@
 //! Kernels and their descriptors (LLVM's AMDGPU usage guide, "Kernel Descriptor").
 
-use crate::bytes::{u16_at, u32_at, u64_at};
+use rocr_debug_snapshot::bytes::{u16_at, u32_at, u64_at};
 
 /// A loaded kernel.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,13 +1,11 @@
 //! A code object's file, addressed as it is loaded.
 
 use std::cell::OnceCell;
-use std::ffi::OsString;
 use std::ops::Range;
-use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
+
+use rocr_debug_snapshot::bytes::part;
 
 use super::{KernelDescriptor, KernelMetadata, metadata};
-use crate::bytes::part;
 use crate::elf::{ElfFile, Symbol, demangle};
 use crate::model::{Address, Frame};
 
@@ -158,45 +156,6 @@ impl CodeFile {
                 .collect();
             entries.sort_unstable();
             entries
-        })
-    }
-}
-
-/// Where the loader says that a code object came from (ROCr `amd_hsa_loader.cpp`).
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Uri {
-    /// The file, or none for the process's memory.
-    pub path: Option<PathBuf>,
-    /// The offset in that file, or the address.
-    pub offset: u64,
-    /// The size, or none for the whole file.
-    pub size: Option<u64>,
-}
-
-impl Uri {
-    /// Reads a `file://` or `memory://` URI.
-    pub fn parse(uri: &str) -> Option<Self> {
-        let (location, fields) = uri.split_once(['#', '?']).unwrap_or((uri, ""));
-        let path = match location.split_once("://")? {
-            ("file", path) => Some(
-                OsString::from_vec(percent_encoding::percent_decode_str(path).collect()).into(),
-            ),
-            ("memory", _) => None,
-            _ => return None,
-        };
-        let field = |name: &str| {
-            let value = fields
-                .split('&')
-                .find_map(|field| field.strip_prefix(name))?;
-            value
-                .strip_prefix("0x")
-                .map_or_else(|| value.parse(), |hex| u64::from_str_radix(hex, 16))
-                .ok()
-        };
-        Some(Self {
-            path,
-            offset: field("offset=").unwrap_or(0),
-            size: field("size="),
         })
     }
 }

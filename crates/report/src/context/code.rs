@@ -3,14 +3,17 @@
 use std::ops::Range;
 use std::rc::Rc;
 
+use rocr_debug_snapshot::bytes::u32_at;
+use rocr_debug_snapshot::isa::Isa;
+use rocr_debug_snapshot::uri::Uri;
+use rocr_debug_snapshot::{CodeObject, Missing};
+
 use super::{Context, cached};
-use crate::bytes::{Bytes, u32_at};
+use crate::bytes::Bytes;
 use crate::code::disassembler::Disassembler;
-use crate::code::{CodeFile, Function, Instruction, Kernel, KernelDescriptor, KernelMetadata, Uri};
+use crate::code::{CodeFile, Function, Instruction, Kernel, KernelDescriptor, KernelMetadata};
 use crate::elf::{ElfFile, demangle};
-use crate::isa::Isa;
 use crate::model::{Address, Frame};
-use crate::snapshot::{CodeObject, Missing};
 
 /// gfx10's image instructions with separate address registers.
 const MAX_INSTRUCTION_BYTES: u64 = 20;

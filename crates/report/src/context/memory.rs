@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use rocr_debug_snapshot::bytes::{u32_at, u64_at};
+
 use super::Context;
-use crate::bytes::{u32_at, u64_at};
 
 const PAGE_SIZE: u64 = 4096;
 

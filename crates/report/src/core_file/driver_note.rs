@@ -2,15 +2,11 @@
 //!
 //! The structures are those of `kfd_ioctl.h`, laid out as ROCdbgapi `os_driver.cpp` reads them.
 
+use rocr_debug_snapshot::amd_queue;
+use rocr_debug_snapshot::kfd::{AQL_QUEUE, DeviceEntry, QueueEntry, RuntimeInfo};
+use rocr_debug_snapshot::{Gpu, Queue, Snapshot};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
-use crate::snapshot::{Gpu, Queue, Snapshot};
-
-// Offsets in `amd_queue_t`.
-pub(super) const WRITE_INDEX: u64 = 0x38;
-pub(super) const READ_INDEX: u64 = 0x80;
-
-pub(super) const QUEUE_TYPE_AQL: u32 = 2;
 const NOTE_VERSION: u64 = 1;
 
 #[derive(FromBytes, IntoBytes, Immutable)]
@@ -23,49 +19,6 @@ struct Header {
     device_entry_size: u32,
     queue_count: u32,
     queue_entry_size: u32,
-}
-
-/// `kfd_runtime_info`.
-#[derive(FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-pub(super) struct RuntimeInfo {
-    pub r_debug: u64,
-    pub runtime_state: u32,
-    pub ttmp_setup: u32,
-}
-
-/// `kfd_dbg_device_info_entry`.
-#[derive(FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-pub(super) struct DeviceEntry {
-    exception_status: u64,
-    apertures: [u64; 6],
-    pub gpu_id: u32,
-    pci_ids_and_firmware: [u32; 7],
-    pub gfx_target_version: u32,
-    simd_counts: [u32; 2],
-    pub array_count: u32,
-    pub simd_arrays_per_engine: u32,
-    pub num_xcc: u32,
-    pub capability: u32,
-    pub debug_prop: u32,
-}
-
-/// `kfd_queue_snapshot_entry`.
-#[derive(FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-pub(super) struct QueueEntry {
-    pub exception_status: u64,
-    pub ring_address: u64,
-    pub write_pointer_address: u64,
-    pub read_pointer_address: u64,
-    pub save_area_address: u64,
-    pub queue_id: u32,
-    pub gpu_id: u32,
-    pub ring_size: u32,
-    pub queue_type: u32,
-    pub save_area_size: u32,
-    reserved: u32,
 }
 
 pub(super) struct DriverNote {
@@ -82,14 +35,14 @@ impl DriverNote {
             let descriptor = queue.state.descriptor.address;
             Some(QueueEntry {
                 exception_status: queue.exception_status,
-                ring_address: queue.state.ring.address,
-                write_pointer_address: descriptor.wrapping_add(WRITE_INDEX),
-                read_pointer_address: descriptor.wrapping_add(READ_INDEX),
-                save_area_address: Some(queue.save_area_address).filter(|&address| address != 0)?,
-                queue_id: queue.driver_id,
+                ring: queue.state.ring.address,
+                write_pointer: descriptor.wrapping_add(amd_queue::WRITE_INDEX as u64),
+                read_pointer: descriptor.wrapping_add(amd_queue::READ_INDEX as u64),
+                save_area: Some(queue.save_area_address).filter(|&address| address != 0)?,
+                id: queue.driver_id,
                 gpu_id: snapshot.gpus.get(queue.gpu? as usize)?.gpu_id,
                 ring_size: queue.state.ring.bytes.len() as u32,
-                queue_type: QUEUE_TYPE_AQL,
+                kind: AQL_QUEUE,
                 save_area_size: queue.save_area_size,
                 reserved: 0,
             })

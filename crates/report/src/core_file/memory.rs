@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::bytes::{Bytes, u64_at};
+use rocr_debug_snapshot::bytes::u64_at;
+
+use crate::bytes::Bytes;
 
 /// No piece of text that a core file points to is longer.
 const MAX_STRING: usize = 16 << 10;

@@ -6,6 +6,9 @@ use std::path::PathBuf;
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, NoteIterator, ProgramHeader};
+use rocr_debug_snapshot::bytes::{u32_at, u64_at};
+use rocr_debug_snapshot::target::{SharedBytes, Target};
+use rocr_debug_snapshot::{CodeObject, Missing, Snapshot};
 
 use super::driver_note::DriverNote;
 use super::memory::Memory;
@@ -13,10 +16,8 @@ use super::{
     DRIVER_NOTE_NAME, NOTE_NAME, NT_AMDGPU_CORE_STATE, NT_CODE_OBJECT, NT_DEBUG_FILE,
     NT_EARLIER_REGION, NT_STATE, STATE_VERSION, State, regions_mut, runtime_core,
 };
-use crate::bytes::{Bytes, u32_at, u64_at};
+use crate::bytes::Bytes;
 use crate::context::Answers;
-use crate::snapshot::{CodeObject, Missing, Snapshot};
-use crate::target::{SharedBytes, Target};
 use crate::{Context, SourceMap};
 
 /// Why a file gives no report at all.

@@ -3,22 +3,22 @@
 //! That file holds the GPU's mappings alone, so much depends on the host's core being there too.
 
 use object::{Object, ObjectSegment};
-use zerocopy::IntoBytes;
-
-use super::driver_note::{
-    DeviceEntry, DriverNote, QUEUE_TYPE_AQL, QueueEntry, READ_INDEX, WRITE_INDEX,
+use rocr_debug_snapshot::amd_queue;
+use rocr_debug_snapshot::bytes::{u32_at, u64_at};
+use rocr_debug_snapshot::kfd::{
+    AQL_QUEUE, DeviceEntry, QueueEntry, WaveStateHeader, processor_name,
 };
-use super::memory::{Memory, link_maps};
-use crate::bytes::{Bytes, u32_at, u64_at};
-use crate::code::Uri;
-use crate::elf::Elf;
-use crate::snapshot::{
+use rocr_debug_snapshot::uri::Uri;
+use rocr_debug_snapshot::{
     CodeObject, Gpu, Incident, Missing, Queue, QueueState, Region, Runtime, Snapshot,
 };
+use zerocopy::{FromBytes, IntoBytes};
 
-const DESCRIPTOR_SIZE: u64 = 256;
-/// The offset of `hsa_queue_t.id`.
-const QUEUE_ID: usize = 0x20;
+use super::driver_note::DriverNote;
+use super::memory::{Memory, link_maps};
+use crate::bytes::Bytes;
+use crate::elf::Elf;
+
 const MAX_XCCS: u32 = 8;
 const ADD_HOST_CORE: &str = "give the same process's own core file with --host-core";
 
@@ -84,11 +84,7 @@ pub(super) fn snapshot(
     }
 
     let mut lacks_waves = false;
-    for entry in note
-        .queues
-        .iter()
-        .filter(|entry| entry.queue_type == QUEUE_TYPE_AQL)
-    {
+    for entry in note.queues.iter().filter(|entry| entry.kind == AQL_QUEUE) {
         let gpu = note
             .devices
             .iter()
@@ -133,14 +129,8 @@ fn loaded_range(file: &[u8]) -> Option<(u64, u64)> {
 }
 
 fn gpu(entry: &DeviceEntry) -> Gpu {
-    let version = entry.gfx_target_version;
     Gpu {
-        isa: format!(
-            "gfx{}{:x}{:x}",
-            version / 10000,
-            version / 100 % 100,
-            version % 100
-        ),
+        isa: processor_name(entry.gfx_target_version),
         gpu_id: entry.gpu_id,
         num_xcc: entry.num_xcc,
         array_count: entry.array_count,
@@ -163,29 +153,32 @@ fn queue(
         bytes: copy(address, size),
     };
     let descriptor = region(
-        entry.read_pointer_address.wrapping_sub(READ_INDEX),
-        DESCRIPTOR_SIZE,
+        entry
+            .read_pointer
+            .wrapping_sub(amd_queue::READ_INDEX as u64),
+        amd_queue::SIZE as u64,
     );
-    let ring = region(entry.ring_address, entry.ring_size.into());
+    let ring = region(entry.ring, entry.ring_size.into());
     let save_area = |xcc: u32| {
         let address = entry
-            .save_area_address
+            .save_area
             .wrapping_add(u64::from(xcc) * u64::from(entry.save_area_size));
-        let upper_end = u32_at(&region(address, 16).bytes, 8)?;
-        Some(region(address, upper_end.max(16).into()))
+        let size = size_of::<WaveStateHeader>() as u64;
+        let header = WaveStateHeader::read_from_bytes(&region(address, size).bytes).ok()?;
+        Some(region(address, size.max(header.wave_state_offset.into())))
     };
     let save_areas = (0..xccs).map_while(save_area).collect();
     let field = |offset| u64_at(&descriptor.bytes, offset);
     Queue {
-        id: field(QUEUE_ID).unwrap_or(entry.queue_id.into()),
-        driver_id: entry.queue_id,
+        id: field(amd_queue::ID).unwrap_or(entry.id.into()),
+        driver_id: entry.id,
         gpu: gpu.map(|index| index as u32),
-        save_area_address: entry.save_area_address,
+        save_area_address: entry.save_area,
         save_area_size: entry.save_area_size,
         exception_status: entry.exception_status,
         state: QueueState {
-            read_index: field(READ_INDEX as usize).unwrap_or(0),
-            write_index: field(WRITE_INDEX as usize).unwrap_or(0),
+            read_index: field(amd_queue::READ_INDEX).unwrap_or(0),
+            write_index: field(amd_queue::WRITE_INDEX).unwrap_or(0),
             descriptor,
             ring,
             save_areas,

@@ -6,6 +6,7 @@ use std::io::{self, BufWriter, Write};
 
 use object::elf;
 use object::{LittleEndian as LE, U16, U32, U64, bytes_of};
+use rocr_debug_snapshot::bytes::u32_at;
 
 use super::driver_note::DriverNote;
 use super::memory::link_maps;
@@ -13,7 +14,6 @@ use super::{
     DRIVER_NOTE_NAME, NOTE_NAME, NT_AMDGPU_CORE_STATE, NT_CODE_OBJECT, NT_DEBUG_FILE,
     NT_EARLIER_REGION, NT_STATE, STATE_VERSION, State, regions,
 };
-use crate::bytes::u32_at;
 use crate::{Context, View};
 
 const ELFOSABI_AMDGPU_HSA: elf::OsAbi = elf::OsAbi(64);

@@ -1,9 +1,10 @@
 //! The allocation ledger, asked by address.
 
+use rocr_debug_snapshot::{Allocation, AllocationKind, HostMapping, Snapshot};
+
 use super::launch::user_frames;
 use crate::Context;
 use crate::model::{Address, Buffer};
-use crate::snapshot::{Allocation, AllocationKind, HostMapping, Snapshot};
 
 pub struct Buffers<'s> {
     snapshot: &'s Snapshot,

@@ -3,6 +3,8 @@
 //! The pointer that the address was computed from decides, where it is known. Failing that, what
 //! the kernel's arguments point to counts for more than what merely lies near.
 
+use rocr_debug_snapshot::Allocation;
+
 use super::buffers::{self, Buffers, end, has_gpu, holds, is_foreign};
 use super::search::PAGE_SIZE;
 use super::subject::is_read_only;
@@ -10,7 +12,6 @@ use super::trace::Origin;
 use super::units::{bytes, duration};
 use crate::Context;
 use crate::model::{Access, Cause, CauseKind, Dispatch, Missing};
-use crate::snapshot::Allocation;
 
 /// Linux maps nothing below `vm.mmap_min_addr`, which is 64 KiB by default.
 const NULL_ZONE: u64 = 64 << 10;

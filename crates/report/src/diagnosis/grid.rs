@@ -1,7 +1,8 @@
 //! From lanes to threads. A block's threads fill its waves x first, by the block's real size,
 //! which is smaller at the edge of a grid that is no multiple of it.
 
-use crate::packet::DispatchPacket;
+use rocr_debug_snapshot::packet::DispatchPacket;
+
 use crate::wave::Wave;
 
 /// The number of blocks along each axis.

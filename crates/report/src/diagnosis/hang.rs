@@ -6,6 +6,8 @@ mod spin;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
+use rocr_debug_snapshot::Queue;
+
 use super::code::Reg;
 use super::culprit::{call_stack, thread_order};
 use super::search::Budget;
@@ -15,7 +17,6 @@ use super::{Diagnosis, buffers};
 use crate::model::{
     Activity, Address, Confidence, Culprit, Finding, Frame, Hang, Missing, Poll, Progress, Report,
 };
-use crate::snapshot::Queue;
 use crate::wave::{Reasons, Wave};
 use spin::Spin;
 

@@ -12,8 +12,8 @@ use super::buffers::Buffers;
 use super::grid;
 use crate::Context;
 use crate::model::{Dispatch, Launch, LaunchState, Missing};
-use crate::packet::DispatchPacket;
-use crate::snapshot::{self, Queue};
+use rocr_debug_snapshot::packet::DispatchPacket;
+use rocr_debug_snapshot::{self as snapshot, Queue};
 
 const MAX_HISTORY: usize = 8;
 const MAX_CONCURRENT: usize = 16;

@@ -14,8 +14,8 @@ use replay::Ending;
 use super::code::Programs;
 use super::grid;
 use super::subject::Subject;
-use crate::isa::Isa;
 use crate::wave::{Reasons, Wave};
+use rocr_debug_snapshot::isa::Isa;
 
 /// Instructions evaluated for one set of waves, and for each method on one wave. The limits count
 /// steps and not time, so that a core file gives the same report as the live process.
@@ -245,7 +245,7 @@ pub fn in_launch<'a, 's>(
     let gpu = snapshot.queues[queue].gpu? as usize;
     let isa = Isa::named(&snapshot.gpus.get(gpu)?.isa)?;
     let packet = snapshot.queues[queue].state.dispatch(index)?;
-    let lanes = if isa.family.has_wave32() {
+    let lanes = if isa.has_wave32 {
         programs.cx.kernel(packet.kernel_object)?.descriptor.lanes()
     } else {
         64

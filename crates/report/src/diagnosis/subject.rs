@@ -5,14 +5,14 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use object::{Object, ObjectSection, SectionKind};
+use rocr_debug_snapshot::isa::LaunchIdLayout;
+use rocr_debug_snapshot::packet::{DispatchPacket, PACKET_SIZE};
 
 use super::code::{Program, Programs, Reg};
 use super::grid::Threads;
 use super::trace::{ADD_THREAD_ID, Bits, Memory, Space, Value};
 use crate::Context;
 use crate::code::Kernel;
-use crate::isa::Family;
-use crate::packet::{DispatchPacket, PACKET_SIZE};
 use crate::wave::Wave;
 
 /// Each page read is kept for the core file, so a gather may not touch all of memory.
@@ -118,8 +118,8 @@ impl<'a, 's> Subject<'a, 's> {
 
     /// The registers that keep their launch values: on gfx12, the block's ids.
     pub fn invariant(&self) -> Vec<(Reg, Value)> {
-        match (self.wave.isa.family, self.wave.workgroup) {
-            (Family::Gfx12, Some([x, y, z])) => {
+        match (self.wave.isa.launch_ids, self.wave.workgroup) {
+            (LaunchIdLayout::Architected, Some([x, y, z])) => {
                 vec![
                     (Reg::TTMP0.plus(9), scalar(x)),
                     (Reg::TTMP0.plus(7), scalar(y | z << 16)),
@@ -208,7 +208,7 @@ impl<'a, 's> Subject<'a, 's> {
         if let Some(block) = self
             .wave
             .workgroup
-            .filter(|_| self.wave.isa.family != Family::Gfx12)
+            .filter(|_| self.wave.isa.launch_ids != LaunchIdLayout::Architected)
         {
             let enabled = (0..3).filter(|axis| rsrc2 >> (7 + axis) & 1 != 0);
             state.extend(
@@ -234,9 +234,7 @@ impl<'a, 's> Subject<'a, 's> {
                 .into_iter()
                 .take(lanes as usize / 32),
         );
-        if isa.name == "gfx90a"
-            || matches!(isa.family, Family::Gfx94 | Family::Gfx11 | Family::Gfx12)
-        {
+        if isa.packs_thread_ids {
             let packed =
                 |id: [u32; 3]| (0..axes).fold(0, |word, axis| word | id[axis] << (10 * axis));
             state.push((Reg::V0, vector(lanes, |lane| id(lane).map(packed))));

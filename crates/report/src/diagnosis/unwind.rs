@@ -302,7 +302,7 @@ impl Subject<'_, '_> {
             .kernel
             .as_ref()
             .is_none_or(|kernel| kernel.descriptor.properties & 1 != 0);
-        if uses_buffer && !self.wave.isa.family.has_architected_scratch() {
+        if uses_buffer && !self.wave.isa.has_architected_scratch {
             self.wave.lanes
         } else {
             1

@@ -2,18 +2,16 @@
 
 use std::collections::{HashMap, HashSet};
 
+use rocr_debug_snapshot::amd_queue;
+use rocr_debug_snapshot::bytes::{Field, u32_at, u64_at};
+use rocr_debug_snapshot::isa::Isa;
+use rocr_debug_snapshot::{Gpu, Missing, QueueState};
+
 use super::launch::{LaunchIds, PacketFinder, has_launch_ids};
 use super::save_area::{self, SavedWave};
 use super::stop::{Convention, Stop};
 use super::{PC_MASK, RecordedWave, Scratch, Wave};
-use crate::bytes::{u32_at, u64_at};
 use crate::context::Context;
-use crate::isa::{Family, Field, Isa};
-use crate::snapshot::{Gpu, Missing, QueueState};
-
-// Offsets in `amd_queue_t` (`amd_hsa_queue.h`).
-const COMPUTE_TMPRING_SIZE: usize = 0x8c;
-const SCRATCH_BACKING: usize = 0xa0;
 
 /// The waves of all queues, then those that only a trap record tells of.
 pub(crate) fn decode_all<'s>(cx: &Context<'s>) -> Vec<Wave<'s>> {
@@ -51,7 +49,7 @@ pub(crate) fn decode_queue<'s>(
         return cx.missing(Missing::new("wave state", why));
     };
     let convention = Convention::of(&snapshot.runtime, gpu);
-    let has_ids = has_launch_ids(&snapshot.runtime, gpu, isa.family);
+    let has_ids = has_launch_ids(&snapshot.runtime, gpu, isa);
     let mut packets = PacketFinder::new(cx, state);
     for (xcc, area) in (0..).zip(&state.save_areas) {
         let mut saved = Vec::new();
@@ -77,7 +75,8 @@ pub(crate) fn decode_queue<'s>(
             let registers = saved.registers;
             let stop = Stop::of(cx, &registers, convention);
             let ttmps = std::array::from_fn(|index| registers.ttmp(6 + index as u32));
-            let ids = has_ids.then(|| LaunchIds::new(isa.family, ttmps, convention, stop.parked));
+            let ids =
+                has_ids.then(|| LaunchIds::new(isa.launch_ids, ttmps, convention, stop.parked));
             let mut wave = Wave {
                 id,
                 isa,
@@ -109,14 +108,14 @@ pub(crate) fn decode_queue<'s>(
 fn scratch(gpu: &Gpu, state: &QueueState, wave: &SavedWave) -> Option<Scratch> {
     let (engine, slot) = wave.scratch_slot?;
     let isa = wave.registers.isa;
-    let ring = u32_at(&state.descriptor.bytes, COMPUTE_TMPRING_SIZE)?;
-    let size = u64::from(isa.layout.scratch_blocks.of(ring)) * isa.layout.scratch_block_bytes;
-    let base = if isa.family.has_architected_scratch() {
+    let ring = u32_at(&state.descriptor.bytes, amd_queue::SCRATCH_RING)?;
+    let size = u64::from(isa.save_area.scratch_blocks.of(ring)) * isa.save_area.scratch_block_bytes;
+    let base = if isa.has_architected_scratch {
         wave.registers.flat_scratch() & PC_MASK
     } else {
         let engines = gpu.array_count.checked_div(gpu.simd_arrays_per_engine)?;
         let per_engine = Field(11, 0).of(ring).checked_div(engines)?;
-        let backing = u64_at(&state.descriptor.bytes, SCRATCH_BACKING)?;
+        let backing = u64_at(&state.descriptor.bytes, amd_queue::SCRATCH_BACKING)?;
         backing.wrapping_add(u64::from(per_engine * engine + slot) * size)
     };
     (size != 0 && base != 0).then_some(Scratch { base, size })
@@ -162,7 +161,7 @@ impl Wave<'_> {
     /// Why the wave has no block, and what to do about it.
     pub fn why_no_launch_ids(&self) -> Missing {
         let why = format!("{} gave this process's waves no launch ids", self.isa.name);
-        let firmware = if self.isa.family == Family::Gfx11 {
+        let firmware = if self.isa.driver.launch_ids_with_newer_firmware {
             ", or newer MES firmware"
         } else {
             ""

@@ -2,24 +2,26 @@
 
 use std::collections::HashMap;
 
+use rocr_debug_snapshot::bytes::{Field, bit};
+use rocr_debug_snapshot::isa::{Isa, LaunchIdLayout};
+use rocr_debug_snapshot::packet::PACKET_SIZE;
+use rocr_debug_snapshot::{Gpu, QueueState, Runtime};
+
 use super::Wave;
 use super::stop::Convention;
 use crate::context::Context;
-use crate::isa::{Family, Field, bit};
-use crate::packet::PACKET_SIZE;
-use crate::snapshot::{Gpu, QueueState, Runtime};
 
 /// `HSA_DBG_DISPATCH_INFO_ALWAYS_VALID`.
 const LAUNCH_IDS_ALWAYS_VALID: u64 = 0x400;
 const PACKET_SLOT: Field = Field(24, 0);
 
 /// Whether the hardware gives this GPU's waves their ids.
-pub(super) fn has_launch_ids(runtime: &Runtime, gpu: &Gpu, family: Family) -> bool {
+pub(super) fn has_launch_ids(runtime: &Runtime, gpu: &Gpu, isa: &Isa) -> bool {
     if gpu.debug_prop & LAUNCH_IDS_ALWAYS_VALID != 0 || runtime.launch_ids_requested {
         return true;
     }
-    // A driver too old to publish that bit: the rule of KFD `kfd_dbg_has_ttmps_always_setup`.
-    gpu.debug_prop == 0 && family != Family::Gfx11 && !gpu.isa.starts_with("gfx90a")
+    // A driver too old to publish that bit.
+    gpu.debug_prop == 0 && !isa.driver.launch_ids_on_request
 }
 
 /// What the hardware put in a wave's trap temporaries (ROCdbgapi `architecture.cpp: group_ids,
@@ -42,10 +44,15 @@ enum PacketId {
 
 impl LaunchIds {
     /// `ttmps` are ttmp6 to ttmp11.
-    pub fn new(family: Family, ttmps: [u32; 6], convention: Convention, parked: bool) -> Self {
+    pub fn new(
+        layout: LaunchIdLayout,
+        ttmps: [u32; 6],
+        convention: Convention,
+        parked: bool,
+    ) -> Self {
         let [ttmp6, ttmp7, ttmp8, ttmp9, ttmp10, ttmp11] = ttmps;
-        let packet = match (family, convention) {
-            (Family::Gfx12, _) => {
+        let packet = match (layout, convention) {
+            (LaunchIdLayout::Architected, _) => {
                 let yz = if bit(ttmp8, 30) { ttmp7 } else { 0 };
                 return Self {
                     workgroup: [ttmp9, yz & 0xffff, yz >> 16],
@@ -53,7 +60,7 @@ impl LaunchIds {
                     packet: PacketId::Slot(PACKET_SLOT.of(ttmp8)),
                 };
             }
-            (Family::Gfx94, _) => PacketId::Slot(Field(30, 6).of(ttmp11)),
+            (LaunchIdLayout::PacketInTtmp11, _) => PacketId::Slot(Field(30, 6).of(ttmp11)),
             (_, Convention::New) => PacketId::Slot(PACKET_SLOT.of(ttmp6)),
             (_, Convention::Old) if parked => PacketId::Converted(PACKET_SLOT.of(ttmp7)),
             (_, Convention::Old) => PacketId::SlotOrAddress(ttmp6),

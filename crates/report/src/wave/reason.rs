@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use crate::isa::{Isa, bit};
+use rocr_debug_snapshot::bytes::bit;
+use rocr_debug_snapshot::isa::Isa;
 
 /// A set of reasons. An empty one means that the wave was merely running.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -30,7 +31,7 @@ const NAMES: [&str; 15] = [
 /// The reason for each of the hardware's ALU flags, from bit 0.
 const ALU_FLAG_REASONS: [u16; 7] = [7, 2, 3, 4, 5, 6, 8];
 
-/// The registers that hold a wave's exceptions, under their names in [`crate::trap_record`].
+/// The registers that hold a wave's exceptions, under their names in [`rocr_debug_snapshot::trap_record`].
 #[derive(Clone, Copy)]
 pub(crate) struct ExceptionRegisters {
     pub exceptions: u32,
@@ -106,7 +107,7 @@ impl Reasons {
             enables,
             alu_flags,
         } = registers;
-        let flags = isa.layout.flags;
+        let flags = isa.exceptions;
         let raised = alu_flags & flags.alu_enables.of(enables);
         let mut reasons = Self::default();
         for (flag, reason) in (0..).zip(ALU_FLAG_REASONS) {

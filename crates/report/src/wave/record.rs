@@ -1,15 +1,15 @@
 //! Reads a wave out of one of our trap handler's records.
 
+use rocr_debug_snapshot::Gpu;
+use rocr_debug_snapshot::isa::Isa;
+use rocr_debug_snapshot::kfd::DOORBELL_MASK;
+use rocr_debug_snapshot::trap_record::TrapRecord;
+
 use super::launch::{LaunchIds, PacketFinder, has_launch_ids};
 use super::reason::ExceptionRegisters;
 use super::stop::Convention;
 use super::{PC_MASK, Reasons, Wave, lane_mask};
 use crate::context::Context;
-use crate::isa::{Family, Isa};
-use crate::snapshot::Gpu;
-use crate::trap_record::TrapRecord;
-
-const DOORBELL_MASK: u32 = 0x3ff;
 
 /// A record, decoded.
 pub(crate) struct RecordedWave<'s> {
@@ -42,11 +42,10 @@ impl<'s> RecordedWave<'s> {
         let snapshot = cx.snapshot();
         let pc = record.pc_and_trap_id & PC_MASK;
         let trap_id = isa
-            .layout
-            .flags
+            .exceptions
             .trap_id
             .of((record.pc_and_trap_id >> 32) as u32) as u8;
-        let alu_flags = if isa.family == Family::Gfx12 {
+        let alu_flags = if isa.registers.alu_flags.is_some() {
             record.user_exceptions
         } else {
             record.exceptions
@@ -57,15 +56,15 @@ impl<'s> RecordedWave<'s> {
             alu_flags,
         };
         let convention = Convention::of(&snapshot.runtime, gpu);
-        let ids = has_launch_ids(&snapshot.runtime, gpu, isa.family)
-            .then(|| LaunchIds::new(isa.family, record.launch_ttmps, convention, false));
+        let ids = has_launch_ids(&snapshot.runtime, gpu, isa)
+            .then(|| LaunchIds::new(isa.launch_ids, record.launch_ttmps, convention, false));
         let queue = snapshot.queues.iter().position(|queue| {
             queue.gpu == Some(gpu_index as u32)
                 && queue.doorbell_id.map(|id| id & DOORBELL_MASK)
                     == Some(record.doorbell & DOORBELL_MASK)
         });
         // A record does not give the wave's size, but a code object has only one.
-        let lanes = if isa.family.has_wave32() {
+        let lanes = if isa.has_wave32 {
             cx.lanes_at(pc).unwrap_or(32)
         } else {
             64
@@ -76,7 +75,7 @@ impl<'s> RecordedWave<'s> {
             isa,
             gpu: gpu_index,
             queue,
-            xcc: if isa.family == Family::Gfx94 {
+            xcc: if isa.traps.records_xcc {
                 record.hardware_id[1] & 0xf
             } else {
                 0

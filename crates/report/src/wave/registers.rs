@@ -2,23 +2,18 @@
 
 use std::ops::Range;
 
-use super::reason::ExceptionRegisters;
-use crate::bytes::{u32_at, u64_at, words};
-use crate::isa::{Family, Isa, bit};
+use rocr_debug_snapshot::bytes::{bit, u32_at, u64_at, words};
+use rocr_debug_snapshot::isa::Isa;
 
-// Dwords of the hardware register block (ROCdbgapi `architecture.cpp: register_address`).
+use super::reason::ExceptionRegisters;
+
+// Dwords of the hardware register block that are alike in every family.
 const M0: usize = 0;
 pub(super) const PC: usize = 1;
 const EXEC: usize = 3;
 pub(super) const STATUS: usize = 5;
 const TRAPSTS: usize = 6;
 const XNACK_MASK: usize = 7;
-const GFX9_MODE: usize = 9;
-const RDNA_MODE: usize = 8;
-const RDNA_FLAT_SCRATCH: usize = 9;
-const GFX12_EXCP_FLAG_USER: usize = 11;
-const GFX12_TRAP_CTRL: usize = 12;
-const GFX12_STATUS: usize = 13;
 
 const STATUS_FATAL_HALT_BIT: u32 = 23;
 const STATUS_NO_VGPRS_BIT: u32 = 24;
@@ -39,7 +34,7 @@ pub struct Registers<'s> {
 impl<'s> Registers<'s> {
     /// How many SGPRs the wave has.
     pub fn sgpr_count(&self) -> u32 {
-        self.aliases().end.min(self.isa.layout.sgprs)
+        self.aliases().end.min(self.isa.save_area.sgprs)
     }
 
     /// An SGPR, if the wave has it.
@@ -54,7 +49,7 @@ impl<'s> Registers<'s> {
 
     /// How many VGPRs the wave has: none once it has released them.
     pub fn vgpr_count(&self) -> u32 {
-        let released = self.isa.family >= Family::Gfx11 && bit(self.status(), STATUS_NO_VGPRS_BIT);
+        let released = self.isa.registers.releases_vgprs && bit(self.status(), STATUS_NO_VGPRS_BIT);
         if released {
             0
         } else {
@@ -104,38 +99,23 @@ impl<'s> Registers<'s> {
 
     /// The scalar condition code.
     pub fn scc(&self) -> bool {
-        bit(
-            self.hardware(STATUS),
-            if self.isa.family == Family::Gfx12 {
-                9
-            } else {
-                0
-            },
-        )
+        bit(self.hardware(STATUS), self.isa.registers.scc_bit)
     }
 
     /// STATUS.
     pub fn status(&self) -> u32 {
-        self.hardware(if self.isa.family == Family::Gfx12 {
-            GFX12_STATUS
-        } else {
-            STATUS
-        })
+        self.hardware(self.isa.registers.status)
     }
 
     /// MODE.
     pub fn mode(&self) -> u32 {
-        self.hardware(if self.isa.family.has_wave32() {
-            RDNA_MODE
-        } else {
-            GFX9_MODE
-        })
+        self.hardware(self.isa.registers.mode)
     }
 
     /// FLAT_SCRATCH. Without architected scratch it means something only if the kernel set it.
     pub fn flat_scratch(&self) -> u64 {
-        if self.isa.family.has_wave32() {
-            self.hardware_pair(RDNA_FLAT_SCRATCH)
+        if let Some(dword) = self.isa.registers.flat_scratch {
+            self.hardware_pair(dword)
         } else {
             self.sgpr_slot_pair(self.aliases().start)
         }
@@ -155,26 +135,16 @@ impl<'s> Registers<'s> {
     }
 
     pub(super) fn halted(&self) -> bool {
-        bit(self.hardware(STATUS), self.isa.layout.flags.halt_bit)
+        bit(self.hardware(STATUS), self.isa.exceptions.halt_bit)
             || bit(self.status(), STATUS_FATAL_HALT_BIT)
     }
 
     pub(super) fn exception_registers(&self) -> ExceptionRegisters {
-        let exceptions = self.hardware(TRAPSTS);
-        if self.isa.family == Family::Gfx12 {
-            let enables = self.hardware(GFX12_TRAP_CTRL);
-            let alu_flags = self.hardware(GFX12_EXCP_FLAG_USER);
-            ExceptionRegisters {
-                exceptions,
-                enables,
-                alu_flags,
-            }
-        } else {
-            ExceptionRegisters {
-                exceptions,
-                enables: self.mode(),
-                alu_flags: exceptions,
-            }
+        let layout = &self.isa.registers;
+        ExceptionRegisters {
+            exceptions: self.hardware(TRAPSTS),
+            enables: self.hardware(layout.exception_enables),
+            alu_flags: self.hardware(layout.alu_flags.unwrap_or(TRAPSTS)),
         }
     }
 
@@ -200,21 +170,12 @@ impl<'s> Registers<'s> {
             ("mode", self.mode().into()),
             ("flat_scratch", self.flat_scratch()),
         ];
-        match self.isa.family {
-            Family::Gfx9 | Family::Gfx94 => all.extend([
-                narrow("trapsts", TRAPSTS),
-                ("xnack_mask", self.hardware_pair(XNACK_MASK)),
-            ]),
-            Family::Gfx101 => {
-                all.extend([narrow("trapsts", TRAPSTS), narrow("xnack_mask", XNACK_MASK)]);
-            }
-            Family::Gfx103 | Family::Gfx11 => all.push(narrow("trapsts", TRAPSTS)),
-            Family::Gfx12 => all.extend([
-                narrow("state_priv", STATUS),
-                narrow("excp_flag_priv", TRAPSTS),
-                narrow("excp_flag_user", GFX12_EXCP_FLAG_USER),
-                narrow("trap_ctrl", GFX12_TRAP_CTRL),
-            ]),
+        for &(name, dword, size) in self.isa.registers.listed {
+            all.push(if size == 2 {
+                (name, self.hardware_pair(dword))
+            } else {
+                narrow(name, dword)
+            });
         }
         let ttmps = [
             "ttmp4", "ttmp5", "ttmp6", "ttmp7", "ttmp8", "ttmp9", "ttmp10", "ttmp11",
@@ -226,7 +187,7 @@ impl<'s> Registers<'s> {
 
     /// The SGPR slots that hold other registers: the last of those that the wave has.
     fn aliases(&self) -> Range<u32> {
-        let layout = self.isa.layout;
+        let layout = self.isa.save_area;
         let end = (layout.sgprs + layout.sgpr_aliases).min(self.sgprs.len() as u32 / 4);
         end.saturating_sub(layout.sgpr_aliases)..end
     }

@@ -2,18 +2,18 @@
 //!
 //! Follows ROCdbgapi `architecture.cpp: wave_set_state` and `wave.cpp: unpark`.
 
+use rocr_debug_snapshot::Queue;
+use rocr_debug_snapshot::bytes::bit;
+use rocr_debug_snapshot::isa::Isa;
+
 use super::registers::{PC, STATUS};
 use super::stop::STOPPED_BIT;
 use super::{PC_MASK, Reasons, Wave, save_area};
 use crate::context::Context;
-use crate::isa::{Family, Isa, bit};
-use crate::snapshot::Queue;
 
 /// In ttmp6: HALT as the wave had it before the trap.
 const SAVED_HALT_BIT: u32 = 29;
 const FLAGS_TTMP: usize = 6;
-/// In STATUS, before gfx12: the handler's mark on a wave that it has stopped.
-const SKIP_EXPORT_BIT: u32 = 18;
 
 /// Bytes to write into the save area of a queue that is still suspended.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,11 +39,11 @@ impl Context<'_> {
         let offset = registers.hardware.as_ptr().addr() - area.bytes.as_ptr().addr();
 
         let flags = registers.ttmp(FLAGS_TTMP as u32);
-        let halt_bit = wave.isa.layout.flags.halt_bit;
+        let halt_bit = wave.isa.exceptions.halt_bit;
         let mut status = registers.hardware(STATUS) & !(1 << halt_bit);
         status |= u32::from(bit(flags, SAVED_HALT_BIT)) << halt_bit;
-        if wave.isa.family != Family::Gfx12 {
-            status &= !(1 << SKIP_EXPORT_BIT);
+        if let Some(mark) = wave.isa.traps.stop_mark_bit {
+            status &= !(1 << mark);
         }
         let above_pc = registers.hardware(PC + 1) & !(PC_MASK >> 32) as u32;
 

@@ -3,9 +3,12 @@
 //! The header is KFD's `kfd_context_save_area_header`; the rest follows ROCdbgapi
 //! `architecture.cpp: control_stack_iterate`.
 
+use rocr_debug_snapshot::bytes::{Field, bit, part, words};
+use rocr_debug_snapshot::isa::{Isa, VectorFile};
+use rocr_debug_snapshot::kfd::WaveStateHeader;
+use zerocopy::FromBytes;
+
 use super::Registers;
-use crate::bytes::{part, u32_at, words};
-use crate::isa::{Field, Isa, VectorFile, bit};
 
 const EVENT_BIT: u32 = 30;
 const STATE_BIT: u32 = 31;
@@ -46,8 +49,8 @@ struct Shape {
 
 impl Shape {
     fn new(isa: &Isa, state: u32) -> Option<Self> {
-        let layout = isa.layout;
-        let rdna = isa.family.has_wave32();
+        let layout = isa.save_area;
+        let rdna = isa.has_wave32;
         let lanes = if rdna && bit(state, 24) { 32 } else { 64 };
         let blocks = Field(5, 0).of(state) + 1;
         let (vgprs, agprs, shared_vgprs) = match layout.vector_file {
@@ -86,7 +89,7 @@ pub(crate) fn decode<'s>(
     waves: &mut Vec<SavedWave<'s>>,
 ) -> Result<(), Corruption> {
     let (stack, mut data) = split(area).ok_or(Corruption::Header)?;
-    let layout = isa.layout;
+    let layout = isa.save_area;
     let mut stack = words(stack).skip(PREAMBLE_WORDS);
     let mut shape = None;
     let mut lds: &[u8] = &[];
@@ -144,14 +147,12 @@ pub(crate) fn decode<'s>(
 
 /// The control stack and the wave data. The header gives the upper end of the latter.
 fn split(area: &[u8]) -> Option<(&[u8], &[u8])> {
-    let field = |index: usize| u32_at(area, index * 4).map(u64::from);
-    let (stack_size, data_size) = (field(1)?, field(3)?);
+    let (header, _) = WaveStateHeader::read_from_prefix(area).ok()?;
+    let (stack_size, data_size) = (header.control_stack_size, header.wave_state_size);
     if stack_size == 0 && data_size == 0 {
         return Some((&[], &[]));
     }
-    let stack = part(area, field(0)?, stack_size)?;
-    Some((
-        stack,
-        part(area, field(2)?.checked_sub(data_size)?, data_size)?,
-    ))
+    let stack = part(area, header.control_stack_offset.into(), stack_size.into())?;
+    let data_offset = header.wave_state_offset.checked_sub(data_size)?;
+    Some((stack, part(area, data_offset.into(), data_size.into())?))
 }

@@ -2,10 +2,12 @@
 //!
 //! The handler has two conventions: ROCr `trap_handler.s`, and the older `amd_gpu_shaders.h`.
 
+use rocr_debug_snapshot::bytes::{Field, bit};
+use rocr_debug_snapshot::isa::Isa;
+use rocr_debug_snapshot::{Gpu, Runtime};
+
 use super::{Reasons, Registers};
 use crate::context::Context;
-use crate::isa::{Family, Field, bit};
-use crate::snapshot::{Gpu, Runtime};
 
 pub(super) const STOPPED_BIT: u32 = 30;
 const SAVED_TRAP_ID: Field = Field(28, 25);
@@ -13,9 +15,7 @@ const PARKED_PC_HIGH: Field = Field(22, 7);
 /// In ttmp7: the old handler has moved the packet there, to make room for the pc.
 const OLD_PARKED_BIT: u32 = 31;
 
-/// `s_sethalt 5` on gfx11.
-const ABORT_HALT: u32 = 0xbf82_0005;
-/// How far before that halt the `s_trap 2` of the same sequence can lie.
+/// How far before clang's halt the `s_trap 2` of the same sequence can lie.
 const ABORT_SEQUENCE_BYTES: u64 = 80;
 
 /// Which of the runtime's handlers serves a GPU.
@@ -69,10 +69,10 @@ impl Stop {
             if let Some(pc) = parked_pc(cx, registers, convention) {
                 (stop.pc, stop.parked) = (pc, true);
             }
-            trap = marked_trap(cx, isa.family, stop.pc, SAVED_TRAP_ID.of(flags), convention);
+            trap = marked_trap(cx, isa, stop.pc, SAVED_TRAP_ID.of(flags), convention);
         }
-        if trap.is_none() && isa.family == Family::Gfx11 {
-            trap = inline_abort(cx, stop.pc).map(|address| (address, 2));
+        if trap.is_none() {
+            trap = inline_abort(cx, isa, stop.pc).map(|address| (address, 2));
         }
         if let Some((address, id)) = trap {
             stop.trap_pc = Some(address);
@@ -83,15 +83,14 @@ impl Stop {
 }
 
 fn parked_pc(cx: &Context, registers: &Registers, convention: Convention) -> Option<u64> {
-    let family = registers.isa.family;
-    if !family.parks() || cx.loaded_at(registers.saved_pc()).is_some() {
+    let ttmp = registers.isa.traps.parked_pc_ttmp?;
+    if cx.loaded_at(registers.saved_pc()).is_some() {
         return None;
     }
     let low = match convention {
         Convention::Old if bit(registers.ttmp(7), OLD_PARKED_BIT) => registers.ttmp(6),
         Convention::Old => return None,
-        Convention::New if family == Family::Gfx12 => registers.ttmp(10),
-        Convention::New => registers.ttmp(7),
+        Convention::New => registers.ttmp(ttmp),
     };
     Some(u64::from(PARKED_PC_HIGH.of(registers.ttmp(11))) << 32 | u64::from(low))
 }
@@ -100,7 +99,7 @@ fn parked_pc(cx: &Context, registers: &Registers, convention: Convention) -> Opt
 /// last word wherever it can be read.
 fn marked_trap(
     cx: &Context,
-    family: Family,
+    isa: &Isa,
     pc: u64,
     id: u32,
     convention: Convention,
@@ -115,20 +114,21 @@ fn marked_trap(
     };
     let agrees = cx
         .code_word(address)
-        .is_none_or(|word| word & !0xffff == family.s_trap());
+        .is_none_or(|word| word & !0xffff == isa.traps.s_trap);
     agrees.then_some((address, id as u8))
 }
 
 /// Where traps may be off, clang follows `s_trap 2` with its own interrupt and a loop on
 /// `s_sethalt 5` (LLVM `SIInstrInfo::insertSimulatedTrap`). Such a wave carries no flag.
-fn inline_abort(cx: &Context, pc: u64) -> Option<u64> {
+fn inline_abort(cx: &Context, isa: &Isa, pc: u64) -> Option<u64> {
+    let abort_halt = isa.traps.abort_halt?;
     let halt = [pc.wrapping_sub(4), pc]
         .into_iter()
-        .find(|&at| cx.code_word(at) == Some(ABORT_HALT))?;
+        .find(|&at| cx.code_word(at) == Some(abort_halt))?;
     let mut earlier = (1..=ABORT_SEQUENCE_BYTES / 4).map(|back| halt.wrapping_sub(back * 4));
     Some(
         earlier
-            .find(|&at| cx.code_word(at) == Some(Family::Gfx11.s_trap() | 2))
+            .find(|&at| cx.code_word(at) == Some(isa.traps.s_trap | 2))
             .unwrap_or(halt),
     )
 }

@@ -4,9 +4,9 @@
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 
 use libloading::Library;
+use rocr_debug_snapshot::isa::Isa;
 
 use super::Engine;
-use crate::isa::Isa;
 
 type Create = unsafe extern "C" fn(
     isa_name: *const c_char,

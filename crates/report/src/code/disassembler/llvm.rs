@@ -7,9 +7,9 @@ use std::ptr::null_mut;
 use std::sync::{Mutex, PoisonError};
 
 use libloading::Library;
+use rocr_debug_snapshot::isa::Isa;
 
 use super::Engine;
-use crate::isa::Isa;
 
 type Create = unsafe extern "C" fn(
     triple: *const c_char,
@@ -46,7 +46,7 @@ pub(super) struct Llvm {
 impl Llvm {
     pub fn new(library: &'static Library, name: &OsStr, isa: &Isa, wave64: bool) -> Option<Self> {
         // LLVM ends the process when it is given a processor that it does not know.
-        if !knows(major_version(library, name)?, isa) {
+        if !isa.is_known_to_llvm(major_version(library, name)?) {
             return None;
         }
         let processor = CString::new(isa.name).ok()?;
@@ -79,11 +79,6 @@ impl Llvm {
             })
         }
     }
-}
-
-fn knows(version: u32, isa: &Isa) -> bool {
-    let dropped = matches!(isa.name, "gfx940" | "gfx941") && version >= 21;
-    version >= isa.first_llvm && !dropped
 }
 
 /// Asks the library, which answers from version 16; before that, its name tells.

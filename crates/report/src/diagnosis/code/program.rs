@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::rc::Rc;
 
+use rocr_debug_snapshot::isa::Isa;
+
 use super::{Dialect, Flow, Instruction, Reg};
 use crate::Context;
 use crate::diagnosis::trace::{Memory, NoMemory, StackAtStart, Trace};
-use crate::isa::{Family, Isa};
 use crate::wave::Wave;
 
 /// A symbol any larger is corrupt.
@@ -215,7 +216,7 @@ impl<'c, 's> Programs<'c, 's> {
         }
         let dialect = Dialect {
             lanes: wave.lanes,
-            rdna: wave.isa.family > Family::Gfx94,
+            rdna: wave.isa.has_wave32,
         };
         let program = Rc::new(Program {
             cx: self.cx,

@@ -1,9 +1,10 @@
 //! Barrier packets, and the signals that they wait for (`hsa.h`, `hsa_ext_amd.h`).
 
-use crate::bytes::{u32_at, u64_at};
+use rocr_debug_snapshot::Queue;
+use rocr_debug_snapshot::bytes::{u32_at, u64_at};
+
 use crate::diagnosis::Diagnosis;
 use crate::model::{Address, Signal};
-use crate::snapshot::Queue;
 
 const TYPE_VENDOR: u8 = 0;
 const TYPE_BARRIER_AND: u8 = 3;

@@ -1,9 +1,10 @@
 //! A launch's arguments: their layout from the metadata, their meaning from the DWARF.
 
+use rocr_debug_snapshot::bytes::{part, u64_at};
+
 use super::Packet;
 use super::parameters::{self, Encoding, Member, Parameter};
 use crate::Context;
-use crate::bytes::{part, u64_at};
 use crate::code::{ArgumentMetadata, Kernel};
 use crate::diagnosis::buffers::{self, Buffers, is_foreign};
 use crate::model::{Address, Argument, Missing, Pointer, PointerState};

@@ -1,9 +1,10 @@
 //! Host stacks as the program's author thinks of them: without the runtime above or libc below.
 
+use rocr_debug_snapshot::HostAddress;
+use rocr_debug_snapshot::bytes::u32_at;
+
 use crate::Context;
-use crate::bytes::u32_at;
 use crate::model::Frame;
-use crate::snapshot::HostAddress;
 
 const RUNTIME_LIBRARIES: [&str; 5] = [
     "libamdhip64",

@@ -1,13 +1,36 @@
 //! AQL packets (`hsa.h`), read from a queue's ring.
 
 use crate::bytes::{part, u16_at, u32_at, u64_at};
-use crate::snapshot::QueueState;
+use crate::device::QueueState;
 
 /// The size of every AQL packet.
 pub const PACKET_SIZE: u64 = 64;
 
 const TYPE_INVALID: u8 = 1;
 const TYPE_KERNEL_DISPATCH: u8 = 2;
+
+/// Whether a packet's header offers it to the GPU.
+#[inline]
+pub fn is_published(packet: &[u8]) -> bool {
+    packet.first().is_some_and(|&kind| kind != TYPE_INVALID)
+}
+
+/// Whether a packet launches a kernel, or did before the GPU erased its type.
+///
+/// The GPU may do that while the waves still run, or even before the doorbell rings. Barrier
+/// packets then differ from launches in that the workgroup's size is reserved and zero (HSA
+/// platform specification, 2.9.8), and vendor packets in that they name no kernel descriptor.
+#[inline]
+pub fn is_launch(packet: &[u8]) -> bool {
+    match packet.first() {
+        Some(&TYPE_KERNEL_DISPATCH) => true,
+        Some(&TYPE_INVALID) => {
+            u16_at(packet, 4).is_some_and(|threads| threads != 0)
+                && u64_at(packet, 32).is_some_and(|kernel| kernel != 0 && kernel.is_multiple_of(64))
+        }
+        _ => false,
+    }
+}
 
 /// An `hsa_kernel_dispatch_packet_t`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,10 +54,7 @@ pub struct DispatchPacket {
 }
 
 impl DispatchPacket {
-    /// Reads a packet if it is a kernel dispatch.
-    ///
-    /// The packet processor may mark a packet INVALID while its waves still run, so such a packet
-    /// counts if it has a dispatch's shape.
+    /// Reads a packet that [`is_launch`].
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let header = u16_at(bytes, 0)?;
         let half = |offset| u16_at(bytes, offset).map(u32::from);
@@ -48,13 +68,7 @@ impl DispatchPacket {
             kernarg_address: u64_at(bytes, 40)?,
             completion_signal: u64_at(bytes, 56)?,
         };
-        let has_shape =
-            matches!(half(2)?, 1..=3) && packet.workgroup_size[0] != 0 && packet.kernel_object != 0;
-        match header as u8 {
-            TYPE_KERNEL_DISPATCH => Some(packet),
-            TYPE_INVALID if has_shape => Some(packet),
-            _ => None,
-        }
+        is_launch(bytes).then_some(packet)
     }
 }
 
@@ -87,7 +101,7 @@ impl QueueState {
     }
 
     /// The index of the pending packet in a slot of the ring.
-    pub(crate) fn pending_in_slot(&self, slot: u64) -> Option<u64> {
+    pub fn pending_in_slot(&self, slot: u64) -> Option<u64> {
         let slots = self.slots();
         if slot >= slots {
             return None;
@@ -96,5 +110,41 @@ impl QueueState {
             .read_index
             .checked_add((slot + slots - self.read_index % slots) % slots)?;
         self.pending().contains(&index).then_some(index)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn packet(kind: u8, threads: u8, kernel_object: u64) -> [u8; 64] {
+        let mut bytes = [0; 64];
+        (bytes[0], bytes[4]) = (kind, threads);
+        bytes[32..40].copy_from_slice(&kernel_object.to_le_bytes());
+        bytes
+    }
+
+    #[test]
+    fn a_packet_whose_type_is_erased_is_a_launch_only_by_its_shape() {
+        assert!(is_launch(&packet(TYPE_KERNEL_DISPATCH, 0, 0)));
+        assert!(is_launch(&packet(TYPE_INVALID, 64, 0x1040)));
+        // A barrier's fourth signal lies where a launch has its kernel.
+        assert!(!is_launch(&packet(TYPE_INVALID, 0, 0x1040)));
+        assert!(!is_launch(&packet(TYPE_INVALID, 64, 0)));
+        assert!(!is_launch(&packet(TYPE_INVALID, 64, 0x1048)));
+        assert!(!is_launch(&packet(3, 64, 0x1040)));
+        assert!(!is_launch(&[]));
+    }
+
+    #[test]
+    fn a_slot_names_the_pending_packet_after_the_ring_has_wrapped() {
+        let mut state = QueueState {
+            read_index: 7,
+            write_index: 10,
+            ..QueueState::default()
+        };
+        state.ring.bytes = vec![0; 4 * 64];
+        let found = [0, 1, 2, 3, 4].map(|slot| state.pending_in_slot(slot));
+        assert_eq!(found, [Some(8), Some(9), None, Some(7), None]);
     }
 }

@@ -2,16 +2,11 @@
 //!
 //! Times named `time_ns` are `CLOCK_MONOTONIC`. A GPU is named by its index in [`Snapshot::gpus`].
 
-mod device;
-mod ledger;
-
-pub use device::{Gpu, Queue, QueueState, Region, RuntimeHandler};
-pub use ledger::{
-    Allocation, AllocationKind, Dispatch, HostAddress, HostEvent, HostModule, HostStack,
-};
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::device::{Gpu, Queue};
+use crate::ledger::{Allocation, Dispatch, HostModule};
 
 /// The state of one process and its GPUs at one incident.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

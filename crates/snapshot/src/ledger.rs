@@ -16,7 +16,7 @@ pub type HostStack = Arc<[u64]>;
 pub struct HostAddress {
     /// The address in the process.
     pub address: u64,
-    /// An index into [`super::Snapshot::host_modules`].
+    /// An index into [`crate::Snapshot::host_modules`].
     pub module: Option<u16>,
 }
 
@@ -126,7 +126,7 @@ pub struct Allocation {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Dispatch {
-    /// The [`super::Queue::id`].
+    /// The [`crate::Queue::id`].
     pub queue: u64,
     /// The packet's index in the queue, not wrapped to the ring.
     pub packet_index: u64,

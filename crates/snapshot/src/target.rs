@@ -28,4 +28,10 @@ pub trait Target {
     fn source_path(&self, file: &str) -> PathBuf {
         file.into()
     }
+
+    /// A path by which the running program's own file can be read, even if it has been rebuilt
+    /// or removed since it started.
+    fn executable(&self) -> Option<PathBuf> {
+        None
+    }
 }

@@ -1,0 +1,23 @@
+//! The state of a stopped GPU process as plain data, and the layouts that it is read from.
+//!
+//! The agent fills a [`Snapshot`] and the report crate explains it. Nothing here opens a file,
+//! reads debug info or knows a live process.
+
+pub mod amd_queue;
+pub mod bytes;
+mod device;
+pub mod isa;
+pub mod kfd;
+mod ledger;
+pub mod options;
+pub mod packet;
+mod snapshot;
+pub mod target;
+pub mod trap_record;
+pub mod uri;
+
+pub use device::{Gpu, Queue, QueueState, Region, RuntimeHandler};
+pub use ledger::{
+    Allocation, AllocationKind, Dispatch, HostAddress, HostEvent, HostModule, HostStack,
+};
+pub use snapshot::{CodeObject, HostMapping, Incident, Missing, Process, Runtime, Snapshot};
