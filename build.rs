@@ -41,6 +41,8 @@ fn build() -> Result<(), Box<dyn Error>> {
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,librocr_debug_agent64.so.1");
     // The runtime closes its tools at shutdown, but our signal and exit handlers stay registered.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
+    // The library is also the helper's program, which the agent recognises by its build id.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,--entry=rocr_debug_helper_start,--build-id");
     Ok(())
 }
 

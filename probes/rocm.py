@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import pathlib
 import re
 import signal
 import struct
@@ -193,6 +194,7 @@ class Watchdog(threading.Thread):
 
     STEP_SECONDS = 0.02
     MOST_SECONDS = 300
+    POLL_OR_RUNNING = ("7", "271", "running")
 
     def __init__(self, thread: gdb.InferiorThread, seconds: float) -> None:
         super().__init__()
@@ -205,14 +207,20 @@ class Watchdog(threading.Thread):
         self.start()
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
+    def is_blocked(self) -> bool:
+        """Whether it sleeps, other than in `poll`, where it waits for its helper."""
+        thread = pathlib.Path(f"/proc/{self.pid}/task/{self.tid}")
+        state = (thread / "stat").read_bytes().rpartition(b")")[2].split()[0]
+        call = (thread / "syscall").read_text().split()[0]
+        return state == b"S" and call not in self.POLL_OR_RUNNING
+
     def run(self) -> None:
         with contextlib.suppress(OSError):
             for _ in range(int(self.MOST_SECONDS / self.STEP_SECONDS)):
                 if self.cancelled.wait(self.STEP_SECONDS):
                     return
-                with open(f"/proc/{self.pid}/task/{self.tid}/stat", "rb") as stat:
-                    if stat.read().rpartition(b")")[2].split()[0] == b"S":
-                        self.seconds -= self.STEP_SECONDS
+                if self.is_blocked():
+                    self.seconds -= self.STEP_SECONDS
                 if self.seconds <= 0:
                     break
             # The thread blocks every other signal.

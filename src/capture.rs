@@ -1,26 +1,27 @@
 //! Stops the GPUs and fills a snapshot. Whatever fails costs a part of it, and is listed there.
 
+mod access;
 mod live;
-mod mappings;
 mod queue;
-mod session;
 mod stop;
 
 use std::collections::BTreeSet;
 use std::thread;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
-use rocr_debug_report::snapshot::{self, Incident, Missing, Snapshot};
+use rocr_debug_snapshot::kfd::{DOORBELL_MASK, DeviceEntry};
+use rocr_debug_snapshot::{self as snapshot, Incident, Missing, Snapshot};
 use zerocopy::IntoBytes;
 
-pub use queue::Descriptor;
-pub use session::HeldSession;
+pub use queue::QueueIndices;
 
 use crate::agent::{Agent, Device};
-use crate::driver::{DeviceEntry, watch};
-use crate::{ledger, os, stack};
+use crate::driver::{queues, topology};
+use crate::ledger::{buffers, code_objects, launches};
+use crate::stack;
+use crate::sys::{clock, process_memory};
+use access::Access;
 use live::LiveProcess;
-use session::Access;
 use stop::Stopped;
 
 /// How long the queues run between the two samples that tell stuck from slow.
@@ -31,7 +32,7 @@ pub struct Capture<'a> {
     /// What was learned.
     pub snapshot: Snapshot,
     /// Answers further questions.
-    pub target: LiveProcess<'a>,
+    pub target: LiveProcess,
     agent: &'a Agent,
     stopped: Stopped,
     /// After `stopped`, so that queues resume before the session closes.
@@ -46,17 +47,16 @@ impl<'a> Capture<'a> {
         failed: &BTreeSet<u64>,
         progress: fn(),
     ) -> Self {
-        let (time_ns, unix_time) = (
-            os::monotonic_ns(),
-            SystemTime::now().duration_since(UNIX_EPOCH),
-        );
+        let (time_ns, unix_time) = (clock::monotonic_ns(), clock::unix_time());
         let running = matches!(incident, Incident::Requested | Incident::Hang { .. });
         let mut missing = agent.limits.clone();
+        if let Err(error) = process_memory::open() {
+            let why = format!("/proc/self/mem cannot be opened: {error}");
+            missing.push(Missing::new("the contents of GPU memory", why));
+        }
         // Before our own buffers can land where a freed one was.
         let host_mappings = match incident {
-            Incident::MemoryFault { .. } => mappings::readable()
-                .map_err(|why| missing.push(why))
-                .unwrap_or_default(),
+            Incident::MemoryFault { .. } => or_missing(live::host_mappings(), &mut missing),
             _ => Vec::new(),
         };
         let access = Access::obtain(agent, running, &mut missing);
@@ -79,7 +79,7 @@ impl<'a> Capture<'a> {
         }
         progress();
 
-        let target = LiveProcess::new(agent);
+        let target = LiveProcess(or_missing(code_objects::all(), &mut missing));
         let handlers = agent.devices.iter().map(|device| &device.trap_handler);
         missing.extend(
             handlers
@@ -89,7 +89,7 @@ impl<'a> Capture<'a> {
         let snapshot = Snapshot {
             process: agent.settings.process.clone(),
             time_ns,
-            unix_time_ns: unix_time.unwrap_or_default().as_nanos() as u64,
+            unix_time_ns: unix_time.as_nanos() as u64,
             runtime: describe_runtime(agent, &access, &mut missing),
             gpus: agent
                 .devices
@@ -98,13 +98,9 @@ impl<'a> Capture<'a> {
                 .collect(),
             incident,
             queues,
-            code_objects: target.code_objects(),
-            allocations: ledger::allocations()
-                .map_err(|why| missing.push(why))
-                .unwrap_or_default(),
-            dispatches: ledger::dispatches()
-                .map_err(|why| missing.push(why))
-                .unwrap_or_default(),
+            code_objects: or_missing(target.code_objects(), &mut missing),
+            allocations: or_missing(buffers::allocations(), &mut missing),
+            dispatches: or_missing(launches::dispatches(), &mut missing),
             // After the stacks that refer to them.
             host_modules: stack::modules(),
             host_mappings,
@@ -137,14 +133,16 @@ impl<'a> Capture<'a> {
             let here = ended.iter().filter(|queue| queue.gpu == Some(index));
             let doorbells: Vec<_> = here.filter_map(|queue| queue.doorbell_id).collect();
             if !doorbells.is_empty() && self.stopped.covers(device.node.gpu_id) {
-                ring.retain(|record| {
-                    !doorbells.contains(&(record.doorbell & queue::DOORBELL_MASK))
-                });
+                ring.retain(|record| !doorbells.contains(&(record.doorbell & DOORBELL_MASK)));
             }
             ring.mark_reported();
         }
         ended.iter().map(|queue| queue.id).collect()
     }
+}
+
+fn or_missing<T: Default>(part: Result<T, Missing>, missing: &mut Vec<Missing>) -> T {
+    part.map_err(|why| missing.push(why)).unwrap_or_default()
 }
 
 /// Whether a wave has trapped, or the runtime has stopped a queue, with no report made of it.
@@ -155,10 +153,9 @@ pub fn has_unreported_failure(agent: &Agent, failed: &BTreeSet<u64>) -> bool {
         .iter()
         .filter_map(|device| device.trap_handler.rings());
     rings.any(|rings| rings.faults.has_news())
-        || watch::any(|queue| {
+        || queues::any(|queue| {
             queue.percentage == 0
-                && Descriptor::read(&agent.memory, queue)
-                    .is_some_and(|queue| !failed.contains(&queue.id))
+                && QueueIndices::read(queue).is_some_and(|queue| !failed.contains(&queue.id))
         })
 }
 
@@ -167,10 +164,7 @@ fn describe_runtime(
     access: &Access,
     missing: &mut Vec<Missing>,
 ) -> snapshot::Runtime {
-    let library = agent.runtime.library.as_ref();
-    let r_debug = library
-        .and_then(|library| library.symbol(c"_amdgpu_r_debug"))
-        .map(|address| address as u64);
+    let r_debug = agent.runtime.r_debug;
     let version = agent.kfd.version();
     missing.extend(
         version
@@ -181,7 +175,7 @@ fn describe_runtime(
     snapshot::Runtime {
         kfd_version: version.unwrap_or_default(),
         r_debug,
-        r_version: r_debug.and_then(|address| agent.memory.value(address)),
+        r_version: r_debug.and_then(process_memory::value),
         runtime_state: access.state.map(|state| state as u32),
         launch_ids_requested: access.launch_ids,
         precise_memory: agent.held_session.precise_memory,
@@ -214,7 +208,7 @@ fn describe_gpu(
         capability: node.number("capability"),
         debug_prop: node.number("debug_prop").into(),
         device_entry: entry
-            .unwrap_or_else(|| node.device_entry())
+            .unwrap_or_else(|| topology::device_entry(node))
             .as_bytes()
             .to_vec(),
         runtime_handler: trap_handler.original,

@@ -4,12 +4,10 @@ mod layout;
 pub mod lists;
 pub mod mailbox;
 pub mod probes;
-mod questions;
 mod script;
 
-use rocr_debug_report::Context;
-
-use crate::patience;
+use crate::helper::{Analysis, Task};
+use crate::sys::thread;
 
 /// Whether a debugger, or another user of ptrace, is attached to the calling thread.
 pub fn is_attached() -> bool {
@@ -20,14 +18,23 @@ pub fn is_attached() -> bool {
 }
 
 /// Passes a `probe` with a `note` for gdb to print, and answers what gdb asks while it stops there.
-pub fn offer(context: &Context, note: impl FnOnce() -> Vec<u8>, probe: impl FnOnce()) {
-    mailbox::show(&is_attached().then(note).unwrap_or_default(), probe);
-    answer(context);
+pub fn offer(
+    analysis: &mut Analysis,
+    note: impl FnOnce(&mut Analysis) -> Vec<u8>,
+    probe: impl FnOnce(),
+) {
+    let text = if is_attached() {
+        note(analysis)
+    } else {
+        Vec::new()
+    };
+    mailbox::show(&text, probe);
+    answer(analysis);
 }
 
 /// Answers gdb's questions, all from one capture, so that waves keep their numbers.
-pub fn answer(context: &Context) {
+pub fn answer(analysis: &mut Analysis) {
     mailbox::answer_all(|question| {
-        patience::on_this_thread(|| questions::answer(context, question))
+        thread::alone(|| analysis.bytes(&Task::Answer(question.into())))
     });
 }

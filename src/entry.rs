@@ -1,20 +1,23 @@
 //! What the runtime and the dynamic loader call.
 #![allow(unsafe_code)]
 
-use std::env;
-use std::ffi::{OsString, c_char};
+use std::ffi::c_char;
 use std::ptr::NonNull;
 use std::sync::Once;
+use std::{env, panic};
 
-use rocr_debug_report::options::Options;
+use rocr_debug_host::tool_list;
+use rocr_debug_snapshot::options::Options;
 
-use crate::boundary::{self, contain};
 use crate::debugger::probes;
 use crate::hsa::Table;
 use crate::hsa::sys::HsaApiTable;
-use crate::libraries::Library;
 use crate::log::log;
-use crate::{agent, reporter, tool_list};
+use crate::reporter::INBOX;
+use crate::sys::boundary::{self, aside, contain};
+use crate::sys::environment;
+use crate::sys::loader::Library;
+use crate::{helper, hooks, lifecycle};
 
 /// From ROCm 5.3, any loaded library that exports this is a tool. Low values load first.
 #[unsafe(no_mangle)]
@@ -31,13 +34,13 @@ pub unsafe extern "C" fn OnLoad(
     _failed_count: u64,
     _failed: *const *const c_char,
 ) -> bool {
-    contain(|| {
+    aside(|| {
         probes::init_start();
         register_process_handlers();
         // SAFETY: the runtime passes its own table, and stays loaded until after `OnUnload`.
         let table = NonNull::new(table).map(|table| unsafe { Table::new(table) });
         let started = match table {
-            Some(Ok(table)) => agent::start(table).map_err(|error| error.to_string()),
+            Some(Ok(table)) => lifecycle::start(table).map_err(|error| error.to_string()),
             Some(Err(error)) => Err(error.to_string()),
             None => Err("the runtime gave no API table".to_owned()),
         };
@@ -53,26 +56,32 @@ pub unsafe extern "C" fn OnLoad(
 /// Stops the agent, on the last `hsa_shut_down`.
 #[unsafe(no_mangle)]
 pub extern "C" fn OnUnload() {
-    contain(|| {
+    aside(|| {
         probes::fini_start();
-        probes::fini_complete(agent::stop());
+        probes::fini_complete(lifecycle::stop());
     });
 }
 
 fn register_process_handlers() {
     extern "C" fn in_forked_child() {
-        if reporter::is_running() {
+        if INBOX.is_open() {
             boundary::become_inert();
+            hooks::signals::uninstall();
         }
     }
     extern "C" fn at_exit() {
-        contain(reporter::finish_before_exit);
+        contain(|| INBOX.finish_before_exit());
     }
     static ONCE: Once = Once::new();
-    // SAFETY: the library is never unloaded, so both functions stay callable.
-    ONCE.call_once(|| unsafe {
-        libc::pthread_atfork(None, None, Some(in_forked_child));
-        libc::atexit(at_exit);
+    ONCE.call_once(|| {
+        // The library has a standard library of its own, so a Rust program keeps its hook. The
+        // default one could raise SIGPIPE, and may load a backtrace's symbols.
+        panic::set_hook(Box::new(|panic| log!(Error, "{panic}")));
+        // SAFETY: the library is never unloaded, so both functions stay callable.
+        unsafe {
+            libc::pthread_atfork(None, None, Some(in_forked_child));
+            libc::atexit(at_exit);
+        }
     });
 }
 
@@ -83,25 +92,39 @@ static CONSTRUCTOR: extern "C" fn() = on_preload;
 /// Sets what the runtime reads before it loads its tools, which only a preloaded library can.
 extern "C" fn on_preload() {
     contain(|| {
-        let Some(library) =
-            Library::ours().filter(|library| tool_list::names("LD_PRELOAD", &library.path))
-        else {
+        let list = |name| env::var_os(name).unwrap_or_default();
+        let is_preloaded = |ours: &Library| tool_list::mentions(&list("LD_PRELOAD"), &ours.path);
+        let Some(ours) = Library::ours().filter(is_preloaded) else {
             return;
         };
-        let set = |name: &str, value: OsString| {
-            // SAFETY: preloaded libraries are initialised before the program starts any thread.
-            unsafe { env::set_var(name, value) }
-        };
         // ROCr 5.2 knows no other way to find a tool.
-        if !tool_list::names(tool_list::VARIABLE, &library.path) {
-            set(tool_list::VARIABLE, tool_list::with(&library.path));
+        let tools = list(tool_list::VARIABLE);
+        if !tool_list::mentions(&tools, &ours.path) {
+            environment::set(tool_list::VARIABLE, tool_list::with(&tools, &ours.path));
         }
-        // Else rocprofiler-register skips all tools when it finds a profiler, as in PyTorch.
-        if env::var_os("HSA_TOOLS_ROCPROFILER_V1_TOOLS").is_none() {
-            set("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1".into());
+        if env::var_os(tool_list::BESIDE_PROFILERS).is_none() {
+            environment::set(tool_list::BESIDE_PROFILERS, "1");
         }
         if Options::from_environment().0.guard {
-            set("HSA_DISABLE_FRAGMENT_ALLOCATOR", "1".into());
+            environment::set("HSA_DISABLE_FRAGMENT_ALLOCATOR", "1");
         }
     });
+}
+
+// Where the library starts when the dynamic loader runs it as a program: `build.rs` names this
+// symbol as its entry. libc has been initialised by then, and `on_preload` does not run.
+std::arch::global_asm!(
+    ".globl rocr_debug_helper_start",
+    ".hidden rocr_debug_helper_start",
+    "rocr_debug_helper_start:",
+    "xor ebp, ebp",
+    "and rsp, -16",
+    "call {main}",
+    main = sym helper_main,
+);
+
+extern "C" fn helper_main() -> ! {
+    let served = contain(helper::serve).is_some_and(|served| served.is_ok());
+    // SAFETY: no exit handler runs, so none can meet the thread that may still be analysing.
+    unsafe { libc::_exit((!served).into()) }
 }

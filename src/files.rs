@@ -1,40 +1,120 @@
-//! Creating the agent's files. They hold GPU memory, so only the user may read them.
+//! Where the agent's output goes. New files hold GPU memory, so only the user may read them.
+//!
+//! No file that exists is unlinked, and nothing that one holds is lost.
+
+mod sink;
+#[cfg(test)]
+mod tests;
 
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File, OpenOptions};
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use once_cell::sync::Lazy;
+use rustix::fs::{Access, access};
 
-use crate::os;
+pub use sink::Sink;
 
 const MOST_NAMESAKES: u32 = 100_000;
 
 /// File times come from a coarser clock than ours.
 const CLOCK_SLACK: Duration = Duration::from_millis(10);
 
-/// When the agent first loaded.
-pub static STARTED: Lazy<SystemTime> = Lazy::new(SystemTime::now);
+/// What a file is for, which decides what becomes of one that has its name already.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Contents {
+    /// Added to the end of it.
+    Text,
+    /// These take the place of an earlier run's, which is first copied to `NAME.~N~`.
+    Json,
+    /// A core file or a code object.
+    Elf,
+}
 
-fn open(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
-    os::past_standard_streams(options.mode(0o600).open(path)?)
+impl Contents {
+    /// Whether a file that starts so is one that the agent could have written.
+    fn recognises(self, start: &[u8]) -> bool {
+        let machine = object::elf::EM_AMDGPU.0.to_le_bytes();
+        let first_key = || Some(start.strip_prefix(b"{")?.trim_ascii_start());
+        match self {
+            Self::Text => false,
+            Self::Json => first_key().is_some_and(|key| key.starts_with(b"\"schema_version\"")),
+            Self::Elf => {
+                start.starts_with(&object::elf::ELFMAG) && start.get(18..20) == Some(&machine)
+            }
+        }
+    }
+}
+
+/// What tells this process's files from those of others.
+#[derive(Clone, Copy)]
+pub struct Writer {
+    /// When the agent first loaded.
+    pub started: SystemTime,
+    /// Ranks start at different times, so a rank takes no file for an earlier run's.
+    pub rank: Option<u32>,
+}
+
+/// A file that is open for a report.
+pub struct Opened {
+    /// Where to write.
+    pub sink: Sink,
+    /// The name that it got.
+    pub path: PathBuf,
+    undo: Undo,
+}
+
+enum Undo {
+    Remove,
+    Empty,
+    Nothing,
+}
+
+impl Opened {
+    fn new(file: File, path: &Path, undo: Undo) -> io::Result<Self> {
+        Ok(Self {
+            sink: Sink::file(file)?,
+            path: path.to_owned(),
+            undo,
+        })
+    }
+
+    /// The same file, now that it holds a whole report.
+    pub fn kept(self) -> Self {
+        Self {
+            undo: Undo::Nothing,
+            ..self
+        }
+    }
+
+    /// Takes back what was cut short, if the file holds nothing else.
+    pub fn discard(&self) {
+        let _ = match self.undo {
+            Undo::Remove => fs::remove_file(&self.path),
+            Undo::Empty => self.sink.truncate(),
+            Undo::Nothing => Ok(()),
+        };
+    }
+}
+
+fn appending() -> OpenOptions {
+    let mut options = File::options();
+    options.append(true).mode(0o600);
+    options
 }
 
 /// Opens a file to add to it.
-pub fn append(path: &Path) -> io::Result<File> {
-    open(path, OpenOptions::new().append(true).create(true))
-}
-
-/// Writes a file in a directory that is made if need be, in place of any namesake.
-pub fn save(directory: &Path, name: &str, bytes: &[u8]) -> io::Result<PathBuf> {
-    make_directory(directory)?;
-    let path = directory.join(name);
-    let _ = fs::remove_file(&path);
-    let mut file = open(&path, OpenOptions::new().write(true).create_new(true))?;
-    io::Write::write_all(&mut file, bytes).map(|()| path)
+pub fn append(path: &Path) -> io::Result<Opened> {
+    match Sink::stream_behind(path) {
+        Some(sink) => Ok(Opened {
+            sink,
+            path: path.to_owned(),
+            undo: Undo::Nothing,
+        }),
+        None => Opened::new(appending().create(true).open(path)?, path, Undo::Nothing),
+    }
 }
 
 /// Makes a directory unless it exists.
@@ -42,72 +122,123 @@ pub fn make_directory(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
-/// A report's file.
-pub struct Created {
-    /// Open for writing.
-    pub file: File,
-    /// The name that it got.
-    pub path: PathBuf,
-    /// Whether it is a device or a pipe, which is not ours to remove.
-    pub special: bool,
+/// Says why no file could be written at `path`, even once its directories are made.
+pub fn check_file(path: &Path) -> io::Result<()> {
+    match path.metadata() {
+        Ok(found) if found.is_dir() => Err(ErrorKind::IsADirectory.into()),
+        Ok(_) if Sink::stream_behind(path).is_some() => Ok(()),
+        Ok(_) => Ok(access(path, Access::WRITE_OK)?),
+        Err(_) if path.as_os_str().as_encoded_bytes().ends_with(b"/") => {
+            Err(ErrorKind::IsADirectory.into())
+        }
+        Err(error) => check_parent(path, error),
+    }
 }
 
-/// Creates a report's file without overwriting another report of this run.
-///
-/// A file from before this process began is replaced, unless the process is a rank: ranks start
-/// at different times, so that file may be a sibling's. Any other namesake keeps its name, and
-/// ours gets the rank or a number before its extension.
-pub fn create(wanted: &Path, rank: Option<u32>) -> io::Result<Created> {
-    if is_special(wanted) {
-        return Ok(Created {
-            file: append(wanted)?,
-            path: wanted.to_owned(),
-            special: true,
-        });
+/// The same for a directory that files go into.
+pub fn check_directory(path: &Path) -> io::Result<()> {
+    match path.metadata() {
+        Ok(found) if found.is_dir() => Ok(access(path, Access::WRITE_OK | Access::EXEC_OK)?),
+        Ok(_) => Err(ErrorKind::NotADirectory.into()),
+        Err(error) => check_parent(path, error),
     }
-    if rank.is_none() {
-        let _ = remove_if_stale(wanted);
-    }
-    let ranked = rank.map(|rank| tagged(wanted, &format!("rank{rank}")));
-    let stem = ranked.clone().unwrap_or_else(|| wanted.to_owned());
-    let numbered = (2..MOST_NAMESAKES).map(|number| tagged(&stem, &number.to_string()));
-    for path in [wanted.to_owned()]
-        .into_iter()
-        .chain(ranked)
-        .chain(numbered)
-    {
-        match open(&path, OpenOptions::new().append(true).create_new(true)) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-            opened => {
-                return opened.map(|file| Created {
-                    file,
-                    path,
-                    special: false,
-                });
+}
+
+fn check_parent(path: &Path, error: io::Error) -> io::Result<()> {
+    let parent = path
+        .parent()
+        .filter(|_| error.kind() == ErrorKind::NotFound);
+    check_directory(parent.ok_or(error)?)
+}
+
+impl Writer {
+    /// Opens the file that the user has named. If that holds something which must stay, ours gets
+    /// the rank or a number before its extension.
+    pub fn open(self, wanted: &Path, contents: Contents) -> io::Result<Opened> {
+        if is_special(wanted) || Sink::stream_behind(wanted).is_some() {
+            return append(wanted);
+        }
+        wanted.parent().map(make_directory).transpose()?;
+        if self.rank.is_none() && wanted.exists() {
+            if contents == Contents::Text {
+                return append(wanted);
+            }
+            if let Ok(Some(file)) = self.take_over(wanted, contents) {
+                return Opened::new(file, wanted, Undo::Empty);
             }
         }
+        let ranked = self.rank.map(|rank| tagged(wanted, &format!("rank{rank}")));
+        let stem = ranked.clone().unwrap_or_else(|| wanted.to_owned());
+        let numbered = (2..MOST_NAMESAKES).map(|number| tagged(&stem, &number.to_string()));
+        let (file, path) = create_first(
+            [wanted.to_owned()]
+                .into_iter()
+                .chain(ranked)
+                .chain(numbered),
+        )?;
+        Opened::new(file, &path, Undo::Remove)
     }
-    Err(ErrorKind::AlreadyExists.into())
+
+    /// Empties a file from before this process began, if it is empty or an earlier run's.
+    fn take_over(self, path: &Path, contents: Contents) -> io::Result<Option<File>> {
+        let file = appending().read(true).open(path)?;
+        // Of two processes, the second then sees that the first has changed the file.
+        file.try_lock()?;
+        let (found, mut start) = (file.metadata()?, [0; 64]);
+        let length = file.read_at(&mut start, 0)?;
+        let is_old = found.modified()? + CLOCK_SLACK < self.started;
+        let is_users = found.uid() == rustix::process::geteuid().as_raw();
+        if !(is_old && is_users && (length == 0 || contents.recognises(&start[..length]))) {
+            return Ok(None);
+        }
+        if length != 0 {
+            back_up(&file, path)?;
+        }
+        file.set_len(0)?;
+        Ok(Some(file))
+    }
 }
 
-/// `/dev/stdout` is special even while it leads to a plain file.
+/// Whether a file holds exactly these bytes.
+pub fn holds(path: &Path, bytes: &[u8]) -> bool {
+    let same_size = |found: fs::Metadata| found.is_file() && found.len() == bytes.len() as u64;
+    let same = |mut file: File| {
+        let mut found = [0; 4096];
+        bytes.chunks(found.len()).all(|expected| {
+            let found = &mut found[..expected.len()];
+            file.read_exact(found).is_ok() && found == expected
+        })
+    };
+    path.metadata().is_ok_and(same_size) && File::open(path).is_ok_and(same)
+}
+
+/// Devices and pipes; `/dev/fd/3` even if it leads to a plain file; and links to nothing yet.
 fn is_special(path: &Path) -> bool {
     let names_descriptor = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"];
     names_descriptor
         .iter()
         .any(|prefix| path.starts_with(prefix))
-        || fs::metadata(path).is_ok_and(|found| !found.is_file())
+        || path
+            .metadata()
+            .map_or(path.is_symlink(), |found| !found.is_file())
 }
 
-fn remove_if_stale(path: &Path) -> io::Result<()> {
-    // The lock and the second look keep two processes from each removing the other's new file.
-    let old = File::open(path)?;
-    old.try_lock()?;
-    let (locked, named) = (old.metadata()?, fs::metadata(path)?);
-    if locked.ino() == named.ino() && locked.modified()? + CLOCK_SLACK < *STARTED {
-        fs::remove_file(path)?;
+fn create_first(paths: impl Iterator<Item = PathBuf>) -> io::Result<(File, PathBuf)> {
+    for path in paths {
+        match appending().create_new(true).open(&path) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            created => return Ok((created?, path)),
+        }
     }
-    Ok(())
+    Err(ErrorKind::AlreadyExists.into())
+}
+
+/// Under the names of `cp --backup=numbered`.
+fn back_up(mut file: &File, path: &Path) -> io::Result<()> {
+    let names = (1..MOST_NAMESAKES).map(|number| path.with_added_extension(format!("~{number}~")));
+    let (mut copy, name) = create_first(names)?;
+    let copied = io::copy(&mut file, &mut copy).and_then(|_| copy.sync_data());
+    copied.inspect_err(|_| drop(fs::remove_file(name)))
 }
 
 fn tagged(path: &Path, tag: &str) -> PathBuf {

@@ -3,12 +3,13 @@
 mod gpus;
 mod loader;
 mod runtime;
+pub mod slots;
 pub mod table;
 
 pub use gpus::Gpu;
 pub use loader::LoadedObject;
 pub use runtime::{Runtime, Status};
-pub use table::{Hook, Slot, Table};
+pub use table::{Hook, Table};
 
 /// The types of the HSA headers.
 #[allow(unsafe_code, missing_docs, dead_code, unused_imports, clippy::all)]

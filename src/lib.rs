@@ -1,30 +1,37 @@
 //! The debug agent: a tool library that the ROCm runtime loads.
 //!
 //! Hooks keep ledgers; an incident wakes the one reporting thread; capture stops the GPUs and
-//! fills a snapshot; and the `rocr-debug-report` crate explains it.
+//! fills a snapshot; and a helper process explains it with the `rocr-debug-report` crate.
+//!
+//! Each module uses only those in the groups above its own. `tests/layers.rs` keeps it so.
+
+mod sys;
+
+mod files;
+
+mod log;
+
+mod hsa;
+mod settings;
+mod stack;
+
+mod driver;
+mod ledger;
+
+mod trap_handler;
 
 mod agent;
-mod boundary;
+
 mod capture;
-mod code_objects;
+
+mod helper;
+
 mod debugger;
-mod driver;
-mod entry;
-mod events;
-mod files;
-mod guard;
-mod hsa;
-mod ledger;
-mod libraries;
-mod log;
-mod memory;
-mod os;
-mod patience;
-mod process;
-mod queues;
+
 mod reporter;
-mod settings;
-mod signals;
-mod stack;
-mod tool_list;
-mod trap_handler;
+
+mod hooks;
+
+mod lifecycle;
+
+mod entry;

@@ -1,53 +1,50 @@
 //! The agent's messages about itself. Reports do not go through here.
 
 use std::fmt;
-use std::io::{self, Write};
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 use std::time::Duration;
 
-use rocr_debug_report::options::LogLevel;
+use rocr_debug_snapshot::options::LogLevel;
 
-use crate::patience;
-
-/// Where messages go.
-pub type Sink = Arc<Mutex<dyn Write + Send>>;
+use crate::files::Sink;
+use crate::sys::boundary::aside;
+use crate::sys::wait::lock;
 
 const WRITE_LIMIT: Duration = Duration::from_secs(2);
 
-static LOG: Mutex<(LogLevel, Option<Sink>)> = Mutex::new((LogLevel::Warning, None));
+static LOG: Mutex<(LogLevel, Sink)> = Mutex::new((LogLevel::Warning, Sink::Stderr));
 
-/// Sets the level, and a sink in place of stderr.
-pub fn configure(level: LogLevel, sink: Option<Sink>) {
-    *patience::lock(&LOG) = (level, sink);
+/// Sets the level, and where messages go.
+pub fn configure(level: LogLevel, sink: Sink) {
+    *lock(&LOG) = (level, sink);
 }
 
 /// Writes one line, if its level is on.
 pub fn write(level: LogLevel, message: fmt::Arguments) {
-    let (threshold, sink) = patience::lock(&LOG).clone();
+    let (threshold, sink) = lock(&LOG).clone();
     if level <= threshold {
-        let mut line = String::from("rocr-debug-agent: ");
-        for character in message.to_string().chars() {
-            match character.is_control() {
-                true => line.extend(character.escape_default()),
-                false => line.push(character),
+        aside(|| {
+            let mut line = String::from("rocr-debug-agent: ");
+            for character in message.to_string().chars() {
+                match character.is_control() {
+                    true => line.extend(character.escape_default()),
+                    false => line.push(character),
+                }
             }
-        }
-        print(line + "\n", sink);
+            sink.write((line + "\n").into(), WRITE_LIMIT)
+        });
     }
 }
 
-/// Writes text from a thread of ours, since a closed or full pipe would end or hang the caller.
-pub fn print(text: String, sink: Option<Sink>) {
-    let _ = patience::within(WRITE_LIMIT, move || match sink {
-        Some(sink) => patience::lock(&sink).write_all(text.as_bytes()),
-        None => io::stderr().write_all(text.as_bytes()),
-    });
+/// Writes text to stderr as it is.
+pub fn print(text: fmt::Arguments) {
+    aside(|| Sink::Stderr.write(text.to_string().into(), WRITE_LIMIT));
 }
 
 macro_rules! log {
     ($level:ident, $($message:tt)+) => {
         $crate::log::write(
-            rocr_debug_report::options::LogLevel::$level,
+            rocr_debug_snapshot::options::LogLevel::$level,
             format_args!($($message)+),
         )
     };

@@ -1,18 +1,24 @@
 //! What the environment asks of the agent: its options, and the variables of AMD's 2019 agent.
 
+mod process;
+
 use std::env;
 use std::ffi::OsString;
 use std::io;
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
-use rocr_debug_report::options::{self, FileName, Format, LogLevel, Options, Tokens};
-use rocr_debug_report::snapshot::Process;
+use once_cell::sync::Lazy;
+use rocr_debug_host::tool_list;
+use rocr_debug_snapshot::Process;
+use rocr_debug_snapshot::options::{self, FileName, Format, LogLevel, Options, Tokens, from_home};
 
-use crate::libraries::Library;
+use crate::files::{self, Sink, Writer};
 use crate::log::{self, log};
-use crate::{files, os, process, tool_list};
+use crate::sys::clock;
+use crate::sys::loader::Library;
+
+static FIRST_LOADED: Lazy<SystemTime> = Lazy::new(SystemTime::now);
 
 /// Loaded under this name, we stand in for AMD's agent.
 const AMD_NAME: &str = "librocm-debug-agent.so";
@@ -43,6 +49,11 @@ pub struct Settings {
     pub report_on_termination: bool,
     /// Whether `HSA_ENABLE_DEBUG` was on when the runtime started.
     pub runtime_debug_enabled: bool,
+    /// Whether `NO_COLOR` is unset.
+    pub allows_colour: bool,
+    /// What tells this process's files from those of others.
+    pub writer: Writer,
+    home: Option<PathBuf>,
     /// Relative names keep meaning what they did when the user typed them.
     directory: PathBuf,
 }
@@ -57,20 +68,17 @@ impl Settings {
             log!(Error, "{error}; see --help in {}", options::VARIABLE);
         }
         if options.help {
-            log::print(
-                format!(
-                    "ROCdebug-agent usage: {} holds these.\n\n{}",
-                    options::VARIABLE,
-                    options::USAGE
-                ),
-                None,
-            );
+            log::print(format_args!(
+                "ROCdebug-agent usage: {} holds these.\n\n{}",
+                options::VARIABLE,
+                options::USAGE
+            ));
         }
         if options.format.is_none() && loaded_under_amd_name() {
             options.format = Some(Format::Classic);
         }
 
-        let directory = env::current_dir().unwrap_or_default();
+        let directory = env::current_dir().unwrap_or(".".into());
         let numbered_code_objects =
             variable("ROCM_DEBUG_SAVE_CODE_OBJECT").map(|name| directory.join(name));
         let text = match (
@@ -88,6 +96,12 @@ impl Settings {
         };
         Self {
             options,
+            allows_colour: variable("NO_COLOR").is_none(),
+            writer: Writer {
+                started: *FIRST_LOADED,
+                rank: process.rank,
+            },
+            home: variable("HOME").map(PathBuf::from),
             process,
             text,
             numbered_code_objects,
@@ -100,18 +114,66 @@ impl Settings {
 
     /// The path that a name stands for now.
     pub fn path(&self, name: &FileName) -> PathBuf {
-        let (uid, gid) = os::user_and_group();
-        let epoch_seconds = SystemTime::now()
-            .duration_since(UNIX_EPOCH)
-            .unwrap_or_default()
-            .as_secs();
         let tokens = Tokens {
             process: self.process.clone(),
-            epoch_seconds,
-            uid,
-            gid,
+            epoch_seconds: clock::unix_time().as_secs(),
+            uid: rustix::process::getuid().as_raw(),
+            gid: rustix::process::getgid().as_raw(),
         };
-        self.directory.join(name.expand(&tokens))
+        self.absolute(&name.expand(&tokens))
+    }
+
+    fn absolute(&self, path: &Path) -> PathBuf {
+        self.directory.join(from_home(path, || self.home.clone()))
+    }
+
+    /// Makes the directories that reports will go to, and says now what could not be written
+    /// later. A directory whose name has a token is made only when a report needs it.
+    pub fn prepare_paths(&self) {
+        let Options {
+            output,
+            json,
+            core,
+            save_code_objects,
+            ..
+        } = &self.options;
+        let prepare = |option,
+                       name: &FileName,
+                       path: &Path,
+                       directory: &Path,
+                       check: fn(&Path) -> io::Result<()>| {
+            let fixed = self.absolute(name.fixed_part());
+            let directory = if directory.starts_with(&fixed) {
+                &fixed
+            } else {
+                directory
+            };
+            if let Err(error) = check(path).and_then(|()| files::make_directory(directory)) {
+                log!(Error, "{option}: cannot write {}: {error}", path.display());
+            }
+        };
+        for (option, name) in [("--output", output), ("--json", json), ("--core", core)] {
+            if let Some(name) = name {
+                let path = self.path(name);
+                prepare(
+                    option,
+                    name,
+                    &path,
+                    path.parent().unwrap_or(&path),
+                    files::check_file,
+                );
+            }
+        }
+        if let Some(name) = save_code_objects {
+            let path = self.path(name);
+            prepare(
+                "--save-code-objects",
+                name,
+                &path,
+                &path,
+                files::check_directory,
+            );
+        }
     }
 }
 
@@ -136,20 +198,20 @@ fn choice(name: &str, choices: [&'static str; 2]) -> Option<&'static str> {
 }
 
 fn configure_log(level: LogLevel, process: &Process) {
-    log::configure(level, None);
+    log::configure(level, Sink::Stderr);
     let Some(mut name) = variable("ROCM_DEBUG_ENABLE_AGENTLOG") else {
         return;
     };
-    let sink: log::Sink = if name == "stdout" {
-        Arc::new(Mutex::new(io::stdout()))
+    let sink = if name == "stdout" {
+        Sink::Stdout
     } else {
         name.push(format!("_AgentLog_PID_{}.log", process.pid));
         match files::append(name.as_ref()) {
-            Ok(file) => Arc::new(Mutex::new(file)),
+            Ok(file) => file.sink,
             Err(error) => return log!(Error, "cannot write the log {}: {error}", name.display()),
         }
     };
-    log::configure(LogLevel::Verbose, Some(sink));
+    log::configure(LogLevel::Verbose, sink);
 }
 
 /// A preloaded copy keeps the name that it was preloaded under, so the tool list counts too.

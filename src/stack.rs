@@ -2,22 +2,25 @@
 //!
 //! Each thread has an [`Unwinder`] of its own. A stack that the thread has been on before is
 //! recognised by rereading a few of its words, with no lock, allocation or system call. A new one
-//! is walked with unwind rules that are cached by return address.
+//! is walked with unwind rules that are cached by return address. That takes more stack than the
+//! thread may have, and so runs on one of ours.
 
-mod loader;
-mod memory;
+mod image;
 mod modules;
+mod reader;
 mod rules;
 #[cfg(test)]
 mod tests;
 mod walks;
 
-use rocr_debug_report::snapshot::{HostAddress, HostStack};
+use rocr_debug_snapshot::{HostAddress, HostStack};
 use rustc_hash::FxHashMap;
 
-use memory::{Registers, StackMemory};
+use crate::sys::allocator;
+use crate::sys::boundary::aside;
 use modules::{KnownModules, ModuleKey};
 pub use modules::{modules, prepare};
+use reader::{Registers, StackMemory};
 use rules::{Base, Rule};
 use walks::{Check, Walk, Walks};
 
@@ -54,9 +57,9 @@ impl Unwinder {
         }
     }
 
-    /// The calling thread's stack, from the first frame outside this library.
+    /// The calling thread's stack, from the first frame outside this library; `None` after a bug.
     #[inline(never)]
-    pub fn capture(&mut self) -> &HostStack {
+    pub fn capture(&mut self) -> Option<&HostStack> {
         // The frame pointer is left on the stack, where a walk can check it like any saved one.
         let mut registers = Registers::default();
         registers.fill();
@@ -64,14 +67,14 @@ impl Unwinder {
         let known = self.walks.find(registers.sp, &mut self.memory);
         let index = match known {
             Some(index) if self.modules.still_loaded(&self.walks[index].unloadable) => index,
-            _ => self.learn(&registers, known.is_some()),
+            _ => aside(|| self.learn(&registers, known.is_some()))?,
         };
-        &self.walks[index].stack
+        Some(&self.walks[index].stack)
     }
 
     #[cold]
     fn learn(&mut self, registers: &Registers, stale: bool) -> usize {
-        if stale {
+        if stale || allocator::check().is_err() {
             self.forget();
         }
         let mut walk = self.walk(registers);
@@ -82,7 +85,7 @@ impl Unwinder {
         self.walks.insert(walk)
     }
 
-    /// Drops all that was learned of code, because some of it has been unloaded.
+    /// Drops all that was learned of code, because some of it has been unloaded, or to save memory.
     fn forget(&mut self) {
         self.modules.clear();
         self.sites.clear();
@@ -107,7 +110,8 @@ impl Unwinder {
                 let module = key.and_then(|key| self.modules[key].number);
                 let address = cursor.pc;
                 frames.push(HostAddress { address, module }.pack());
-                unloadable.extend(key.filter(|&key| !self.modules[key].image.loaded_at_start));
+                unloadable
+                    .extend(key.filter(|&key| !self.modules[key].image.library.loaded_at_start));
             }
             let rule = site.and_then(|site| site.rule);
             let stepped = rule.and_then(|rule| cursor.step(rule, &mut self.memory));

@@ -1,7 +1,7 @@
 //! Installing our trap handler on each GPU, and giving the runtime its own back.
 
 mod rings;
-mod sampling;
+pub mod sampling;
 mod scan;
 
 use std::borrow::Cow;
@@ -10,15 +10,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rocr_debug_bundle::HandlerBundle;
-use rocr_debug_report::snapshot::{Missing, RuntimeHandler};
-use rocr_debug_report::trap_record::RECORD_VERSION;
+use rocr_debug_snapshot::trap_record::RECORD_VERSION;
+use rocr_debug_snapshot::{Missing, RuntimeHandler};
 
 pub use rings::Rings;
 
 use crate::driver::Kfd;
 use crate::hsa::{Gpu, Runtime};
 use crate::log::log;
-use crate::memory::Memory;
 use rings::HandlerMemory;
 
 static EMBEDDED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/trap_handlers.bundle"));
@@ -32,8 +31,6 @@ pub struct Site<'a> {
     pub runtime: &'a Runtime,
     /// The driver.
     pub kfd: &'a Kfd,
-    /// The process's memory.
-    pub memory: &'a Memory,
     /// All the runtime's GPUs.
     pub gpus: &'a [Gpu],
     /// The one to install on.
@@ -79,7 +76,7 @@ impl TrapHandler {
     /// Installs ours, or notes why not. Call it before any queue exists: the driver stores the
     /// handler and its TMA one after the other.
     pub fn install(site: &Site, bundle: &[u8]) -> Self {
-        let original = scan::find(site.memory, site.gpu, site.gpus);
+        let original = scan::find(site.gpu, site.gpus);
         let ours = install(site, bundle, original);
         if let Err(why) = &ours {
             log!(Info, "no trap handler on {}: {why}", site.gpu.isa);
@@ -90,11 +87,6 @@ impl TrapHandler {
             original: original.ok(),
             ours,
         }
-    }
-
-    /// Follows PC sampling, which puts the runtime's handler back over ours.
-    pub fn watch_sampling(runtime: &Runtime) {
-        sampling::watch(&runtime.table);
     }
 
     /// Our rings. They keep their records after we have given way.

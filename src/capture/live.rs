@@ -1,45 +1,50 @@
-//! Answers diagnosis's questions from the live process.
+//! Answers the analysis's questions from the live process.
 
 use std::sync::Arc;
 
-use rocr_debug_report::snapshot::CodeObject;
-use rocr_debug_report::target::{SharedBytes, Target};
+use rocr_debug_snapshot::target::{SharedBytes, Target};
+use rocr_debug_snapshot::{CodeObject, HostMapping, Missing};
 
-use crate::agent::Agent;
-use crate::code_objects::Entry;
+use crate::ledger::code_objects::Entry;
+use crate::sys::{allocator, maps, process_memory};
 
-/// This process, with the code objects that it had when the GPUs were stopped.
-pub struct LiveProcess<'a> {
-    agent: &'a Agent,
-    /// In order of their ids.
-    entries: Vec<Arc<Entry>>,
-}
+/// This process, with the code objects that it had when the GPUs were stopped, in order of id.
+pub struct LiveProcess(pub(super) Vec<Arc<Entry>>);
 
-impl<'a> LiveProcess<'a> {
-    pub(super) fn new(agent: &'a Agent) -> Self {
-        Self {
-            agent,
-            entries: agent.code_objects.all(),
-        }
+impl LiveProcess {
+    pub(super) fn code_objects(&self) -> Result<Vec<CodeObject>, Missing> {
+        allocator::collect(self.0.iter().map(|entry| entry.object.clone()))
+            .map_err(|why| Missing::new("code objects", why.to_string()))
     }
 
-    pub(super) fn code_objects(&self) -> Vec<CodeObject> {
-        self.entries
-            .iter()
-            .map(|entry| entry.object.clone())
-            .collect()
+    /// The code object with this id.
+    pub fn entry(&self, id: u64) -> Result<&Entry, String> {
+        let index = self.0.binary_search_by_key(&id, |entry| entry.object.id);
+        Ok(&self.0[index.map_err(|_| "it is not loaded")?])
     }
 }
 
-impl Target for LiveProcess<'_> {
+impl Target for LiveProcess {
     fn read_memory(&self, address: u64, buffer: &mut [u8]) -> usize {
-        self.agent.memory.read(address, buffer)
+        process_memory::read(address, buffer)
     }
 
     fn code_object_bytes(&self, object: &CodeObject) -> Result<SharedBytes, String> {
-        let index = self
-            .entries
-            .binary_search_by_key(&object.id, |entry| entry.object.id);
-        self.entries[index.map_err(|_| "it is not loaded")?].bytes(self.agent)
+        let file = self.entry(object.id)?.storage.read_all()?;
+        Ok(Arc::new(
+            allocator::copy(&file).map_err(|why| why.to_string())?,
+        ))
     }
+}
+
+/// The mappings that the host can read, which tell ordinary host memory from a wild address.
+pub(super) fn host_mappings() -> Result<Vec<HostMapping>, Missing> {
+    let lacking = |why| Missing::new("host mappings", why);
+    let all = maps::read().map_err(|error| lacking(format!("{}: {error}", maps::PATH)))?;
+    let readable = all.filter(|it| it.is_readable).map(|it| HostMapping {
+        start: it.range.start,
+        end: it.range.end,
+        name: it.name.to_string_lossy().into_owned(),
+    });
+    allocator::collect(readable).map_err(|why| lacking(why.to_string()))
 }

@@ -2,21 +2,20 @@
 
 use std::mem::offset_of;
 
-use rocr_debug_report::snapshot::{self, Missing, QueueState, Region};
+use rocr_debug_snapshot::isa::Isa;
+use rocr_debug_snapshot::kfd::{DOORBELL_MASK, WaveStateHeader};
+use rocr_debug_snapshot::{self as snapshot, Missing, QueueState, Region, amd_queue};
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::agent::Agent;
-use crate::driver::{DriverQueue, WaveState, WaveStateHeader};
+use crate::driver::{DriverQueue, WaveState};
 use crate::hsa::sys::{amd_queue_t, hsa_queue_t};
-use crate::memory::Memory;
-use crate::{os, queues};
+use crate::ledger::queues;
+use crate::sys::allocator::OutOfMemory;
+use crate::sys::{clock, process_memory};
 
-/// The size of `amd_queue_t` as far as the device reads it.
-const DESCRIPTOR_SIZE: usize = 256;
 /// `amd_signal_t.hardware_doorbell_ptr`.
 const DOORBELL_POINTER: u64 = 8;
-/// A doorbell's id is its index in the page (ROCr `amd_gpu_agent.cpp: QueueCreate`).
-pub(super) const DOORBELL_MASK: u32 = 0x3ff;
 
 /// How a queue was stopped.
 pub(super) enum Hold {
@@ -29,7 +28,7 @@ pub(super) enum Hold {
 }
 
 /// The fields of an `amd_queue_t` that say how far it has got.
-pub struct Descriptor {
+pub struct QueueIndices {
     /// `hsa_queue_t.id`.
     pub id: u64,
     /// The oldest unfinished packet.
@@ -39,10 +38,10 @@ pub struct Descriptor {
     doorbell_signal: u64,
 }
 
-impl Descriptor {
+impl QueueIndices {
     /// Reads a queue's descriptor. Allocates nothing.
-    pub fn read(memory: &Memory, queue: &DriverQueue) -> Option<Self> {
-        let words: [u64; DESCRIPTOR_SIZE / 8] = memory.value(queue.descriptor)?;
+    pub fn read(queue: &DriverQueue) -> Option<Self> {
+        let words: [u64; amd_queue::SIZE / 8] = process_memory::value(queue.descriptor)?;
         let field = |offset: usize| words[offset / 8];
         // Else the queue is gone, and its memory holds something new.
         (field(offset_of!(hsa_queue_t, base_address)) == queue.ring).then(|| Self {
@@ -62,13 +61,12 @@ pub(super) fn read(
     waves_wanted: impl Fn(u64) -> bool,
     missing: &mut Vec<Missing>,
 ) -> Option<snapshot::Queue> {
-    let memory = &agent.memory;
-    let Descriptor {
+    let QueueIndices {
         id,
         read_index,
         write_index,
         doorbell_signal,
-    } = Descriptor::read(memory, queue)?;
+    } = QueueIndices::read(queue)?;
     let gpu = agent.gpu_of_driver_id(queue.gpu_id);
     let mut save_areas = Vec::new();
     if waves_wanted(id) {
@@ -80,7 +78,15 @@ pub(super) fn read(
             Err(_) => {}
         }
     }
-    let doorbell: Option<u64> = memory.value(doorbell_signal.wrapping_add(DOORBELL_POINTER));
+    let doorbell: Option<u64> =
+        process_memory::value(doorbell_signal.wrapping_add(DOORBELL_POINTER));
+    let mut copy = |address, size| {
+        let lacking =
+            |why: OutOfMemory| missing.push(Missing::new(format!("queue {id}"), why.to_string()));
+        process_memory::region(address, size)
+            .map_err(lacking)
+            .ok()?
+    };
     Some(snapshot::Queue {
         id,
         driver_id: queue.id,
@@ -91,11 +97,11 @@ pub(super) fn read(
         save_area_size: queue.save_area_size,
         exception_status: queue.exception_status,
         state: QueueState {
-            time_ns: os::monotonic_ns(),
+            time_ns: clock::monotonic_ns(),
             read_index,
             write_index,
-            descriptor: memory.region(queue.descriptor, DESCRIPTOR_SIZE)?,
-            ring: memory.region(queue.ring, queue.ring_size as usize)?,
+            descriptor: copy(queue.descriptor, amd_queue::SIZE)?,
+            ring: copy(queue.ring, queue.ring_size as usize)?,
             save_areas,
         },
         earlier: None,
@@ -118,37 +124,44 @@ fn read_save_areas(
         Hold::Paused => Some(asked().map_err(|error| error.to_string())?),
         Hold::Failed(why) => Some(asked().map_err(|_| why.clone())?),
     };
-    // On gfx9 the control stack is in kernel memory (KFD `kfd_mqd_manager_v9.c: get_wave_state`).
-    let stack_from_driver = device.gpu.isa.starts_with("gfx9");
+    let stack_from_driver =
+        Isa::named(&device.gpu.isa).is_some_and(|isa| isa.driver.control_stack_in_kernel);
 
     let read_area = |xcc: u32| {
         let offset = xcc as usize * queue.save_area_size as usize;
         let address = queue.save_area + offset as u64;
         let header = match &state {
-            Some(state) => header_from_driver(state, offset, queue)?,
-            None => agent.memory.value(address)?,
+            Some(state) => header_from_driver(state, offset, queue),
+            None => process_memory::value(address),
         };
+        let header = header.ok_or(UNREADABLE)?;
         // A header that is out of bounds is kept for the decoder to name.
         let size = header
             .wave_state_offset
             .min(queue.save_area_size)
             .max(HEADER_SIZE);
-        let mut area = agent.memory.region(address, size as usize)?;
+        let area = process_memory::region(address, size as usize).map_err(|why| why.to_string())?;
+        let mut area = area.ok_or(UNREADABLE)?;
         if let Some(state) = state.as_ref().filter(|_| stack_from_driver) {
             let start = header.control_stack_offset as usize;
             let stack = start..start + header.control_stack_size as usize;
-            area.bytes
-                .get_mut(stack.clone())?
-                .copy_from_slice(state.buffer[offset..].get(stack)?);
+            let parts = area
+                .bytes
+                .get_mut(stack.clone())
+                .zip(state.buffer[offset..].get(stack));
+            parts
+                .map(|(to, from)| to.copy_from_slice(from))
+                .ok_or(UNREADABLE)?;
         }
-        header.write_to_prefix(&mut area.bytes).ok()?;
-        Some(area)
+        header
+            .write_to_prefix(&mut area.bytes)
+            .map_err(|_| UNREADABLE)?;
+        Ok(area)
     };
-    (0..areas)
-        .map(read_area)
-        .collect::<Option<_>>()
-        .ok_or_else(|| "its save area is corrupt or cannot be read".into())
+    (0..areas).map(read_area).collect()
 }
+
+const UNREADABLE: &str = "its save area is corrupt or cannot be read";
 
 /// The whole `kfd_context_save_area_header`.
 const HEADER_SIZE: u32 = 40;

@@ -1,11 +1,11 @@
 //! Stops every AQL queue: through the debug session where that works, else by setting it to 0%.
 
-use rocr_debug_report::snapshot::{self, Incident, Missing};
+use rocr_debug_snapshot::{self as snapshot, Incident, Missing};
 
-use super::queue::{self, Descriptor, Hold};
-use super::session::Access;
+use super::access::Access;
+use super::queue::{self, Hold, QueueIndices};
 use crate::agent::Agent;
-use crate::driver::{DriverQueue, Pause, Suspension, watch};
+use crate::driver::{DriverQueue, Pause, Suspension, queues};
 
 /// The queues, which go on when this is dropped.
 pub(super) struct Stopped {
@@ -37,7 +37,7 @@ impl Stopped {
                     .ok();
             }
         }
-        let unlisted = watch::queues()
+        let unlisted = queues::all()
             .into_iter()
             .filter(|queue| listed.iter().all(|other| other.id != queue.id));
         let unlisted: Vec<_> = unlisted.collect();
@@ -51,7 +51,7 @@ impl Stopped {
                 return (queue, Hold::Suspended);
             }
             // The runtime has stopped this one for good before calling us.
-            if is_incidents(agent, &queue, incident) {
+            if is_incidents(&queue, incident) {
                 return (queue, Hold::Paused);
             }
             match agent.kfd.pause(queue).map(|pause| pauses.push(pause)) {
@@ -91,9 +91,9 @@ impl Stopped {
     }
 }
 
-fn is_incidents(agent: &Agent, queue: &DriverQueue, incident: &Incident) -> bool {
+fn is_incidents(queue: &DriverQueue, incident: &Incident) -> bool {
     let Incident::QueueError { queue: id, .. } = incident else {
         return false;
     };
-    Descriptor::read(&agent.memory, queue).is_some_and(|descriptor| descriptor.id == *id)
+    QueueIndices::read(queue).is_some_and(|indices| indices.id == *id)
 }

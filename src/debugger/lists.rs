@@ -10,15 +10,15 @@ use std::ptr;
 use std::sync::atomic::{Ordering, compiler_fence};
 use std::sync::{Arc, Mutex};
 
-use rocr_debug_report::isa::Isa;
+use rocr_debug_snapshot::isa::Isa;
 use zerocopy::FromZeros;
 
 use super::layout::{self, DebugInfo, Links, text};
 use super::probes;
 use crate::agent::{Agent, Device};
-use crate::code_objects::Entry;
-use crate::driver::watch;
-use crate::patience::lock;
+use crate::driver::queues;
+use crate::ledger::code_objects::Entry;
+use crate::sys::wait::lock;
 
 #[unsafe(no_mangle)]
 #[allow(non_upper_case_globals)]
@@ -105,9 +105,9 @@ pub fn add_gpus(agent: &Agent) {
 }
 
 fn describe_gpu(Device { gpu, node, .. }: &Device) -> layout::Gpu {
-    let simds = node.number("simd_per_cu");
+    let (simds, isa) = (node.number("simd_per_cu"), Isa::named(&gpu.isa));
     layout::Gpu {
-        unsupported: Isa::named(&gpu.isa).is_none().into(),
+        unsupported: isa.is_none().into(),
         agent: gpu.agent.handle,
         node: gpu.node,
         gpu_id: node.gpu_id,
@@ -119,10 +119,7 @@ fn describe_gpu(Device { gpu, node, .. }: &Device) -> layout::Gpu {
         waves_per_compute_unit: node.number("max_waves_per_simd") * simds,
         simds_per_compute_unit: simds,
         shader_engines: node.number("array_count") / node.number("simd_arrays_per_engine").max(1),
-        has_agprs: ["gfx908", "gfx90a", "gfx94", "gfx95"]
-            .iter()
-            .any(|name| gpu.isa.starts_with(name))
-            .into(),
+        has_agprs: isa.is_some_and(Isa::has_agprs).into(),
         ..layout::Gpu::new_zeroed()
     }
 }
@@ -134,7 +131,7 @@ pub fn add_queue(agent: u64, address: usize, id: u64) {
         id,
         ..layout::Queue::new_zeroed()
     };
-    if let Some(queue) = watch::queues()
+    if let Some(queue) = queues::all()
         .iter()
         .find(|queue| queue.descriptor == address as u64)
     {
@@ -205,7 +202,6 @@ fn describe_code_object(
         ..
     }: &Entry,
 ) -> layout::CodeObject {
-    let (file_address, file_size) = storage.in_memory();
     layout::CodeObject {
         load_delta: object.load_delta,
         path: text(
@@ -213,8 +209,8 @@ fn describe_code_object(
                 .as_ref()
                 .map_or(object.uri.as_bytes(), |path| path.as_os_str().as_bytes()),
         ),
-        file_address,
-        file_size,
+        file_address: storage.address(),
+        file_size: storage.size as u64,
         load_base: object.load_base,
         load_size: object.load_size,
         ..layout::CodeObject::new_zeroed()

@@ -17,7 +17,7 @@ struct Mailbox {
     stop: extern "C" fn(),
     /// The kernel's id of the reporting thread, or 0 while there is none.
     thread: AtomicU32,
-    /// The descriptor that wakes it.
+    /// The descriptor that wakes it; all ones while the program has closed that.
     pipe: AtomicU32,
     /// The numbers of the last question and of the last answer.
     asked: AtomicU64,
@@ -56,8 +56,8 @@ extern "C" fn stop() {
 }
 
 /// Says which thread answers, and how to wake it.
-pub fn open(thread: u32, pipe: u32) {
-    MAILBOX.pipe.store(pipe, SeqCst);
+pub fn open(thread: u32, pipe: Option<u32>) {
+    MAILBOX.pipe.store(pipe.unwrap_or(u32::MAX), SeqCst);
     MAILBOX.thread.store(thread, SeqCst);
 }
 

@@ -1,18 +1,22 @@
 //! Every ioctl that the agent makes goes through here, each with a time limit.
 #![allow(unsafe_code)]
 
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use zerocopy::FromZeros;
+use rocr_debug_host::ioctl::{
+    DEVICE, GetVersion, GetWaveState, Request, SetTrapHandler, UpdateQueue,
+};
 
 use super::DriverQueue;
-use super::abi::{GetVersion, GetWaveState, Request, SetTrapHandler, UpdateQueue};
-use crate::{os, patience};
+use crate::log::log;
+use crate::sys::allocator;
+use crate::sys::descriptor::Descriptor;
+use crate::sys::thread::{self, Failure};
 
 const LIMIT: Duration = Duration::from_secs(5);
 /// Most ioctls take the process's lock in the driver, so one that stalls will stall the rest.
@@ -33,14 +37,21 @@ pub enum DriverError {
     /// The driver did not answer in time.
     #[error("the driver's {0} stalled")]
     Stalled(&'static str),
+    /// The trouble is on our side.
+    #[error("{0} could not be asked for, because {1}")]
+    NotAsked(&'static str, String),
 }
 
 impl DriverError {
+    pub(super) fn not_asked(call: &'static str, why: impl ToString) -> Self {
+        Self::NotAsked(call, why.to_string())
+    }
+
     /// The errno of a refusal.
     pub fn errno(&self) -> Option<i32> {
         match self {
             Self::Refused { error, .. } => error.raw_os_error(),
-            Self::Stalled(_) => None,
+            Self::Stalled(_) | Self::NotAsked(..) => None,
         }
     }
 }
@@ -48,8 +59,16 @@ impl DriverError {
 /// Our own descriptor of `/dev/kfd`, which joins the runtime's KFD process.
 #[derive(Clone)]
 pub struct Kfd {
-    file: Arc<File>,
+    file: Arc<Descriptor>,
     calls_under_way: Arc<AtomicUsize>,
+}
+
+struct CallUnderWay(Kfd);
+
+impl Drop for CallUnderWay {
+    fn drop(&mut self) {
+        self.0.calls_under_way.fetch_sub(1, Ordering::Relaxed);
+    }
 }
 
 /// What `GET_QUEUE_WAVE_STATE` gives.
@@ -62,13 +81,15 @@ pub struct WaveState {
     pub wave_data_used: u32,
 }
 
+fn open_device() -> io::Result<File> {
+    File::options().read(true).write(true).open(DEVICE)
+}
+
 impl Kfd {
     /// Opens the device.
     pub fn open() -> io::Result<Self> {
-        let file = OpenOptions::new().read(true).write(true).open("/dev/kfd")?;
-        let file = Arc::new(os::past_standard_streams(file)?);
         Ok(Self {
-            file,
+            file: Arc::new(Descriptor::new(open_device()?)?),
             calls_under_way: Arc::default(),
         })
     }
@@ -79,27 +100,28 @@ impl Kfd {
         call: &'static str,
         work: impl FnOnce(&Self) -> io::Result<T> + Send + 'static,
     ) -> Result<T, DriverError> {
+        let unopened =
+            |error| DriverError::not_asked(call, format!("{DEVICE} cannot be opened: {error}"));
+        self.file.get_or_open(open_device).map_err(unopened)?;
         let limit = match self.calls_under_way.fetch_add(1, Ordering::Relaxed) {
             0 => LIMIT,
             _ => LIMIT_BEHIND_A_STALL,
         };
-        let kfd = self.clone();
-        let outcome = patience::within(limit, move || {
-            let outcome = work(&kfd);
-            kfd.calls_under_way.fetch_sub(1, Ordering::Relaxed);
-            outcome
-        });
-        outcome
-            .map_err(|_| DriverError::Stalled(call))?
-            .map_err(|error| DriverError::Refused { call, error })
+        let under_way = CallUnderWay(self.clone());
+        match thread::within(limit, move || work(&{ under_way }.0)) {
+            Ok(outcome) => outcome.map_err(|error| DriverError::Refused { call, error }),
+            Err(Failure::Stalled) => Err(DriverError::Stalled(call)),
+            Err(failure) => Err(DriverError::not_asked(call, failure)),
+        }
     }
 
     /// # Safety
     /// Each address in `argument` that the driver writes through is valid for that write.
     pub(super) unsafe fn ioctl<R: Request>(&self, argument: &mut R) -> io::Result<i32> {
+        let file = self.file.get()?;
         for _ in 0..TRIES_WHEN_INTERRUPTED {
             // SAFETY: `R::CODE` is made from the size of `R`; the caller vouches for the rest.
-            let result = unsafe { libc::ioctl(self.file.as_raw_fd(), R::CODE, &raw mut *argument) };
+            let result = unsafe { libc::ioctl(file.as_raw_fd(), R::CODE, &raw mut *argument) };
             if result >= 0 {
                 return Ok(result);
             }
@@ -170,8 +192,10 @@ impl Kfd {
     /// Asks for the headers and control stacks of a stopped queue's `areas` save areas.
     pub fn wave_state(&self, queue: &DriverQueue, areas: u32) -> Result<WaveState, DriverError> {
         let (id, size) = (queue.id, queue.save_area_size as usize * areas as usize);
-        self.limited("GET_QUEUE_WAVE_STATE", move |kfd| {
-            let mut buffer = u8::new_vec_zeroed(size).map_err(|_| io::ErrorKind::OutOfMemory)?;
+        let call = "GET_QUEUE_WAVE_STATE";
+        let mut buffer =
+            allocator::zeroed(size).map_err(|why| DriverError::not_asked(call, why))?;
+        self.limited(call, move |kfd| {
             let address = buffer.as_mut_ptr().expose_provenance() as u64;
             let mut request = GetWaveState {
                 buffer: address,
@@ -204,7 +228,7 @@ pub struct Pause {
 impl Drop for Pause {
     fn drop(&mut self) {
         // The runtime may have changed the queue meanwhile: stopped it for an error, say.
-        let Some(queue) = super::watch::refreshed(self.queue) else {
+        let Some(queue) = super::queues::refreshed(self.queue) else {
             return;
         };
         let resume = || {
@@ -213,7 +237,7 @@ impl Drop for Pause {
             })
         };
         if let Err(error) = resume().or_else(|_| resume()) {
-            crate::log::log!(Error, "a queue may stay stopped: {error}");
+            log!(Error, "a queue may stay stopped: {error}");
         }
     }
 }

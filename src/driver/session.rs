@@ -1,15 +1,23 @@
 //! The process's one debug session (KFD `kfd_chardev.c: kfd_ioctl_set_debug_trap`).
 #![allow(unsafe_code)]
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::mem::ManuallyDrop;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::sync::Arc;
+use std::time::Duration;
 
-use super::abi::{AQL_QUEUE, DebugTrap, DeviceEntry, Operation, QueueEntry, exception};
+use rocr_debug_host::ioctl::{DebugTrap, Operation};
+use rocr_debug_snapshot::kfd::{AQL_QUEUE, DeviceEntry, QueueEntry, RuntimeInfo, exception};
+use rustix::event::PollFlags;
+
 use super::{DriverError, DriverQueue, Kfd};
 use crate::log::log;
-use crate::os;
+use crate::sys::descriptor::{self, Pipe};
+use crate::sys::thread;
+
+/// How often to look for errors to relay, should the program close the pipe that tells of them.
+const RELAY_INTERVAL: Duration = Duration::from_secs(1);
 
 /// KFD allows a process 1,024 queues, and has 64 GPUs at most.
 const MOST_QUEUES: usize = 1024;
@@ -34,9 +42,8 @@ pub enum SessionState {
 /// An open session, closed on drop.
 pub struct Session {
     kfd: Kfd,
-    events: File,
-    /// Kept, so that `events` never reads as hung up.
-    notifier: File,
+    /// The driver writes to it on each event.
+    events: Arc<Pipe>,
     /// What the driver said when it opened.
     pub state: SessionState,
     /// Whether the runtime asked for launch ids on every GPU.
@@ -71,15 +78,19 @@ fn request(operation: Operation, first: u64, second: u64, third: [u32; 2]) -> De
 impl Session {
     /// Opens the session. Exceptions in `subscription` then come here instead of to the runtime.
     pub fn open(kfd: &Kfd, subscription: u64) -> Result<Self, DriverError> {
-        kfd.limited("debug ENABLE", move |kfd| {
-            let (events, notifier) = os::pipe()?;
-            // `kfd_runtime_info`: r_debug in two words, the state, and ttmp_setup.
-            let mut info = [0u32; 4];
-            let sizes = [size_of_val(&info) as u32, notifier.as_raw_fd() as u32];
+        let (call, events) = ("debug ENABLE", Arc::new(Pipe::closed()));
+        let no_pipe = |error| DriverError::not_asked(call, format!("it needs a pipe: {error}"));
+        events.open().map_err(no_pipe)?;
+        kfd.limited(call, move |kfd| {
+            let mut info = [RuntimeInfo::default()];
+            let sizes = [
+                size_of_val(&info) as u32,
+                events.ends()?.1.as_raw_fd() as u32,
+            ];
             let mut enable = request(Operation::Enable, subscription, address(&mut info), sizes);
             // SAFETY: the driver writes at most the stated size to `info`.
             unsafe { kfd.ioctl(&mut enable) }?;
-            let state = match info[2] {
+            let state = match info[0].runtime_state {
                 0 => SessionState::OldRuntime,
                 1 => SessionState::Active,
                 2 => SessionState::Busy,
@@ -88,9 +99,8 @@ impl Session {
             Ok(Self {
                 kfd: kfd.clone(),
                 events,
-                notifier,
                 state,
-                launch_ids: info[3] != 0,
+                launch_ids: info[0].ttmp_setup != 0,
                 on_close: None,
             })
         })
@@ -178,8 +188,8 @@ impl Session {
     }
 
     /// Becomes readable when there is an event.
-    pub fn event_file(&self) -> BorrowedFd<'_> {
-        self.events.as_fd()
+    pub fn event_file(&self) -> Option<BorrowedFd<'_>> {
+        self.events.reader()
     }
 
     /// Takes the pending events.
@@ -188,7 +198,7 @@ impl Session {
     }
 
     fn take(&self, mask: u64) -> Vec<QueueEvent> {
-        let _ = io::copy(&mut (&self.events).take(1 << 16), &mut io::sink());
+        self.events.drain(|_| {});
         let query = request(Operation::QueryEvent, mask, 0, [0; 2]);
         let next = |_| {
             let answer = self.plain("debug QUERY_DEBUG_EVENT", query).ok()?;
@@ -222,17 +232,16 @@ impl Session {
     fn keep_relaying(&self) -> io::Result<()> {
         let session = ManuallyDrop::new(Self {
             kfd: self.kfd.clone(),
-            events: self.events.try_clone()?,
-            notifier: self.notifier.try_clone()?,
+            events: Arc::clone(&self.events),
             on_close: None,
             ..*self
         });
         let relay = move || {
             while session.relay_errors().is_ok() {
-                os::poll([Some(session.event_file())], None);
+                descriptor::poll([session.event_file()], PollFlags::IN, RELAY_INTERVAL);
             }
         };
-        os::spawn("rocr-debug-relay", relay).map(drop)
+        thread::spawn(c"rocr-debug-relay", relay).map(drop)
     }
 
     fn send(&self, exceptions: u64, source: u64) -> Result<(), DriverError> {

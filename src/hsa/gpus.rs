@@ -1,21 +1,17 @@
 //! The runtime's agents and their memory pools.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, c_void};
+use std::ffi::CStr;
 
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::runtime::{check, collect};
 use super::sys::*;
 use super::table::core_slot;
-use super::{Runtime, Slot};
+use super::{Runtime, slots};
 
 /// `HSA_AMD_AGENT_INFO_DRIVER_UID`, from ROCm 5.7.
 const DRIVER_UID: u32 = 0xA112;
-
-type PoolInfo = unsafe extern "C" fn(hsa_amd_memory_pool_t, u32, *mut c_void) -> hsa_status_t;
-type PoolCallback = unsafe extern "C" fn(hsa_amd_memory_pool_t, *mut c_void) -> hsa_status_t;
-type IteratePools = unsafe extern "C" fn(hsa_agent_t, PoolCallback, *mut c_void) -> hsa_status_t;
 
 /// A GPU that the runtime shows. Reports name it by its index in [`Runtime::gpus`].
 #[derive(Clone, Debug)]
@@ -66,8 +62,7 @@ impl Runtime {
 
     /// The fine-grained host pool that the runtime keeps its own trap handler in.
     pub(super) fn kernarg_pool(&self) -> Option<hsa_amd_memory_pool_t> {
-        // SAFETY: slot 11 is hsa_amd_memory_pool_get_info.
-        let get_info = self.table.get(unsafe { Slot::<PoolInfo>::amd(11) })?;
+        let get_info = self.table.get(slots::MEMORY_POOL_GET_INFO)?;
         let cpus = self.agents(HSA_DEVICE_TYPE_CPU);
         cpus.into_iter()
             .flat_map(|cpu| self.pools(cpu))
@@ -76,7 +71,7 @@ impl Runtime {
                 // SAFETY: the attribute is a 32-bit integer.
                 unsafe {
                     get_info(
-                        pool,
+                        pool.handle,
                         HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS,
                         (&raw mut flags).cast(),
                     )
@@ -97,8 +92,7 @@ impl Runtime {
 
     fn pools(&self, agent: hsa_agent_t) -> Vec<hsa_amd_memory_pool_t> {
         let mut pools = Vec::<hsa_amd_memory_pool_t>::new();
-        // SAFETY: slot 12 is hsa_amd_agent_iterate_memory_pools.
-        if let Some(iterate) = self.table.get(unsafe { Slot::<IteratePools>::amd(12) }) {
+        if let Some(iterate) = self.table.get(slots::AGENT_ITERATE_MEMORY_POOLS) {
             // SAFETY: `collect` gets the vector of its own item type.
             unsafe {
                 iterate(

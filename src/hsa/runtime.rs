@@ -1,16 +1,15 @@
 //! The calls that the agent itself makes into the runtime.
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
 use std::ffi::{CStr, c_void};
 use std::ptr::{self, NonNull};
 
-use super::sys::{
-    HSA_STATUS_ERROR_INVALID_ARGUMENT, HSA_STATUS_SUCCESS, hsa_agent_t, hsa_amd_memory_pool_t,
-    hsa_status_t,
-};
+use super::slots::{self, POOL_EXECUTABLE};
+use super::sys::{HSA_STATUS_ERROR_INVALID_ARGUMENT, HSA_STATUS_SUCCESS, hsa_status_t};
 use super::table::core_slot;
-use super::{Gpu, Slot, Table};
-use crate::libraries::Library;
+use super::{Gpu, Table};
+use crate::sys::loader::Library;
 
 /// Why a call failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -37,35 +36,36 @@ pub(super) unsafe extern "C" fn collect<T>(item: T, list: *mut c_void) -> hsa_st
     HSA_STATUS_SUCCESS
 }
 
-type Allocate =
-    unsafe extern "C" fn(hsa_amd_memory_pool_t, usize, u32, *mut *mut c_void) -> hsa_status_t;
-type Free = unsafe extern "C" fn(*mut c_void) -> hsa_status_t;
-type AllowAccess =
-    unsafe extern "C" fn(u32, *const hsa_agent_t, *const u32, *const c_void) -> hsa_status_t;
-
-/// `HSA_AMD_MEMORY_POOL_EXECUTABLE_FLAG`. Runtimes that refuse it make all memory executable.
-const EXECUTABLE: u32 = 4;
-
 /// One initialised runtime.
 pub struct Runtime {
     /// Its API table.
     pub table: Table,
     /// Its library, which the program may have opened privately.
-    pub library: Option<Library>,
+    library: Option<Library>,
+    /// The address of its `_amdgpu_r_debug`.
+    pub r_debug: Option<u64>,
     /// Taken before our own hooks go in, which must not see the agent's memory.
-    free: Option<Free>,
+    free: Option<unsafe extern "C" fn(u64) -> hsa_status_t>,
 }
 
 impl Runtime {
     /// Wraps a table that has none of our hooks yet.
     pub fn new(table: Table) -> Self {
-        // SAFETY: slot 14 is hsa_amd_memory_pool_free.
-        let free = table.get(unsafe { Slot::<Free>::amd(14) });
+        let library = Library::containing(table.address());
+        let r_debug = library
+            .as_ref()
+            .and_then(|it| it.symbol(c"_amdgpu_r_debug"));
         Self {
             table,
-            library: Library::containing(table.address()),
-            free,
+            library,
+            r_debug: r_debug.map(|address| address as u64),
+            free: table.get(slots::MEMORY_POOL_FREE),
         }
+    }
+
+    /// The address of a symbol of the runtime or its thunk. For start-up only.
+    pub fn symbol(&self, name: &CStr) -> Option<usize> {
+        self.library.as_ref()?.symbol(name)
     }
 
     /// The runtime's text for a status.
@@ -81,24 +81,30 @@ impl Runtime {
 
     /// Allocates host memory that a GPU can read, write and execute.
     pub fn allocate_for(&self, gpu: &Gpu, size: usize) -> Result<NonNull<u8>, Status> {
-        // SAFETY: these are hsa_amd_memory_pool_allocate and hsa_amd_agents_allow_access.
-        let (allocate, allow) =
-            unsafe { (Slot::<Allocate>::amd(13), Slot::<AllowAccess>::amd(19)) };
-        let allocate = self.table.get(allocate).ok_or(Status::Unavailable)?;
-        let allow = self.table.get(allow).ok_or(Status::Unavailable)?;
-        let pool = self.kernarg_pool().ok_or(Status::Unavailable)?;
+        let allocate = self
+            .table
+            .get(slots::MEMORY_POOL_ALLOCATE)
+            .ok_or(Status::Unavailable)?;
+        let allow = self
+            .table
+            .get(slots::AGENTS_ALLOW_ACCESS)
+            .ok_or(Status::Unavailable)?;
+        let pool = self.kernarg_pool().ok_or(Status::Unavailable)?.handle;
 
-        let mut memory = ptr::null_mut();
+        let (size, address) = (size as u64, Cell::new(0));
+        let memory = || ptr::with_exposed_provenance_mut(address.get() as usize);
         // SAFETY: the pool and the agent are the runtime's own, and the pointers outlive the calls.
         unsafe {
-            check(match allocate(pool, size, EXECUTABLE, &mut memory) {
-                HSA_STATUS_ERROR_INVALID_ARGUMENT => allocate(pool, size, 0, &mut memory),
-                status => status,
-            })?;
-            check(allow(1, &gpu.agent, ptr::null(), memory))
-                .inspect_err(|_| self.free(memory.cast()))?;
+            check(
+                match allocate(pool, size, POOL_EXECUTABLE, Some(&address)) {
+                    HSA_STATUS_ERROR_INVALID_ARGUMENT => allocate(pool, size, 0, Some(&address)),
+                    status => status,
+                },
+            )?;
+            check(allow(1, &gpu.agent, ptr::null_mut(), address.get()))
+                .inspect_err(|_| self.free(memory()))?;
         }
-        NonNull::new(memory.cast()).ok_or(Status::Unavailable)
+        NonNull::new(memory()).ok_or(Status::Unavailable)
     }
 
     /// Frees what [`Runtime::allocate_for`] gave.
@@ -108,7 +114,7 @@ impl Runtime {
     pub unsafe fn free(&self, memory: *mut u8) {
         if let Some(free) = self.free {
             // SAFETY: the caller gives up a pool allocation.
-            unsafe { free(memory.cast()) };
+            unsafe { free(memory.addr() as u64) };
         }
     }
 }

@@ -19,8 +19,9 @@ const SLOT_SIZE: usize = size_of::<usize>();
 const INSERTED_SLOTS: std::ops::Range<usize> = 16..18;
 const SIZE_AFTER_INSERTION: usize = 456;
 
+/// One of the tables that the root points to.
 #[derive(Clone, Copy)]
-enum Part {
+pub(super) enum Part {
     Core = 0,
     Amd = 1,
     PcSampling = 5,
@@ -49,14 +50,14 @@ impl<F> Slot<F> {
         }
     }
 
-    /// A slot of the AMD table, by its index from ROCm 5.6 on. For older tables, only indices
-    /// below 49 are translated rightly; those have no later slot that we use.
+    /// A slot by its index from ROCm 5.6 on. For older AMD tables, only indices below 49 are
+    /// translated rightly; those have no later slot that we use.
     ///
     /// # Safety
     /// The function at that index has type `F`.
-    pub const unsafe fn amd(index: usize) -> Self {
+    pub(super) const unsafe fn new(part: Part, index: usize) -> Self {
         Self {
-            part: Part::Amd,
+            part,
             index,
             signature: PhantomData,
         }
@@ -66,22 +67,10 @@ impl<F> Slot<F> {
     ///
     /// # Safety
     /// `G` takes and returns its values as `F` does.
-    pub const unsafe fn retyped<G>(self) -> Slot<G> {
+    pub(super) const unsafe fn retyped<G>(self) -> Slot<G> {
         Slot {
             part: self.part,
             index: self.index,
-            signature: PhantomData,
-        }
-    }
-
-    /// A slot of the PC sampling table.
-    ///
-    /// # Safety
-    /// The function at that index has type `F`.
-    pub const unsafe fn pc_sampling(index: usize) -> Self {
-        Self {
-            part: Part::PcSampling,
-            index,
             signature: PhantomData,
         }
     }
@@ -92,7 +81,7 @@ macro_rules! core_slot {
     ($field:ident) => {{
         // SAFETY: the offset and the accessor name the same field.
         unsafe {
-            $crate::hsa::Slot::core(
+            $crate::hsa::table::Slot::core(
                 std::mem::offset_of!($crate::hsa::sys::CoreApiTable, $field),
                 |table| table.$field,
             )

@@ -6,7 +6,7 @@ use std::fs;
 
 use once_cell::sync::OnceCell;
 
-use crate::os::monotonic_ns;
+use crate::sys::clock::monotonic_ns;
 
 const CLOCK_SOURCE: &str = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
 

@@ -8,12 +8,13 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use rocr_debug_report::snapshot::{Dispatch, HostEvent, HostStack};
+use rocr_debug_snapshot::{Dispatch, HostEvent, HostStack};
 
-use super::queue::Queue;
+use super::aql_queue::Queue;
 use super::thread::Thread;
 use super::{clock, probes};
-use crate::patience::{lock, lock_within};
+use crate::sys::allocator::{self, OutOfMemory};
+use crate::sys::wait::{lock, lock_within};
 
 /// How many retired packets a report looks back over.
 const HISTORY: u64 = 256;
@@ -33,7 +34,7 @@ pub struct LaunchLog {
     id: u64,
     pub queue: Queue,
     /// Writers meet only if one is a whole ring behind the other.
-    entries: Box<[Mutex<Entry>]>,
+    entries: Vec<Mutex<Entry>>,
     /// Whether the queue's producers reserve their packets through the API.
     has_reservations: AtomicBool,
     /// For a queue whose producers do not: the first packet that no doorbell has covered.
@@ -41,14 +42,14 @@ pub struct LaunchLog {
 }
 
 impl LaunchLog {
-    pub fn new(queue: Queue, id: u64) -> Self {
-        Self {
+    pub fn new(queue: Queue, id: u64) -> Result<Self, OutOfMemory> {
+        Ok(Self {
             id,
-            entries: (0..queue.size).map(|_| Mutex::default()).collect(),
+            entries: allocator::collect((0..queue.size).map(|_| Mutex::default()))?,
             has_reservations: AtomicBool::new(false),
             unrung: AtomicU64::new(queue.write_index()),
             queue,
-        }
+        })
     }
 
     /// Notes that `thread` is about to ring the doorbell for the packets up to `last`.
@@ -72,7 +73,9 @@ impl LaunchLog {
 
     #[inline]
     fn record(&self, packets: Range<u64>, thread: &mut Thread) {
-        let stack = thread.unwinder.capture();
+        let Some(stack) = thread.unwinder.capture() else {
+            return;
+        };
         let ticks = clock::ticks();
         for index in packets
             .start

@@ -5,10 +5,11 @@ use std::ffi::CString;
 
 use probe::probe_lazy;
 use rocr_debug_report::elf::demangle;
-use rocr_debug_report::snapshot::{Allocation, AllocationKind};
+use rocr_debug_snapshot::{Allocation, AllocationKind};
 
-use super::queue::{Packet, Queue};
-use crate::code_objects::kernel_name;
+use super::aql_queue::{Packet, Queue};
+use super::code_objects::kernel_name;
+use crate::sys::boundary::aside;
 
 #[repr(align(4096))]
 struct PageAligned(#[expect(dead_code)] u8);
@@ -34,7 +35,7 @@ pub fn dispatch(queue: &Queue, queue_id: u64, packet_index: u64) {
         rocm_gdb_agent,
         dispatch,
         {
-            let Some(described) = describe(queue, packet_index) else {
+            let Some(described) = aside(|| describe(queue, packet_index)).flatten() else {
                 return;
             };
             launch = described;
@@ -48,15 +49,15 @@ pub fn dispatch(queue: &Queue, queue_id: u64, packet_index: u64) {
 }
 
 #[cold]
-fn describe(queue: &Queue, packet_index: u64) -> Option<Launch> {
+fn describe(queue: &Queue, packet_index: u64) -> Option<Box<Launch>> {
     let packet = queue.packet(packet_index).filter(Packet::is_launch)?;
     let kernel = packet.kernel_object();
     let symbol = kernel_name(kernel).unwrap_or_else(|| format!("{kernel:#x}"));
-    Some(Launch {
+    Some(Box::new(Launch {
         name: CString::new(demangle(&symbol)).ok()?,
         symbol: CString::new(symbol).ok()?,
         packet,
-    })
+    }))
 }
 
 /// The arguments of the memory probes, which fire with no lock held.

@@ -7,8 +7,10 @@ use std::collections::{BTreeMap, VecDeque};
 use std::hint::black_box;
 use std::ops::Range;
 
-use rocr_debug_report::snapshot::{Allocation, AllocationKind, HostEvent};
+use rocr_debug_snapshot::{Allocation, AllocationKind, HostEvent};
 use rustc_hash::FxHashMap;
+
+use crate::sys::allocator::{self, OutOfMemory};
 
 /// How many freed ranges of each [`Class`] are remembered.
 pub const REMEMBERED: usize = 4096;
@@ -40,6 +42,16 @@ pub enum Name {
     Buffer(u64),
     /// Any other range, by its kind and address. A pin goes by its address on the host.
     Other(AllocationKind, u64),
+}
+
+impl Name {
+    /// A buffer counts as host memory until its pool is known.
+    pub fn kind(self) -> AllocationKind {
+        match self {
+            Self::Buffer(_) => AllocationKind::Host,
+            Self::Other(kind, _) => kind,
+        }
+    }
 }
 
 /// Access that GPUs have to a range: bit n stands for GPU n.
@@ -118,19 +130,26 @@ pub struct Journal {
 
 impl Journal {
     pub fn add(&mut self, name: Name, range: Allocation) {
-        self.note(Change::Add(name, range));
+        self.changes.push(Change::Add(name, range));
     }
 
     pub fn free(&mut self, name: Name, event: HostEvent) {
-        self.note(Change::Free(name, event));
+        self.changes.push(Change::Free(name, event));
     }
 
-    #[inline]
-    fn note(&mut self, change: Change) {
-        self.changes.push(change);
-        if self.changes.len() == BATCH {
-            self.ranges();
-        }
+    /// Whether it is time to call [`Self::ranges`].
+    pub fn is_full(&self) -> bool {
+        self.changes.len() >= BATCH
+    }
+
+    /// Makes sure that [`Self::ranges`] needs no large block.
+    pub fn make_room(&mut self) -> Result<(), OutOfMemory> {
+        let (buffers, count) = (&mut self.ranges.buffers, self.changes.len() + 1);
+        allocator::check()?;
+        (buffers.places.try_reserve(count))
+            .and_then(|()| buffers.records.try_reserve(count))
+            .and_then(|()| buffers.vacant.try_reserve(count))
+            .map_err(|_| OutOfMemory)
     }
 
     /// The ranges, with every change applied.
@@ -272,14 +291,14 @@ impl Ranges {
     }
 
     /// Every range, in no order.
-    pub fn all(&self) -> Vec<Allocation> {
+    pub fn all(&self) -> impl Iterator<Item = &Allocation> {
         let live = self
             .buffers
             .records
             .iter()
             .flatten()
             .chain(self.others.values());
-        live.chain(self.freed.iter().flatten()).cloned().collect()
+        live.chain(self.freed.iter().flatten())
     }
 
     fn starting_in(

@@ -8,12 +8,13 @@ use std::cell::RefCell;
 use std::ffi::c_void;
 
 use once_cell::sync::Lazy;
-use rocr_debug_report::snapshot::{HostEvent, HostStack};
+use rocr_debug_snapshot::{HostEvent, HostStack};
 
 use super::clock;
 use super::reservations::Reservations;
-use crate::os;
 use crate::stack::Unwinder;
+use crate::sys::boundary::aside;
+use crate::sys::thread;
 
 pub struct Thread {
     pub id: u32,
@@ -35,7 +36,7 @@ unsafe extern "C" fn destroy(thread: *mut c_void) {
 #[cold]
 fn create(key: libc::pthread_key_t) -> Option<*mut c_void> {
     let thread = Box::into_raw(Box::new(RefCell::new(Thread {
-        id: os::thread_id(),
+        id: thread::id(),
         unwinder: Unwinder::new(),
         reservations: Reservations::default(),
     })));
@@ -56,7 +57,7 @@ pub fn with<T>(work: impl FnOnce(&mut Thread) -> T) -> Option<T> {
     // SAFETY: the key is valid.
     let mut state = unsafe { libc::pthread_getspecific(key) };
     if state.is_null() {
-        state = create(key)?;
+        state = aside(|| create(key))??;
     }
     // SAFETY: the value is this thread's own, and is destroyed only as the thread exits.
     let state = unsafe { &*state.cast::<RefCell<Thread>>() };
@@ -69,8 +70,8 @@ pub fn with<T>(work: impl FnOnce(&mut Thread) -> T) -> Option<T> {
 /// Here and now. The time is in ticks until a report reads it.
 #[inline]
 pub fn event() -> HostEvent {
-    let known = with(|thread| (thread.id, thread.unwinder.capture().clone()));
-    let (thread, stack) = known.unwrap_or_else(|| (os::thread_id(), HostStack::default()));
+    let known = with(|thread| Some((thread.id, thread.unwinder.capture()?.clone()))).flatten();
+    let (thread, stack) = known.unwrap_or_else(|| (thread::id(), HostStack::default()));
     HostEvent {
         time_ns: clock::ticks(),
         thread,

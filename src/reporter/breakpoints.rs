@@ -5,63 +5,40 @@
 
 use std::collections::BTreeSet;
 
-use rocr_debug_report::wave::{Reasons, Wave};
-use rocr_debug_report::{Context, write_breakpoints};
-
 use crate::debugger::{self, probes};
-use crate::driver::{QueueEvent, Session, exception};
+use crate::driver::{QueueEvent, Session};
+use crate::helper::{Analysis, Resumption, Task};
 use crate::log::log;
-use crate::memory::Memory;
-
-/// What the runtime's handler reports as a wave trap, beside `s_trap 3`.
-const OTHER_TRAPS: Reasons = Reasons::TRAP
-    .with(Reasons::BREAKPOINT)
-    .with(Reasons::WATCHPOINT);
-
-/// Lets gdb stop, if any wave is at a breakpoint. An event may come after its waves have gone on,
-/// together with those of an earlier one.
-pub fn announce(context: &Context) {
-    if context.waves().iter().any(Wave::at_debug_trap) {
-        let note = || {
-            let mut note = Vec::new();
-            let _ = write_breakpoints(context, &mut note);
-            note
-        };
-        debugger::offer(context, note, probes::gpu_user_breakpoint);
-    }
-}
+use crate::sys::process_memory;
 
 /// Makes the waves at breakpoints go on once their queues do, and takes them out of `events`.
 /// The `failed` queues will never go on.
 pub fn resume(
-    context: &Context,
+    analysis: &mut Analysis,
     events: &mut [QueueEvent],
     failed: &BTreeSet<u64>,
+    announce: bool,
 ) -> Result<(), String> {
-    let waves = context.waves();
-    for edit in waves.iter().filter_map(|wave| context.resumption(wave)) {
-        Memory::write(edit.address, &edit.bytes)
+    let raised = events.iter().map(|event| (event.queue, event.exceptions));
+    let task = Task::Resumption(raised.collect(), failed.iter().copied().collect());
+    let Resumption {
+        edits,
+        exceptions,
+        failure,
+    } = analysis.value(&task)?;
+    // An event may come after its waves have gone on, together with those of an earlier one.
+    if announce && !edits.is_empty() {
+        let note = |analysis: &mut Analysis| analysis.bytes(&Task::Breakpoints).unwrap_or_default();
+        debugger::offer(analysis, note, probes::gpu_user_breakpoint);
+    }
+    for (address, bytes) in edits {
+        process_memory::write(address, &bytes)
             .map_err(|error| format!("cannot write to a save area: {error}"))?;
     }
-    let mut outcome = Ok(());
-    for event in events {
-        let mut queues = context.snapshot().queues.iter();
-        let queue = queues.find(|queue| queue.driver_id == event.queue);
-        let Some(queue) = queue.filter(|queue| !failed.contains(&queue.id)) else {
-            event.exceptions = 0;
-            continue;
-        };
-        let has_other_trap = |wave: &Wave| {
-            wave.reasons.intersects(OTHER_TRAPS)
-                && context.queue(wave).is_some_and(|its| its.id == queue.id)
-        };
-        if !context.has_all_waves(queue) {
-            outcome = Err(format!("the waves of queue {} cannot be read", queue.id));
-        } else if !waves.iter().any(has_other_trap) {
-            event.exceptions &= !exception::WAVE_TRAP;
-        }
+    for (event, left) in events.iter_mut().zip(exceptions) {
+        event.exceptions = left;
     }
-    outcome
+    failure.map_or(Ok(()), Err)
 }
 
 /// Hands what is left of `events` to the runtime. It may have had some of that from the driver,

@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use crate::agent::Agent;
-use crate::capture::Descriptor;
+use crate::capture::QueueIndices;
 use crate::debugger;
-use crate::driver::watch;
+use crate::driver::queues;
 
 /// One queue's wait for one packet.
 #[derive(Default)]
@@ -48,7 +47,7 @@ impl HangWatch {
     }
 
     /// Reads every queue's indices, and returns the longest stall if one is due.
-    pub fn look(&mut self, agent: &Agent, failed: &BTreeSet<u64>) -> Option<Stall> {
+    pub fn look(&mut self, failed: &BTreeSet<u64>) -> Option<Stall> {
         // A late look counts as one interval. Under a debugger it counts as nothing, or else a few
         // stops would add up to a hang.
         let now = Instant::now();
@@ -58,7 +57,7 @@ impl HangWatch {
         };
 
         let mut before = std::mem::take(&mut self.waits);
-        for key in pending_packets(agent).filter(|(queue, _)| !failed.contains(queue)) {
+        for key in pending_packets().filter(|(queue, _)| !failed.contains(queue)) {
             let wait = before.remove(&key).map(|wait| Wait {
                 duration: wait.duration + elapsed,
                 ..wait
@@ -103,16 +102,16 @@ impl HangWatch {
 
 impl Stall {
     /// Whether the queue is still at the same packet.
-    pub fn lasts(&self, agent: &Agent) -> bool {
-        pending_packets(agent).any(|packet| packet == self.packet)
+    pub fn lasts(&self) -> bool {
+        pending_packets().any(|packet| packet == self.packet)
     }
 }
 
 /// The id and the read index of each queue that has work.
-fn pending_packets(agent: &Agent) -> impl Iterator<Item = (u64, u64)> {
-    let queues = watch::queues().into_iter();
+fn pending_packets() -> impl Iterator<Item = (u64, u64)> {
+    let queues = queues::all().into_iter();
     queues
-        .filter_map(|queue| Descriptor::read(&agent.memory, &queue))
+        .filter_map(|queue| QueueIndices::read(&queue))
         .filter(|queue| queue.read_index < queue.write_index)
         .map(|queue| (queue.id, queue.read_index))
 }

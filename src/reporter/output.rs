@@ -1,163 +1,155 @@
 //! Writes a report to where the user asked. What cannot be written there goes to stderr.
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, IsTerminal, Write};
-use std::os::fd::AsFd;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use rocr_debug_report::model::{Missing, Report};
-use rocr_debug_report::{Context, View, write_core, write_json, write_text};
+use rocr_debug_host::dump_request::{REPLY_END, REPLY_START};
+use rocr_debug_report::View;
+use rocr_debug_snapshot::Missing;
 
-use crate::agent::Agent;
-use crate::code_objects;
-use crate::files::{self, Created};
+use crate::files::{Contents, Opened, Sink, Writer};
+use crate::helper::{Analysis, Task};
 use crate::log::log;
-use crate::settings::TextOutput;
+use crate::settings::{Settings, TextOutput};
+use crate::sys::thread;
 
-/// A brief report fits, and so leaves in one write: ranks that share a terminal do not interleave.
-const BUFFER: usize = 256 << 10;
-
-type Render<'a> = &'a dyn Fn(&mut dyn Write) -> io::Result<()>;
+/// For opening a file, and for each piece of it. It is less than others wait for this thread.
+const LIMIT: Duration = Duration::from_secs(50);
+const LARGEST_PIECE: usize = 256 << 10;
 
 /// Remembers the text file, to which later reports are added.
 #[derive(Default)]
 pub struct Output {
     /// The name asked for, and the file that it got.
-    text_file: Option<(PathBuf, Created)>,
+    text_file: Option<(PathBuf, Opened)>,
+}
+
+/// Writes the JSON and the core file, and says which of them could not be.
+pub fn write_data(settings: &Settings, analysis: &mut Analysis, view: View) -> Vec<Missing> {
+    let options = &settings.options;
+    let files = [
+        ("JSON file", &options.json, Contents::Json, Task::Json(view)),
+        ("core file", &options.core, Contents::Elf, Task::Core),
+    ];
+    let failures = files
+        .into_iter()
+        .filter_map(|(what, name, contents, task)| {
+            let path = settings.path(name.as_ref()?);
+            let written = write_file(settings.writer, &path, contents, |out| {
+                analysis.write(&task, out)
+            });
+            Some(unwritable(what, &path, &written.err()?))
+        });
+    failures.collect()
 }
 
 impl Output {
-    /// Writes the JSON, the core file and the code objects, and last the text, which tells of
-    /// any of those that failed.
-    pub fn write(&mut self, agent: &Agent, report: &mut Report, context: &Context, view: View) {
-        let settings = &agent.settings;
-        let rank = settings.process.rank;
-        if let Some(path) = settings
-            .options
-            .json
-            .as_ref()
-            .map(|name| settings.path(name))
-        {
-            let written = write_file(&path, rank, &|mut out| {
-                write_json(report, Some(context), &view, &mut out)
-            });
-            report.missing.extend(
-                written
-                    .err()
-                    .map(|error| unwritable("JSON file", &path, &error)),
-            );
-        }
-        if let Some(path) = settings
-            .options
-            .core
-            .as_ref()
-            .map(|name| settings.path(name))
-        {
-            let written = write_file(&path, rank, &|mut out| write_core(context, &mut out));
-            report.missing.extend(
-                written
-                    .err()
-                    .map(|error| unwritable("core file", &path, &error)),
-            );
-        }
-        for (object, file) in context.code_objects_used() {
-            code_objects::save(agent, object, file.elf.bytes());
-        }
-
+    /// Writes the text, with the files that failed under `missing`.
+    pub fn write_text(
+        &mut self,
+        settings: &Settings,
+        analysis: &mut Analysis,
+        view: View,
+        mut missing: Vec<Missing>,
+    ) {
+        let mut stream = Sink::Stderr;
         let path = match &settings.text {
-            TextOutput::Stderr => return write_stream(io::stderr(), report, context, view),
-            TextOutput::Stdout => return write_stream(io::stdout(), report, context, view),
-            TextOutput::File(name) => settings.path(name),
-            TextOutput::WaveStateDump(directory) => {
-                let _ = files::make_directory(directory);
-                directory.join("ROCm_Wave_State_Dump")
+            TextOutput::Stderr => None,
+            TextOutput::Stdout => {
+                stream = Sink::Stdout;
+                None
             }
+            TextOutput::File(name) => Some(settings.path(name)),
+            TextOutput::WaveStateDump(directory) => Some(directory.join("ROCm_Wave_State_Dump")),
         };
-        let written = self.append(&path, rank, &|mut out| {
-            write_text(report, Some(context), &view, &mut out)
-        });
-        if let Err(error) = written {
-            report
-                .missing
-                .push(unwritable("output file", &path, &error));
-            write_stream(io::stderr(), report, context, view);
+        if let Some(path) = path {
+            let task = Task::Text(view, missing.clone());
+            match self.add_to(settings.writer, &path, |out| analysis.write(&task, out)) {
+                Ok(()) => return,
+                Err(why) => missing.push(unwritable("output file", &path, &why)),
+            }
+        }
+        let view = View {
+            colour: settings.allows_colour && stream.is_terminal(),
+            ..view
+        };
+        if let Err(why) = analysis.write(&Task::Text(view, missing), &mut Pieces(&stream)) {
+            log!(Error, "the report is cut short: {why}");
         }
     }
 
-    fn append(&mut self, wanted: &Path, rank: Option<u32>, render: Render) -> io::Result<()> {
-        let open = self
-            .text_file
-            .take()
-            .filter(|(name, created)| name == wanted && created.path.exists());
-        let (name, created) = match open {
-            Some(open) => open,
-            None => (wanted.to_owned(), create(wanted, rank)?),
+    fn add_to(&mut self, writer: Writer, wanted: &Path, render: impl Render) -> Result<(), String> {
+        let is_good = |(name, file): &(PathBuf, Opened)| {
+            name == wanted && file.sink.is_open() && file.path.exists()
         };
-        let length = created.file.metadata()?.len();
-        let written = render_to(&created.file, render).inspect_err(|_| discard(&created, length));
-        self.text_file = Some((name, created));
-        written
+        let file = match self.text_file.take().filter(is_good) {
+            Some((_, file)) => file,
+            None => open(writer, wanted, Contents::Text)?,
+        };
+        fill(&file, render)?;
+        self.text_file = Some((wanted.to_owned(), file.kept()));
+        Ok(())
     }
 }
 
-fn write_file(wanted: &Path, rank: Option<u32>, render: Render) -> io::Result<()> {
-    let created = create(wanted, rank)?;
-    render_to(&created.file, render).inspect_err(|_| discard(&created, 0))
+/// Gives `rocr-debug dump` its copy of the text, which is empty if there is no `analysis`.
+pub fn reply(replies: &Sink, analysis: Option<(&mut Analysis, Task)>) {
+    let _ = replies.write(vec![REPLY_START], LIMIT);
+    if let Some((analysis, task)) = analysis
+        && let Err(why) = analysis.write(&task, &mut Pieces(replies))
+    {
+        let _ = replies.write(format!("\nThe report is cut short: {why}\n").into(), LIMIT);
+    }
+    let _ = replies.write(vec![REPLY_END], LIMIT);
 }
 
-fn create(wanted: &Path, rank: Option<u32>) -> io::Result<Created> {
-    let created = files::create(wanted, rank)?;
-    if created.path != wanted {
+/// Writes a file's contents, or says why not.
+pub trait Render: FnOnce(&mut dyn Write) -> Result<(), String> {}
+impl<F: FnOnce(&mut dyn Write) -> Result<(), String>> Render for F {}
+
+/// Returns the name that the file got.
+pub fn write_file(
+    writer: Writer,
+    wanted: &Path,
+    contents: Contents,
+    render: impl Render,
+) -> Result<PathBuf, String> {
+    let opened = open(writer, wanted, contents)?;
+    fill(&opened, render).map(|()| opened.path)
+}
+
+/// With a limit, since a named pipe does not open before it has a reader.
+fn open(writer: Writer, wanted: &Path, contents: Contents) -> Result<Opened, String> {
+    let name = wanted.to_owned();
+    let opened = thread::within(LIMIT, move || writer.open(&name, contents))
+        .map_err(|why| why.to_string())?
+        .map_err(|error| error.to_string())?;
+    if opened.path != wanted {
+        let (wanted, got) = (wanted.display(), opened.path.display());
         log!(
             Warning,
-            "{} holds another report, so this one is in {}",
-            wanted.display(),
-            created.path.display()
+            "{wanted} holds something else, so this goes to {got}"
         );
     }
-    Ok(created)
+    Ok(opened)
 }
 
-/// Takes back a report that was cut short, keeping the `length` bytes before it.
-fn discard(created: &Created, length: u64) {
-    let _ = match length {
-        _ if created.special => Ok(()),
-        0 => fs::remove_file(&created.path),
-        _ => created.file.set_len(length),
-    };
+fn fill(opened: &Opened, render: impl Render) -> Result<(), String> {
+    render(&mut Pieces(&opened.sink)).inspect_err(|_| opened.discard())
 }
 
-fn write_stream(stream: impl AsFd, report: &Report, context: &Context, view: View) {
-    // A descriptor of our own is free of the standard library's line buffering.
-    let Ok(stream) = stream.as_fd().try_clone_to_owned().map(File::from) else {
-        return;
-    };
-    let plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-    let view = View {
-        colour: stream.is_terminal() && !plain,
-        ..view
-    };
-    let _ = render_to(&stream, &|mut out| {
-        write_text(report, Some(context), &view, &mut out)
-    });
+fn unwritable(what: &str, path: &Path, why: &str) -> Missing {
+    Missing::new(what, format!("cannot write {}: {why}", path.display()))
 }
 
-fn render_to(file: &File, render: Render) -> io::Result<()> {
-    let mut out = BufWriter::with_capacity(BUFFER, ShowingProgress(file));
-    render(&mut out)?;
-    out.flush()
-}
+/// Gives each piece its own time limit.
+struct Pieces<'a>(&'a Sink);
 
-fn unwritable(what: &str, path: &Path, error: &io::Error) -> Missing {
-    Missing::new(what, format!("cannot write {}: {error}", path.display()))
-}
-
-/// Keeps the threads that wait for a long report from giving up on it.
-struct ShowingProgress<'a>(&'a File);
-
-impl Write for ShowingProgress<'_> {
+impl Write for Pieces<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.write(bytes).inspect(|_| super::made_progress())
+        let piece = &bytes[..bytes.len().min(LARGEST_PIECE)];
+        self.0.write(piece.to_vec(), LIMIT).map(|()| piece.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

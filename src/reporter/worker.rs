@@ -2,36 +2,39 @@
 
 use std::collections::BTreeSet;
 use std::ffi::CString;
-use std::fs::File;
-use std::io::{ErrorKind, Read};
-use std::os::fd::{AsFd, AsRawFd};
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::Arc;
 use std::time::Instant;
 
-use rocr_debug_report::beacon::{Beacon, DUMP_REQUEST};
-use rocr_debug_report::model::{Progress, Report};
-use rocr_debug_report::snapshot::Incident;
-use rocr_debug_report::{Context, View, write_text};
+use rocr_debug_report::View;
+use rocr_debug_snapshot::Incident;
 
 use super::hang_watch::HangWatch;
-use super::output::Output;
-use super::{
-    ABORTS, DUMPS, FATAL, INCIDENTS, LAST_FATAL_NS, REPORTS, RUNNING, TERMINATION, THREAD_ID,
-    breakpoints,
-};
+use super::inbox::Request;
+use super::output::{self, Output};
+use super::waker::Waker;
+use super::{INBOX, breakpoints, saved_objects};
 use crate::agent::Agent;
-use crate::boundary::contain;
 use crate::capture::{self, Capture};
 use crate::debugger::{self, lists, mailbox, probes};
+use crate::files::Sink;
+use crate::helper::{Analysis, Launcher, Summary, Task};
+use crate::ledger::queues;
 use crate::log::log;
-use crate::patience::{self, lock};
-use crate::{os, queues, signals};
+use crate::sys::boundary::contain;
+use crate::sys::descriptor::Spares;
+use crate::sys::{signal, thread};
 
 /// How often to try resuming waves from a breakpoint. The last resort ends their queue.
 const TRIES_TO_RESUME: usize = 3;
+/// What a report needs at once: the session's pipe, the helper's socket, a file to write and one to
+/// read, and the copy that the start of a session or of a helper takes.
+const SPARE_DESCRIPTORS: usize = 6;
 
-struct Worker<'a> {
-    agent: &'a Agent,
+pub struct Worker {
+    agent: Arc<Agent>,
+    waker: Waker,
+    launcher: Arc<Launcher>,
+    spares: Spares<SPARE_DESCRIPTORS>,
     output: Output,
     hang_watch: Option<HangWatch>,
     /// Queues whose error has had its report, by `hsa_queue_t.id`.
@@ -40,138 +43,79 @@ struct Worker<'a> {
     last_failure: Option<(Incident, Vec<u64>)>,
 }
 
-pub(super) fn run(agent: &Agent, (pipe, writer): &(File, File)) {
-    THREAD_ID.store(os::thread_id(), SeqCst);
-    let mut beacon = Beacon {
-        pipe: writer.as_raw_fd() as u32,
-        dumps: 0,
-    };
-    show(beacon);
-    let hang_watch = agent.settings.options.hang_timeout.map(HangWatch::new);
-    let mut worker = Worker {
-        agent,
-        output: Output::default(),
-        hang_watch,
-        failed_queues: BTreeSet::new(),
-        last_failure: None,
-    };
-    mailbox::open(os::thread_id(), beacon.pipe);
+impl Worker {
+    pub fn new(agent: Arc<Agent>) -> Self {
+        Self {
+            waker: Waker::new(&INBOX),
+            launcher: Arc::new(Launcher::new()),
+            spares: Spares::take(),
+            output: Output::default(),
+            hang_watch: agent.settings.options.hang_timeout.map(HangWatch::new),
+            failed_queues: BTreeSet::new(),
+            last_failure: None,
+            agent,
+        }
+    }
 
-    while RUNNING.load(SeqCst) {
-        if !drain(pipe) {
-            log!(
-                Error,
-                "the program closed the agent's pipe; GPU faults will not be reported"
-            );
-            RUNNING.store(false, SeqCst);
-        }
-        let abort = ABORTS.waiting();
-        worker.serve_fatal();
-        if let Some(ticket) = abort {
-            worker.serve_abort();
-            ABORTS.serve(ticket);
-        }
-        if let Some(ticket) = DUMPS.waiting() {
-            let termination = TERMINATION.swap(0, SeqCst);
-            worker.report(Incident::Requested, |_| true);
-            if termination != 0 {
-                signals::terminate(termination);
+    pub fn run(mut self) {
+        INBOX.attend(|| {
+            self.waker.announce();
+            while INBOX.is_open() {
+                self.waker.collect();
+                INBOX.serve_all(|request| self.serve(request));
+                self.serve_debugger();
+                self.serve_breakpoints(true);
+                self.watch_for_hangs();
+                if INBOX.is_open() {
+                    let session = self.agent.held_session.get();
+                    let events = session.as_ref().and_then(|session| session.event_file());
+                    self.waker
+                        .sleep(events, self.hang_watch.as_ref().map(HangWatch::interval));
+                }
             }
-            DUMPS.serve(ticket);
-            beacon = beacon.advanced();
-            show(beacon);
-        }
-        worker.serve_debugger();
-        worker.serve_breakpoints(breakpoints::announce);
-        worker.watch_for_hangs();
-        if RUNNING.load(SeqCst) {
-            let session = agent.held_session.get();
-            let events = session.as_ref().map(|session| session.event_file());
-            os::poll(
-                [Some(pipe.as_fd()), events],
-                worker.hang_watch.as_ref().map(HangWatch::interval),
-            );
-        }
+            mailbox::close();
+        });
     }
-    mailbox::close();
-    // Nobody may be left waiting for a thread that has gone.
-    lock(&INCIDENTS).clear();
-    for tickets in [&FATAL, &ABORTS, &DUMPS] {
-        tickets
-            .waiting()
-            .into_iter()
-            .for_each(|ticket| tickets.serve(ticket));
-    }
-    THREAD_ID.store(0, SeqCst);
-}
 
-fn show(beacon: Beacon) {
-    os::name_thread(&CString::new(beacon.to_string()).unwrap_or_default());
-}
-
-/// Empties the pipe, takes a ticket for `rocr-debug dump`, and says whether the pipe still works.
-fn drain(mut pipe: &File) -> bool {
-    let mut bytes = [0; 256];
-    match pipe.read(&mut bytes) {
-        Ok(count) => {
-            if bytes[..count].contains(&DUMP_REQUEST) {
-                DUMPS.issue();
-            }
-            count > 0
-        }
-        Err(error) => error.kind() == ErrorKind::WouldBlock,
-    }
-}
-
-impl<'a> Worker<'a> {
-    fn serve_fatal(&mut self) {
-        while let Some(incident) = { lock(&INCIDENTS).pop_front() } {
-            let page_fault = matches!(incident, Incident::MemoryFault { .. });
-            self.report(incident, |_| true);
-            if page_fault {
+    fn serve(&mut self, request: Request) {
+        match request {
+            Request::Fatal(incident @ Incident::MemoryFault { .. }) => {
+                self.report(incident, &mut None, |_| true);
                 // The runtime's own core dump, which comes next, needs the session. Closing it
                 // discards its events, and another GPU's waves may be waiting on one.
-                self.serve_breakpoints(|_| {});
+                self.serve_breakpoints(false);
                 self.agent.held_session.close();
             }
-            LAST_FATAL_NS.store(os::monotonic_ns(), SeqCst);
-            FATAL.serve(FATAL.served.load(SeqCst) + 1);
-        }
-    }
-
-    /// The abort may come from a damaged heap, so nothing is allocated unless a GPU is involved.
-    fn serve_abort(&mut self) {
-        if capture::has_unreported_failure(self.agent, &self.failed_queues) {
-            self.report(Incident::Abort, |_| true);
+            Request::Fatal(incident) => self.report(incident, &mut None, |_| true),
+            // It may come from a damaged heap, so nothing is allocated unless a GPU is involved.
+            Request::Abort => {
+                if capture::has_unreported_failure(&self.agent, &self.failed_queues) {
+                    self.report(Incident::Abort, &mut None, |_| true);
+                }
+            }
+            Request::Dump { then_die_of } => {
+                let mut reply = self.waker.take_reply();
+                self.report(Incident::Requested, &mut reply, |_| true);
+                reply.inspect(|unanswered| output::reply(unanswered, None));
+                then_die_of.into_iter().for_each(signal::terminate);
+                self.waker.count_dump();
+            }
         }
     }
 
     fn watch_for_hangs(&mut self) {
-        let Some(stall) = self
-            .hang_watch
-            .as_mut()
-            .and_then(|watch| watch.look(self.agent, &self.failed_queues))
-        else {
+        let watch = self.hang_watch.as_mut();
+        let Some(stall) = watch.and_then(|watch| watch.look(&self.failed_queues)) else {
             return;
         };
         // A kernel that was slow when first reported may get stuck later.
-        let (agent, mut stuck) = (self.agent, false);
-        self.report(
-            Incident::Hang {
-                stalled_ms: stall.duration.as_millis() as u64,
-            },
-            |report| {
-                if !stall.lasts(agent) {
-                    return false;
-                }
-                stuck = report
-                    .hang
-                    .as_ref()
-                    .is_none_or(|hang| hang.state != Progress::Slow);
-                stuck || stall.first_look
-            },
-        );
-        if stuck {
+        let (stalled_ms, mut is_stuck) = (stall.duration.as_millis() as u64, false);
+        self.report(Incident::Hang { stalled_ms }, &mut None, |summary| {
+            let lasts = stall.lasts();
+            is_stuck = lasts && summary.is_stuck;
+            is_stuck || lasts && stall.first_look
+        });
+        if is_stuck {
             self.hang_watch.iter_mut().for_each(HangWatch::settle);
             if self.agent.settings.options.abort_on_hang {
                 std::process::abort();
@@ -188,30 +132,30 @@ impl<'a> Worker<'a> {
         let failure = self.last_failure.as_ref();
         let failure = failure.filter(|(_, ended)| ended.iter().any(|&id| queues::is_programs(id)));
         let incident = failure.map_or(Incident::Requested, |(incident, _)| incident.clone());
-        self.while_stopped(|worker| {
-            let capture = patience::on_this_thread(|| worker.capture(incident, &BTreeSet::new()));
-            debugger::answer(&Context::new(&capture.snapshot, &capture.target));
-        });
+        self.while_stopped(
+            |agent| thread::alone(|| capture(agent, incident, &BTreeSet::new())),
+            |_, _, analysis| debugger::answer(analysis),
+        );
         mailbox::answer_all(|_| Err("The answer is lost to a bug in the agent.".into()));
     }
 
-    fn serve_breakpoints(&mut self, mut announce: fn(&Context)) {
+    fn serve_breakpoints(&mut self, mut announce: bool) {
         let session = self.agent.held_session.get();
         let Some(session) = session.filter(|_| self.agent.settings.options.breakpoints) else {
             return;
         };
         // `exit` does not wait for this, and gdb 13 dies on a thread that starts during an exit.
-        let mut events = patience::on_this_thread(|| session.take_events());
+        let mut events = thread::alone(|| session.take_events());
         if events.is_empty() {
             return;
         }
+        let failed = self.failed_queues.clone();
         let attempt = |_| {
-            self.while_stopped(|worker| {
-                let capture = worker.capture(Incident::Breakpoint, &worker.failed_queues);
-                let context = Context::new(&capture.snapshot, &capture.target);
-                std::mem::replace(&mut announce, |_| {})(&context);
-                breakpoints::resume(&context, &mut events, &worker.failed_queues)
-            })
+            let announce = std::mem::take(&mut announce);
+            self.while_stopped(
+                |agent| capture(agent, Incident::Breakpoint, &failed),
+                |_, _, analysis| breakpoints::resume(analysis, &mut events, &failed, announce),
+            )
             .unwrap_or_else(|| Err("a bug in the agent".into()))
         };
         let failures = (0..TRIES_TO_RESUME).map(attempt).map_while(Result::err);
@@ -224,79 +168,125 @@ impl<'a> Worker<'a> {
         breakpoints::forward(&session, &events);
     }
 
-    /// Stops the GPUs, and writes a report if it turns out `wanted`.
-    fn report(&mut self, incident: Incident, wanted: impl FnOnce(&Report) -> bool) {
-        let made = self.while_stopped(|worker| {
-            let capture = worker.capture(incident, &worker.failed_queues);
-            let context = Context::new(&capture.snapshot, &capture.target);
-            let options = &worker.agent.settings.options;
-            let view = View {
-                format: options.format.unwrap_or_default(),
-                all: options.all,
-                registers: options.registers,
-                colour: false,
-            };
-            let mut report = context.analyse(&view);
-            super::made_progress();
-            let ended = capture.acknowledge();
-            for queue in &capture.snapshot.queues {
-                if ended.contains(&queue.id) {
-                    lists::mark_failed(queue.state.descriptor.address as usize);
+    /// Stops the GPUs, and writes a report if it turns out `wanted`. It takes the `reply` if it
+    /// gives that a copy.
+    fn report(
+        &mut self,
+        incident: Incident,
+        reply: &mut Option<Sink>,
+        wanted: impl FnOnce(&Summary) -> bool,
+    ) {
+        let options = &self.agent.settings.options;
+        let view = View {
+            format: options.format.unwrap_or_default(),
+            all: options.all,
+            registers: options.registers,
+            colour: false,
+        };
+        let failed = self.failed_queues.clone();
+        let made = self.while_stopped(
+            |agent| capture(agent, incident, &failed),
+            |worker, capture, analysis| {
+                worker.acknowledge(capture);
+                let summary = analysis.value(&Task::Summary(view))?;
+                if wanted(&summary) {
+                    worker.write(capture, analysis, view, reply);
+                    let note = |_: &mut Analysis| summary.headline.clone().into_bytes();
+                    debugger::offer(analysis, note, || announce(&summary));
                 }
-            }
-            if wanted(&report) {
-                let output = &mut worker.output;
-                output.write(worker.agent, &mut report, &context, view);
-                debugger::offer(&context, || headline(&report), || announce(&report));
-            }
-            worker.failed_queues.extend(&ended);
-            if !ended.is_empty() {
-                worker.last_failure = Some((capture.snapshot.incident.clone(), ended));
-            }
-        });
-        if made.is_none() {
-            log!(Error, "the report is lost to a bug in the agent");
+                Ok(())
+            },
+        );
+        if let Err(why) = made.unwrap_or_else(|| Err("a bug in the agent".to_owned())) {
+            log!(Error, "the report is lost: {why}");
         }
     }
 
-    fn capture(&self, incident: Incident, failed: &BTreeSet<u64>) -> Capture<'a> {
-        Capture::take(self.agent, incident, failed, super::made_progress)
-    }
-
-    /// Runs work that stops the GPUs. Nothing that it reads is destroyed meanwhile, and its time
-    /// does not count towards a hang.
-    fn while_stopped<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> Option<T> {
-        let (ticket, start) = (REPORTS.issue(), Instant::now());
-        let outcome = contain(|| work(self));
-        if let Some(watch) = &mut self.hang_watch {
-            watch.discount(start.elapsed());
+    /// Notes the queues that the incident has ended, so that no later report shows them again.
+    fn acknowledge(&mut self, capture: &Capture) {
+        let ended = capture.acknowledge();
+        for queue in &capture.snapshot.queues {
+            if ended.contains(&queue.id) {
+                lists::mark_failed(queue.state.descriptor.address as usize);
+            }
         }
-        REPORTS.serve(ticket);
-        outcome
+        self.failed_queues.extend(&ended);
+        if !ended.is_empty() {
+            self.last_failure = Some((capture.snapshot.incident.clone(), ended));
+        }
+    }
+
+    /// The text comes last, since it tells of any file that failed.
+    fn write(
+        &mut self,
+        capture: &Capture,
+        analysis: &mut Analysis,
+        view: View,
+        reply: &mut Option<Sink>,
+    ) {
+        let settings = &self.agent.settings;
+        let missing = output::write_data(settings, analysis, view);
+        if settings.options.save_code_objects.is_some() {
+            let used: Vec<u64> = analysis.value(&Task::UsedCodeObjects).unwrap_or_default();
+            for entry in used
+                .into_iter()
+                .filter_map(|id| capture.target.entry(id).ok())
+            {
+                match entry.storage.read_all() {
+                    Ok(file) => saved_objects::save(settings, &entry.object, &file),
+                    Err(why) => log!(Error, "cannot save {}: {why}", entry.object.uri),
+                }
+                INBOX.made_progress();
+            }
+        }
+        self.output
+            .write_text(settings, analysis, view, missing.clone());
+        if let Some(replies) = reply.take() {
+            output::reply(&replies, Some((analysis, Task::Text(view, missing))));
+        }
+    }
+
+    /// Runs work while the GPUs are stopped. Nothing that it reads is destroyed meanwhile, and its
+    /// time does not count towards a hang.
+    fn while_stopped<T>(
+        &mut self,
+        stop: impl FnOnce(&Agent) -> Capture,
+        work: impl FnOnce(&mut Self, &Capture, &mut Analysis) -> T,
+    ) -> Option<T> {
+        let (agent, launcher) = (Arc::clone(&self.agent), Arc::clone(&self.launcher));
+        INBOX.reporting(|| {
+            let start = Instant::now();
+            self.spares.release();
+            let outcome = contain(|| {
+                let capture = stop(&agent);
+                work(
+                    self,
+                    &capture,
+                    &mut Analysis::new(&capture, &launcher, made_progress),
+                )
+            });
+            self.spares = Spares::take();
+            self.hang_watch
+                .iter_mut()
+                .for_each(|it| it.discount(start.elapsed()));
+            outcome
+        })
     }
 }
 
-/// The first line of the brief report.
-fn headline(report: &Report) -> Vec<u8> {
-    let mut text = Vec::new();
-    let _ = write_text(report, None, &View::default(), &mut text);
-    let mut lines = text
-        .trim_ascii_start()
-        .split_inclusive(|&byte| byte == b'\n');
-    lines.next().unwrap_or_default().to_vec()
+fn capture<'a>(agent: &'a Agent, incident: Incident, failed: &BTreeSet<u64>) -> Capture<'a> {
+    Capture::take(agent, incident, failed, made_progress)
 }
 
-fn announce(report: &Report) {
+fn made_progress() {
+    INBOX.made_progress();
+}
+
+fn announce(summary: &Summary) {
     let text = |text: &str| CString::new(text).unwrap_or_default();
-    let kind = serde_json::json!(report.kind);
-    let culprit = report.culprit.as_ref();
-    let kernel = culprit
-        .and_then(|culprit| culprit.kernel.as_deref())
-        .unwrap_or_default();
-    let address = culprit.and_then(|culprit| culprit.address.or(culprit.page));
     probes::gpu_incident(
-        &text(kind.as_str().unwrap_or_default()),
-        &text(kernel),
-        address.map_or(0, |address| address.0),
+        &text(&summary.kind),
+        &text(&summary.kernel),
+        summary.address,
     );
 }

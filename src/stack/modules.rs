@@ -1,18 +1,16 @@
 //! The modules that stacks pass through: each thread's view of them, and the process's list.
 
-use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
+use std::fs;
 use std::ops::Index;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStrExt;
 use std::sync::Mutex;
 
 use once_cell::sync::OnceCell;
-use rocr_debug_report::snapshot::HostModule;
+use rocr_debug_snapshot::HostModule;
 
-use super::loader::{self, Finder, Image};
-use crate::ledger::PATIENCE;
-use crate::patience::{lock, lock_within};
+use super::image::{Finder, Image};
+use crate::sys::wait::{HOOK_LOCK_LIMIT, lock, lock_within};
+use crate::sys::{allocator, loader, maps};
 
 /// Frames in modules beyond this many are given as bare addresses.
 const MAX_MODULES: usize = 8192;
@@ -29,7 +27,9 @@ pub fn prepare() {
 
 /// The modules that the stacks taken so far refer to.
 pub fn modules() -> Vec<HostModule> {
-    lock_within(&MODULES, PATIENCE).map_or_else(Vec::new, |modules| modules.clone())
+    let modules = lock_within(&MODULES, HOOK_LOCK_LIMIT);
+    let copy = modules.and_then(|modules| allocator::collect(modules.iter().cloned()).ok());
+    copy.unwrap_or_default()
 }
 
 /// An index into one thread's [`KnownModules`].
@@ -75,7 +75,7 @@ impl KnownModules {
     pub fn containing(&mut self, address: u64) -> Option<ModuleKey> {
         let known = (0..self.modules.len() as ModuleKey).rfind(|&key| {
             let image = &self[key].image;
-            image.contains(address) && (image.loaded_at_start || self.still_loaded(&[key]))
+            image.contains(address) && (image.library.loaded_at_start || self.still_loaded(&[key]))
         });
         known.or_else(|| {
             let image = Image::containing(address)?;
@@ -120,38 +120,27 @@ fn register(module: HostModule) -> Option<u16> {
 }
 
 fn describe(image: &Image) -> HostModule {
-    let name = image.name.to_bytes();
+    let name = &image.library.path;
     let identified = !image.build_id.is_empty();
     // A relative name is void after `chdir`, and only the kernel knows if the file was replaced.
-    let path = if name.is_empty() {
-        fs::read_link(PROGRAM)
-            .ok()
-            .map(|path| path.into_os_string().into_vec())
-    } else if name.starts_with(b"/") && identified {
+    let path = if name.as_os_str().is_empty() {
+        fs::read_link(PROGRAM).ok()
+    } else if name.is_absolute() && identified {
         None
     } else {
-        mapped_file(image.start())
+        maps::file_at(image.start)
     };
-    let path = path.as_deref().unwrap_or(name);
+    let path = path.as_ref().unwrap_or(name);
     let file_stamp = if identified {
         None
     } else {
-        fs::metadata(OsStr::from_bytes(path)).ok()
+        fs::metadata(path).ok()
     };
+    let path = path.as_os_str().as_bytes();
     HostModule {
         path: path.strip_suffix(b" (deleted)").unwrap_or(path).to_vec(),
-        load_bias: image.load_bias,
+        load_bias: image.library.base as u64,
         build_id: image.build_id.clone(),
         file_stamp: file_stamp.as_ref().map(HostModule::stamp),
     }
-}
-
-fn mapped_file(start: u64) -> Option<Vec<u8>> {
-    let prefix = format!("{start:08x}-");
-    let line = BufReader::new(File::open("/proc/self/maps").ok()?)
-        .split(b'\n')
-        .map_while(Result::ok)
-        .find(|line| line.starts_with(prefix.as_bytes()))?;
-    let path = line.iter().position(|&byte| byte == b'/')?;
-    Some(line[path..].to_vec())
 }

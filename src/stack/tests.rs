@@ -35,7 +35,7 @@ fn checked_capture(unwinder: &mut Unwinder) -> HostStack {
         .iter()
         .map(|pc| pc.addr() as u64)
         .collect();
-    let stack = unwinder.capture().clone();
+    let stack = unwinder.capture().unwrap().clone();
     let found: Vec<_> = stack[2..]
         .iter()
         .map(|&word| HostAddress::unpack(word).address)
@@ -196,7 +196,9 @@ fn a_library_whose_file_was_replaced_gets_no_names() {
         let path = directory.path().join(format!("{build_id}.so"));
         let plugin = Plugin::build(&path, "old", "volatile char a[8]", &[build_id]);
         let mut stack = HostStack::default();
-        plugin.call(1, &mut || stack = Unwinder::new().capture().clone());
+        plugin.call(1, &mut || {
+            stack = Unwinder::new().capture().unwrap().clone()
+        });
         Plugin::build(&path, "new", "volatile char a[8]", &[build_id]);
         assert_eq!(plugin.names_in(&stack), [None, None]);
     }
@@ -213,7 +215,9 @@ fn a_walk_ends_in_code_without_unwind_tables() {
         &flags,
     );
     let mut stack = HostStack::default();
-    plugin.call(1, &mut || stack = Unwinder::new().capture().clone());
+    plugin.call(1, &mut || {
+        stack = Unwinder::new().capture().unwrap().clone()
+    });
     assert_eq!(
         plugin.names_in(&stack[stack.len() - 1..].into()),
         [Some("bare".into())]

@@ -6,11 +6,11 @@
 use std::ops::Index;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use rocr_debug_report::snapshot::HostStack;
+use rocr_debug_snapshot::HostStack;
 use rustc_hash::FxHashMap;
 
-use super::memory::StackMemory;
 use super::modules::ModuleKey;
+use super::reader::StackMemory;
 
 /// The memory that all threads' walks may take together.
 pub const SHARED_BUDGET: usize = 4 << 20;

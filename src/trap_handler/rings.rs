@@ -4,8 +4,8 @@
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
-use rocr_debug_report::snapshot::RuntimeHandler;
-use rocr_debug_report::trap_record::{TrapRecord, TrapRing};
+use rocr_debug_snapshot::RuntimeHandler;
+use rocr_debug_snapshot::trap_record::{TrapRecord, TrapRing};
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::hsa::{Gpu, Runtime, Status};

@@ -4,25 +4,17 @@
 //! the old path's TMA are three adjacent words (ROCr `amd_gpu_agent.h: trap_code_buf_`). That
 //! layout is private, so only a single, fully plausible candidate counts.
 
-use rocr_debug_report::snapshot::RuntimeHandler;
+use rocr_debug_snapshot::RuntimeHandler;
+use rocr_debug_snapshot::isa::{ISAS, Isa};
 use zerocopy::IntoBytes;
 
 use crate::hsa::Gpu;
-use crate::memory::Memory;
+use crate::sys::process_memory;
 
 const PAGE: u64 = 4096;
 /// More than a `GpuAgent` has before those words in any known release.
 const WORDS_TO_SCAN: usize = 256;
 const LARGEST_HANDLER: u64 = 16 * PAGE;
-
-/// `s_rfe_b64 ttmp[0:1]`, with which every handler ends.
-fn return_instruction(isa: &str) -> u32 {
-    match isa {
-        _ if isa.starts_with("gfx9") => 0xBE80_1F6C,
-        _ if isa.starts_with("gfx10") => 0xBE80_226C,
-        _ => 0xBE80_4A6C,
-    }
-}
 
 /// Why the scan failed.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
@@ -36,7 +28,7 @@ pub enum NotFound {
 }
 
 /// Scans the object behind a GPU's handle, up to the next of `all`.
-pub fn find(memory: &Memory, gpu: &Gpu, all: &[Gpu]) -> Result<RuntimeHandler, NotFound> {
+pub fn find(gpu: &Gpu, all: &[Gpu]) -> Result<RuntimeHandler, NotFound> {
     let start = gpu.agent.handle;
     let distances = all
         .iter()
@@ -45,22 +37,20 @@ pub fn find(memory: &Memory, gpu: &Gpu, all: &[Gpu]) -> Result<RuntimeHandler, N
         .filter(|&distance| distance > 0)
         .min()
         .unwrap_or(u64::MAX);
-    match scan(memory, gpu, size) {
+    match scan(gpu, size) {
         // After a restart, the remains of an earlier `GpuAgent` can lie just past this one. The
         // word before a block of glibc's heap is its size.
         Err(NotFound::Several) => {
-            let block: u64 = memory.value(start.wrapping_sub(8)).unwrap_or(0);
-            scan(memory, gpu, size.min(block)).map_err(|_| NotFound::Several)
+            let block: u64 = process_memory::value(start.wrapping_sub(8)).unwrap_or(0);
+            scan(gpu, size.min(block)).map_err(|_| NotFound::Several)
         }
         outcome => outcome,
     }
 }
 
-fn scan(memory: &Memory, gpu: &Gpu, size: u64) -> Result<RuntimeHandler, NotFound> {
+fn scan(gpu: &Gpu, size: u64) -> Result<RuntimeHandler, NotFound> {
     let mut words = [0u64; WORDS_TO_SCAN];
-    let readable = memory
-        .read(gpu.agent.handle, words.as_mut_bytes())
-        .min(size as usize);
+    let readable = process_memory::read(gpu.agent.handle, words.as_mut_bytes()).min(size as usize);
     let mut candidates = words[..readable / size_of::<u64>()]
         .windows(3)
         .map(|words| RuntimeHandler {
@@ -68,7 +58,7 @@ fn scan(memory: &Memory, gpu: &Gpu, size: u64) -> Result<RuntimeHandler, NotFoun
             size: words[1],
             tma: words[2],
         })
-        .filter(|candidate| is_handler(memory, candidate, return_instruction(&gpu.isa)));
+        .filter(|candidate| is_handler(candidate, Isa::named(&gpu.isa)));
     match (candidates.next(), candidates.next()) {
         (Some(handler), None) => Ok(handler),
         (None, _) => Err(NotFound::Nothing),
@@ -76,14 +66,17 @@ fn scan(memory: &Memory, gpu: &Gpu, size: u64) -> Result<RuntimeHandler, NotFoun
     }
 }
 
-fn is_handler(memory: &Memory, candidate: &RuntimeHandler, last_instruction: u32) -> bool {
+/// Every handler ends with `s_rfe_b64 ttmp[0:1]`. A GPU that only `--trap-handlers` knows may
+/// encode that as any known one does.
+fn is_handler(candidate: &RuntimeHandler, isa: Option<&Isa>) -> bool {
     let RuntimeHandler { address, size, tma } = *candidate;
+    let encodings = isa.map_or(ISAS, std::slice::from_ref);
+    let is_return = |word: &[u8; 4]| {
+        encodings
+            .iter()
+            .any(|isa| isa.traps.return_instruction.to_le_bytes() == *word)
+    };
     [address, size, tma].iter().all(|word| word % PAGE == 0)
         && (PAGE..=LARGEST_HANDLER).contains(&size)
-        && memory.region(address, size as usize).is_some_and(|code| {
-            code.bytes
-                .as_chunks()
-                .0
-                .contains(&last_instruction.to_le_bytes())
-        })
+        && matches!(process_memory::region(address, size as usize), Ok(Some(code)) if code.bytes.as_chunks().0.iter().any(is_return))
 }

@@ -7,8 +7,9 @@ use std::{env, fs};
 
 use anyhow::Result;
 use rocr_debug_bundle::HandlerBundle;
-use rocr_debug_report::options::{self, Options};
-use rocr_debug_report::trap_record::RECORD_VERSION;
+use rocr_debug_host::tool_list;
+use rocr_debug_snapshot::options::{self, Options};
+use rocr_debug_snapshot::trap_record::RECORD_VERSION;
 
 use crate::UsageError;
 
@@ -19,7 +20,7 @@ const EMBEDDED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/library"));
 
 /// The path of the agent's library.
 pub fn library() -> Result<PathBuf> {
-    Ok(rocr_debug_companion::locate(LIBRARY_NAME, EMBEDDED)?)
+    Ok(rocr_debug_launcher::locate(LIBRARY_NAME, EMBEDDED)?)
 }
 
 /// The variables that load the agent with the options in `words`, which follow any already in
@@ -38,13 +39,13 @@ pub fn environment(words: &[OsString]) -> Result<Vec<(&'static str, OsString)>> 
 /// The variables that load the agent, whatever its options.
 pub fn loading_environment() -> Result<Vec<(&'static str, OsString)>> {
     let library = library()?;
-    let mut variables = rocr_debug_companion::preload(&library)?;
+    let mut variables = rocr_debug_launcher::preload(&library)?;
+    let other_tools = env::var_os(tool_list::VARIABLE).unwrap_or_default();
     variables.extend([
-        ("HSA_TOOLS_LIB", tools_list(&library)),
+        (tool_list::VARIABLE, tool_list::with(&other_tools, &library)),
         // Without it, waves on gfx90a are launched without their block ids.
         ("HSA_ENABLE_DEBUG", "1".into()),
-        // Without it, the runtime skips all tools in a process that has a rocprofiler client.
-        ("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1".into()),
+        (tool_list::BESIDE_PROFILERS, "1".into()),
     ]);
     Ok(variables)
 }
@@ -79,21 +80,4 @@ pub fn check(option_string: &OsStr) -> Result<Options, UsageError> {
 fn check_handlers(path: &Path) -> Result<()> {
     HandlerBundle::parse(&fs::read(path)?, RECORD_VERSION)?;
     Ok(())
-}
-
-/// The other tools, then ours. The list splits at spaces, and takes double quotes and backslash
-/// escapes (ROCr `runtime.cpp: parse_tool_names`).
-fn tools_list(library: &Path) -> OsString {
-    let mut ours = Vec::new();
-    for &byte in library.as_os_str().as_bytes() {
-        ours.extend(b"\\\" ".contains(&byte).then_some(b'\\'));
-        ours.push(byte);
-    }
-    let others = env::var_os("HSA_TOOLS_LIB").unwrap_or_default().into_vec();
-    OsString::from_vec(
-        match others.windows(ours.len()).any(|listed| listed == ours) {
-            true => others,
-            false => [others, ours].join(&b' ').trim_ascii_start().to_vec(),
-        },
-    )
 }

@@ -3,7 +3,6 @@
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Result, bail};
@@ -137,7 +136,8 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
             gdb.args(plan.for_gdb).arg("--args").args(command)
         }
     };
-    bail!("cannot run {:?}: {}", plan.debugger[0], gdb.exec())
+    let error = rocr_debug_launcher::exec(&mut gdb);
+    bail!("cannot run {:?}: {error}", plan.debugger[0])
 }
 
 /// Has `rocr-debug run` start the program, so that neither gdb nor its shell gets the agent.

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Arg, ArgAction, CommandFactory, ValueHint};
 use clap_complete::{Shell, generate_to};
-use rocr_debug_report::options::USAGE;
+use rocr_debug_snapshot::options::USAGE;
 
 /// Where to write.
 #[derive(clap::Args)]

@@ -2,11 +2,10 @@
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
-use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
 use anyhow::Result;
-use rocr_debug_report::options::USAGE;
+use rocr_debug_snapshot::options::USAGE;
 
 use crate::{UsageError, agent};
 
@@ -47,10 +46,11 @@ pub fn split(words: &[OsString]) -> Result<(&[OsString], &[OsString]), UsageErro
 /// Replaces this process with the command, so that its pid and exit status are its own.
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let (options, command) = split(&arguments.words)?;
-    let error = Command::new(&command[0])
+    let mut program = Command::new(&command[0]);
+    program
         .args(&command[1..])
-        .envs(agent::environment(options)?)
-        .exec();
+        .envs(agent::environment(options)?);
+    let error = rocr_debug_launcher::exec(&mut program);
     eprintln!("rocr-debug: cannot run {:?}: {error}", command[0]);
     // The statuses that a shell gives.
     Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound {

@@ -4,7 +4,6 @@
 //! [`Context::analyse`], and give the report to [`write_text`] or [`write_json`].
 
 mod analysis;
-pub mod beacon;
 pub mod bytes;
 pub mod code;
 mod context;
@@ -29,7 +28,7 @@ pub use rocr_debug_snapshot as snapshot;
 pub use rocr_debug_snapshot::{isa, options, packet, target, trap_record};
 
 /// What a report holds, and how its text looks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct View {
     /// The text's layout.
     pub format: options::Format,

@@ -4,7 +4,6 @@ mod topology;
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
-use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
 use anyhow::Result;
@@ -55,7 +54,7 @@ fn main() -> ExitCode {
             return ExitCode::from(125);
         }
     };
-    let error = command.exec();
+    let error = rocr_debug_launcher::exec(&mut command);
     eprintln!(
         "rocr-sim: cannot run {}: {error}",
         command.get_program().display()
@@ -68,12 +67,12 @@ fn main() -> ExitCode {
 }
 
 fn prepare(arguments: &Arguments) -> Result<Command> {
-    let library = rocr_debug_companion::locate(LIBRARY, EMBEDDED)?;
+    let library = rocr_debug_launcher::locate(LIBRARY, EMBEDDED)?;
     let mut command = Command::new(&arguments.command[0]);
     command
         .args(&arguments.command[1..])
         .env(MACHINE_VARIABLE, serde_json::to_string(&arguments.machine)?)
         .env(TOPOLOGY_VARIABLE, topology::publish(&arguments.machine)?)
-        .envs(rocr_debug_companion::preload(&library)?);
+        .envs(rocr_debug_launcher::preload(&library)?);
     Ok(command)
 }

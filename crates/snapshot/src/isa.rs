@@ -26,13 +26,6 @@ pub enum Family {
     Gfx12,
 }
 
-impl Family {
-    /// [`Isa::has_wave32`] of its members.
-    pub fn has_wave32(self) -> bool {
-        ISAS.iter().any(|isa| isa.family == self && isa.has_wave32)
-    }
-}
-
 /// One processor.
 #[derive(Debug)]
 pub struct Isa {

@@ -4,12 +4,13 @@ mod file_name;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use lexopt::prelude::*;
+use serde::{Deserialize, Serialize};
 
-pub use file_name::{FileName, Tokens};
+pub use file_name::{FileName, Tokens, from_home};
 
 /// The variable that holds the options.
 pub const VARIABLE: &str = "ROCM_DEBUG_AGENT_OPTIONS";
@@ -38,11 +39,11 @@ Options:
   -h, --help                     Print this help
 
 File names take %p (pid), %h (host), %r (rank), %t (epoch seconds), %e (program), %u (uid),
-%g (gid) and %%.
+%g (gid) and %%, and may start with ~/.
 ";
 
 /// The layout of the text report.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Format {
     /// The diagnosis, then one entry for each group of waves.
     #[default]
@@ -211,7 +212,12 @@ impl Options {
             Short('z') | Long("lazy") => self.set_loading(Loading::Lazy)?,
             Short('d') | Long("disable-linux-signals") => self.disable_signals = true,
             Short('l') | Long("log-level") => self.log_level = log_level(parser)?,
-            Long("trap-handlers") => self.trap_handlers = Some(parser.value()?.into()),
+            Long("trap-handlers") => {
+                self.trap_handlers = Some(file_name::from_home(
+                    Path::new(&parser.value()?),
+                    std::env::home_dir,
+                ))
+            }
             Short('h') | Long("help") => self.help = true,
             _ => return Err(argument.unexpected().into()),
         }

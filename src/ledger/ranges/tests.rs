@@ -21,10 +21,7 @@ fn at(time_ns: u64) -> HostEvent {
 
 /// The address and size of each live range.
 fn live(ranges: &Ranges) -> Vec<(u64, u64)> {
-    let live = ranges
-        .all()
-        .into_iter()
-        .filter(|range| range.freed.is_none());
+    let live = ranges.all().filter(|range| range.freed.is_none());
     live.map(|range| (range.address, range.size)).collect()
 }
 
@@ -40,7 +37,7 @@ fn small_frees_and_pins_are_bounded_and_do_not_push_out_a_large_buffer() {
         cycle(Name::Buffer(16), range(Device, 16, 100));
         cycle(Name::Other(Pinned, 24), range(Pinned, 32, 64 << 20));
     }
-    let all = ranges.all();
+    let all: Vec<_> = ranges.all().collect();
     assert_eq!(all.len(), 2 * REMEMBERED + 1);
     assert!(all.iter().any(|range| range.address == 8));
 }
@@ -54,7 +51,7 @@ fn a_refused_free_leaves_the_buffer_live_and_an_unknown_one_changes_nothing() {
     }
     ranges.free(Name::Buffer(0), at(20));
     ranges.restore(Name::Buffer(8), (8, 7));
-    assert_eq!((live(&ranges), ranges.all().len()), (vec![(8, 1)], 2));
+    assert_eq!((live(&ranges), ranges.all().count()), (vec![(8, 1)], 2));
 }
 
 #[test]
@@ -101,10 +98,7 @@ fn a_grant_changes_the_named_gpus_access_to_the_mappings_in_its_span() {
             writable: 0,
         },
     );
-    let access = ranges
-        .all()
-        .into_iter()
-        .map(|it| (it.accessible_by, it.read_only_for));
+    let access = ranges.all().map(|it| (it.accessible_by, it.read_only_for));
     assert_eq!(access.collect::<Vec<_>>(), [(3, 0), (3, 2), (0, 0)]);
 }
 
@@ -126,5 +120,5 @@ fn a_journal_keeps_the_order_of_changes_to_one_address() {
     }
     assert!(journal.changes.len() < BATCH);
     assert_eq!(live(journal.ranges()), [(8, 100)]);
-    assert_eq!(journal.ranges().all().len(), 100);
+    assert_eq!(journal.ranges().all().count(), 100);
 }

@@ -39,7 +39,7 @@ fn files_are_private_and_stay_where_the_program_started() {
 fn what_cannot_be_written_goes_to_stderr_with_the_cause() {
     for target in on("gfx908") {
         for (place, cause) in [
-            ("no such directory/report", "No such file"),
+            ("/dev/null/report", "Not a directory"),
             ("/dev/full", "No space left"),
         ] {
             let options = ["--output", place, "--json", place, "--core", place];
@@ -49,7 +49,8 @@ fn what_cannot_be_written_goes_to_stderr_with_the_cause() {
                 .finish();
             outcome.assert_aborted();
             outcome.assert_stderr_has("End of disassembly");
-            assert_eq!(outcome.stderr.matches(cause).count(), 3);
+            let (_, report) = outcome.stderr.split_once("GPU trap").unwrap();
+            assert_eq!(report.matches(cause).count(), 3);
         }
     }
 }

@@ -6,8 +6,8 @@ use std::io::{self, ErrorKind};
 
 use anyhow::Result;
 use rocr_debug_report::code::disassembler::Disassembler;
-use rocr_debug_report::isa::Isa;
-use rocr_debug_report::options;
+use rocr_debug_snapshot::isa::Isa;
+use rocr_debug_snapshot::options;
 
 use super::Finding;
 use super::Verdict::{Limited, Ok as Good, Problem};
@@ -107,19 +107,17 @@ fn age(trial: &Trial) -> &'static str {
 
 pub fn disassemblers(gpus: &[Gpu]) -> Vec<Finding> {
     let names: BTreeSet<&str> = gpus.iter().map(|gpu| &*gpu.isa).collect();
-    let check = |isa: &'static Isa| match Disassembler::open(
-        isa,
-        if isa.family.has_wave32() { 32 } else { 64 },
-    ) {
-        Ok(found) => Good.on(
-            "disassembler",
-            format!("{} for {}", found.library, isa.name),
-        ),
-        Err(missing) => Finding {
-            remedy: missing.remedy,
-            ..Limited.on("disassembler", missing.why)
-        },
-    };
+    let check =
+        |isa: &'static Isa| match Disassembler::open(isa, if isa.has_wave32 { 32 } else { 64 }) {
+            Ok(found) => Good.on(
+                "disassembler",
+                format!("{} for {}", found.library, isa.name),
+            ),
+            Err(missing) => Finding {
+                remedy: missing.remedy,
+                ..Limited.on("disassembler", missing.why)
+            },
+        };
     names
         .into_iter()
         .filter_map(Isa::named)

@@ -2,9 +2,13 @@
 
 #![allow(unsafe_code)]
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
+
+use rocr_debug_host::ioctl::{self, GetVersion, Request};
+use rocr_debug_host::topology::{self, Node};
+use rocr_debug_snapshot::kfd::processor_name;
 
 /// The minor version of KFD's interface that brought the debug ioctl.
 pub const FIRST_WITH_DEBUG: u32 = 13;
@@ -25,47 +29,29 @@ fn open(path: &str) -> io::Result<File> {
 
 /// The minor version of the driver's interface. The major has always been 1.
 pub fn version() -> io::Result<u32> {
-    const GET_VERSION: libc::Ioctl = libc::_IOR::<[u32; 2]>(b'K' as u32, 1);
-    let kfd = open("/dev/kfd")?;
-    let mut version = [0u32; 2];
-    // SAFETY: the request writes two u32, as its number encodes, and `version` holds them.
-    match unsafe { libc::ioctl(kfd.as_raw_fd(), GET_VERSION, &mut version) } {
-        0 => Ok(version[1]),
+    let kfd = open(ioctl::DEVICE)?;
+    let mut version = GetVersion::default();
+    // SAFETY: the request's number is made from the size of its argument, which holds no address.
+    match unsafe { libc::ioctl(kfd.as_raw_fd(), GetVersion::CODE, &mut version) } {
+        0 => Ok(version.minor),
         _ => Err(io::Error::last_os_error()),
     }
 }
 
-/// The GPUs whose properties this process may read. A container's limits hide the others.
+/// The GPUs that this process may see.
 pub fn gpus() -> Vec<Gpu> {
-    let nodes = fs::read_dir("/sys/class/kfd/kfd/topology/nodes")
-        .into_iter()
-        .flatten()
-        .flatten();
-    let gpus = nodes.filter_map(|node| {
-        let properties = fs::read_to_string(node.path().join("properties")).ok()?;
-        let property = |name: &str| {
-            let mut pairs = properties.lines().filter_map(|line| line.split_once(' '));
-            pairs.find(|pair| pair.0 == name)?.1.parse::<u64>().ok()
-        };
-        property("simd_count").filter(|&count| count > 0)?;
-        let isa = property("gfx_target_version").map_or("unknown".into(), |version| {
-            format!(
-                "gfx{}{:x}{:x}",
-                version / 10000,
-                version / 100 % 100,
-                version % 100
-            )
-        });
-        let device = format!("/dev/dri/renderD{}", property("drm_render_minor")?);
+    let describe = |node: &Node| {
+        let device = format!("/dev/dri/renderD{}", node.number("drm_render_minor"));
         let access = open(&device).map(drop);
-        Some(Gpu {
-            node: node.file_name().to_str()?.parse().ok()?,
-            isa,
+        Gpu {
+            node: node.index,
+            isa: match node.number("gfx_target_version") {
+                0 => "unknown".into(),
+                version => processor_name(version),
+            },
             device: (device, access),
-            has_debug_firmware: property("capability")? & 0x2000_0000 != 0,
-        })
-    });
-    let mut gpus: Vec<Gpu> = gpus.collect();
-    gpus.sort_by_key(|gpu| gpu.node);
-    gpus
+            has_debug_firmware: node.number("capability") & 0x2000_0000 != 0,
+        }
+    };
+    topology::nodes().iter().map(describe).collect()
 }

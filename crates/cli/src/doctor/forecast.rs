@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rocr_debug_report::code::disassembler::Disassembler;
-use rocr_debug_report::isa::{Family, Isa};
+use rocr_debug_snapshot::isa::Isa;
 
 use super::Finding;
 use super::Verdict::{Limited, Ok as Good};
@@ -40,7 +40,8 @@ fn unsupported() -> Vec<Finding> {
 }
 
 fn supported(isa: &'static Isa, upgrade: Option<&str>) -> Vec<Finding> {
-    let block = match upgrade.filter(|_| isa.name == "gfx90a") {
+    let must_ask = isa.driver.launch_ids_on_request && !isa.driver.launch_ids_with_newer_firmware;
+    let block = match upgrade.filter(|_| must_ask) {
         Some(upgrade) => Limited
             .on(
                 "thread",
@@ -69,15 +70,15 @@ fn supported(isa: &'static Isa, upgrade: Option<&str>) -> Vec<Finding> {
 
 fn events(isa: &Isa, upgrade: Option<&str>) -> Finding {
     const WATCH: &str = "--hang-timeout=SECONDS reports such a hang";
-    let text = match (upgrade, isa.family) {
-        (Some(_), Family::Gfx9 | Family::Gfx101) => {
+    let text = match upgrade {
+        Some(_) if isa.traps.heard_on_old_path => {
             "faults and traps; an ALU exception or __builtin_debugtrap() hangs the program"
         }
-        (Some(_), _) => "page faults and bad packets; traps and other exceptions hang the program",
-        (None, _) if isa.name.starts_with("gfx110") => {
+        Some(_) => "page faults and bad packets; traps and other exceptions hang the program",
+        None if isa.traps.off_without_session => {
             "page faults, aborts and bad packets; with traps off, other exceptions raise no event"
         }
-        (None, _) => return Good.on("events", "every fault, trap, exception and bad packet"),
+        None => return Good.on("events", "every fault, trap, exception and bad packet"),
     };
     Limited.on("events", text).remedy(match upgrade {
         Some(upgrade) => format!("get {upgrade}; until then, {WATCH}"),

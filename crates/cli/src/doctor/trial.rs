@@ -11,7 +11,7 @@ use std::{env, mem};
 
 use anyhow::{Context, Result, anyhow, bail};
 use libloading::os::unix::Library;
-use rocr_debug_report::options;
+use rocr_debug_snapshot::options;
 use serde::{Deserialize, Serialize};
 
 use crate::agent;

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::snapshot::Process;
 
@@ -62,6 +62,22 @@ impl FileName {
         }
         OsString::from_vec(expanded).into()
     }
+
+    /// The part of the name before the first component that has a token.
+    pub fn fixed_part(&self) -> &Path {
+        let mut ancestors = Path::new(&self.0).ancestors();
+        let fixed = ancestors.find(|part| !part.as_os_str().as_bytes().contains(&b'%'));
+        fixed.unwrap_or(Path::new(""))
+    }
+}
+
+/// Expands a leading `~/`, which no shell does after `--json=` or inside a variable's quotes.
+pub fn from_home(path: &Path, home: impl FnOnce() -> Option<PathBuf>) -> PathBuf {
+    let in_home = |rest| Some(home()?.join(rest));
+    path.strip_prefix("~")
+        .ok()
+        .and_then(in_home)
+        .unwrap_or_else(|| path.to_owned())
 }
 
 #[cfg(test)]

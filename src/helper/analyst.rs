@@ -1,0 +1,99 @@
+//! Carries out tasks on one snapshot.
+
+use std::io::{self, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use rocr_debug_report::model::{Progress, Report};
+use rocr_debug_report::{Context, View, write_breakpoints, write_core, write_json, write_text};
+use rocr_debug_snapshot::target::Target;
+use rocr_debug_snapshot::{Missing, Snapshot};
+
+use super::protocol::{self, Summary, Task};
+use super::{breakpoints, questions};
+
+pub struct Analyst<'a> {
+    context: Context<'a>,
+    /// The last report, and the view that it was made for.
+    report: Option<(View, Report)>,
+}
+
+impl<'a> Analyst<'a> {
+    /// With a reason to leave it `undiagnosed`, no disassembler and no debug info is opened.
+    pub fn new(
+        snapshot: &'a Snapshot,
+        target: &'a dyn Target,
+        undiagnosed: Option<Missing>,
+    ) -> Self {
+        let context = Context::new(snapshot, target);
+        undiagnosed.into_iter().for_each(|why| context.missing(why));
+        Self {
+            context,
+            report: None,
+        }
+    }
+
+    /// Writes what the task asks for, or says why not.
+    pub fn perform(&mut self, task: &Task, out: &mut dyn Write) -> Result<(), String> {
+        match catch_unwind(AssertUnwindSafe(|| self.write(task, out))) {
+            Ok(written) => written.map_err(|error| error.to_string()),
+            Err(_) => Err("a bug in the agent".into()),
+        }
+    }
+
+    fn write(&mut self, task: &Task, out: &mut dyn Write) -> io::Result<()> {
+        match task {
+            Task::Summary(view) => protocol::send(out, &summarise(self.report(view).0)),
+            Task::Text(view, more) => {
+                let (report, context) = self.report(view);
+                let mut report = report.clone();
+                report.missing.extend_from_slice(more);
+                write_text(&report, Some(context), view, out)
+            }
+            Task::Json(view) => {
+                let (report, context) = self.report(view);
+                write_json(report, Some(context), view, out)
+            }
+            Task::Core => write_core(&self.context, out),
+            Task::UsedCodeObjects => {
+                let used = self.context.code_objects_used();
+                protocol::send(out, &used.map(|(object, _)| object.id).collect::<Vec<_>>())
+            }
+            Task::Answer(question) => questions::answer(&self.context, question, out),
+            Task::Breakpoints => write_breakpoints(&self.context, out),
+            Task::Resumption(events, failed) => {
+                protocol::send(out, &breakpoints::resumption(&self.context, events, failed))
+            }
+        }
+    }
+
+    fn report(&mut self, view: &View) -> (&Report, &Context<'a>) {
+        let view = View {
+            colour: false,
+            ..*view
+        };
+        self.report.take_if(|(made_for, _)| *made_for != view);
+        let analyse = || (view, self.context.analyse(&view));
+        (&self.report.get_or_insert_with(analyse).1, &self.context)
+    }
+}
+
+fn summarise(report: &Report) -> Summary {
+    let mut text = Vec::new();
+    let _ = write_text(report, None, &View::default(), &mut text);
+    let text = String::from_utf8_lossy(&text);
+    let culprit = report.culprit.as_ref();
+    let address = culprit.and_then(|culprit| culprit.address.or(culprit.page));
+    Summary {
+        kind: serde_json::json!(report.kind)
+            .as_str()
+            .unwrap_or_default()
+            .to_owned(),
+        headline: text.trim_start().split_inclusive('\n').take(1).collect(),
+        kernel: culprit.and_then(|it| it.kernel.clone()).unwrap_or_default(),
+        address: address.map_or(0, |address| address.0),
+        is_stuck: report
+            .hang
+            .as_ref()
+            .is_some_and(|hang| hang.state != Progress::Slow),
+    }
+}

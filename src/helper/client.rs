@@ -1,0 +1,188 @@
+//! The agent's side: sets a helper its tasks, and makes do if that fails.
+
+use std::io::{self, BufWriter, Write};
+
+use rocr_debug_snapshot::Missing;
+use serde::de::DeserializeOwned;
+
+use super::analyst::Analyst;
+use super::launcher::{Launcher, Process, why_lost};
+use super::protocol::{self, CHUNK, Case, Message, Reply, Task};
+use crate::capture::Capture;
+use crate::sys::{allocator, maps, process_memory};
+
+/// What decoding the waves in this process may need, beside a few times their save areas.
+const ROOM_TO_DECODE: usize = 64 << 20;
+
+/// The analysis of one capture.
+pub struct Analysis<'a> {
+    capture: &'a Capture<'a>,
+    launcher: &'a Launcher,
+    progress: fn(),
+    state: State<'a>,
+    /// Why the diagnosis has been given up.
+    undiagnosed: Option<Missing>,
+}
+
+enum State<'a> {
+    NotStarted,
+    Helper(Process),
+    /// No helper can be started. Without a diagnosis, the work is safe enough to do here.
+    InProcess(Box<Analyst<'a>>),
+    Lost(String),
+}
+
+/// How a task ended that the helper has seen through.
+type Outcome = Result<(), String>;
+
+impl<'a> Analysis<'a> {
+    /// Nothing starts before the first task. `progress` is called on each sign of life.
+    pub fn new(capture: &'a Capture, launcher: &'a Launcher, progress: fn()) -> Self {
+        Self {
+            capture,
+            launcher,
+            progress,
+            state: State::NotStarted,
+            undiagnosed: None,
+        }
+    }
+
+    /// Writes what the task asks for, in pieces as large as a brief report, or says why not.
+    pub fn write(&mut self, task: &Task, out: &mut dyn Write) -> Outcome {
+        loop {
+            (self.progress)();
+            match &mut self.state {
+                State::NotStarted => self.state = self.start(),
+                State::Lost(why) => return Err(why.clone()),
+                State::InProcess(analyst) => {
+                    let mut out = BufWriter::with_capacity(CHUNK, out);
+                    analyst.perform(task, &mut out)?;
+                    return out.flush().map_err(|error| error.to_string());
+                }
+                State::Helper(helper) => {
+                    let mut has_written = false;
+                    let write = |bytes: &[u8]| {
+                        has_written = true;
+                        (self.progress)();
+                        out.write_all(bytes)
+                    };
+                    let why = match converse(helper, self.capture, task, write) {
+                        Ok(outcome) => return outcome,
+                        Err(error) => why_lost(&error),
+                    };
+                    self.state = self.after_losing_helper(&why);
+                    if has_written {
+                        return Err(why);
+                    }
+                }
+            }
+        }
+    }
+
+    /// What the task writes, whole.
+    pub fn bytes(&mut self, task: &Task) -> Result<Vec<u8>, String> {
+        let mut out = allocator::Buffer::default();
+        self.write(task, &mut out).map(|()| out.0)
+    }
+
+    /// The value that the task writes.
+    pub fn value<T: DeserializeOwned>(&mut self, task: &Task) -> Result<T, String> {
+        protocol::receive(&self.bytes(task)?[..]).map_err(|error| error.to_string())
+    }
+
+    fn start(&mut self) -> State<'a> {
+        let mut helper = match self.launcher.start() {
+            Ok(helper) => helper,
+            Err(error) => return self.without_helper(&error),
+        };
+        let is_comgr = |it: &maps::Mapping| {
+            it.name
+                .file_name()
+                .is_some_and(|name| name.as_encoded_bytes().starts_with(b"libamd_comgr"))
+        };
+        let comgr = || {
+            maps::read()
+                .ok()?
+                .find(is_comgr)
+                .map(|mapping| mapping.name)
+        };
+        let case = Case {
+            undiagnosed: self.undiagnosed.clone(),
+            comgr: self.undiagnosed.is_none().then(comgr).flatten(),
+        };
+        let socket = helper.socket.get_mut();
+        (self.progress)();
+        match protocol::send(&mut *socket, &case)
+            .and_then(|()| protocol::send_snapshot(socket, &self.capture.snapshot))
+        {
+            Ok(()) => State::Helper(helper),
+            Err(error) => self.after_losing_helper(&why_lost(&error)),
+        }
+    }
+
+    /// A second helper gets the same snapshot, but only to list its waves.
+    fn after_losing_helper(&mut self, why: &str) -> State<'a> {
+        match self.undiagnosed.replace(undiagnosed(why)) {
+            None => State::NotStarted,
+            Some(_) => State::Lost(why.to_owned()),
+        }
+    }
+
+    fn without_helper(&self, error: &io::Error) -> State<'a> {
+        let why = format!("no process could be started for the analysis: {error}");
+        let Capture {
+            snapshot, target, ..
+        } = self.capture;
+        let areas = snapshot.queues.iter().flat_map(|it| &it.state.save_areas);
+        let needed = ROOM_TO_DECODE + 4 * areas.map(|area| area.bytes.len()).sum::<usize>();
+        match allocator::zeroed(needed) {
+            Ok(_) => State::InProcess(Box::new(Analyst::new(
+                snapshot,
+                target,
+                Some(undiagnosed(&why)),
+            ))),
+            Err(no_memory) => State::Lost(format!("{no_memory}, and {why}")),
+        }
+    }
+}
+
+fn undiagnosed(why: &str) -> Missing {
+    Missing::new("diagnosis", why)
+}
+
+/// Fails if the helper is lost. If `write` fails, the rest of the output is dropped.
+fn converse(
+    helper: &mut Process,
+    capture: &Capture,
+    task: &Task,
+    mut write: impl FnMut(&[u8]) -> io::Result<()>,
+) -> io::Result<Outcome> {
+    let (socket, mut written) = (&mut helper.socket, Ok(()));
+    socket.get_mut().restart_clock();
+    protocol::send(socket.get_mut(), task)?;
+    loop {
+        let reply: Reply = match protocol::receive(&mut *socket)? {
+            Message::ReadMemory { address, size } => {
+                let mut bytes = vec![0; size.min(CHUNK)];
+                let count = process_memory::read(address, &mut bytes);
+                bytes.truncate(count);
+                Ok(bytes.into())
+            }
+            Message::ReadCodeObject { id, offset } => capture.target.entry(id).and_then(|entry| {
+                let file = &entry.storage;
+                let mut bytes = vec![0; file.size.saturating_sub(offset).min(CHUNK)];
+                file.read(offset, &mut bytes).map(|()| bytes.into())
+            }),
+            Message::Output(bytes) => {
+                written = written.and_then(|()| write(&bytes));
+                // After a failure nothing renews the time, so the helper's work stays bounded.
+                written
+                    .iter()
+                    .for_each(|()| socket.get_mut().restart_clock());
+                continue;
+            }
+            Message::Done(outcome) => return Ok(written.map_err(|it| it.to_string()).and(outcome)),
+        };
+        protocol::send(socket.get_mut(), &reply)?;
+    }
+}

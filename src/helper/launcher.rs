@@ -1,0 +1,170 @@
+//! Starts a helper, by having the dynamic loader run the agent's own library.
+
+use std::env;
+use std::ffi::CString;
+use std::fs::File;
+use std::io::{self, BufReader, ErrorKind, Read, Write};
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use rustix::event::PollFlags;
+use rustix::net::{RecvFlags, SendFlags, Shutdown};
+use rustix::process::{Pid, WaitOptions, waitpid};
+
+use super::protocol::{self, Greeting};
+use crate::sys::descriptor::{self, Descriptor};
+use crate::sys::loader::{self, Library};
+use crate::sys::wait::{self, Countdown};
+use crate::sys::{environment, maps, orphan};
+
+/// How long a helper may work without writing anything.
+pub const SILENCE_LIMIT: Duration = Duration::from_secs(40);
+const EXIT_LIMIT: Duration = Duration::from_secs(1);
+
+/// These would load the program's tools into the helper.
+const LEFT_OUT: [&str; 2] = ["LD_PRELOAD", "LD_AUDIT"];
+
+/// All that starting a helper takes, gathered at start-up: days later the library's file may have
+/// been upgraded, and the environment may be changing.
+pub struct Launcher {
+    dynamic_loader: PathBuf,
+    library_path: PathBuf,
+    library: Descriptor,
+    build_id: Option<Vec<u8>>,
+    environment: Vec<CString>,
+}
+
+impl Launcher {
+    /// Gathers it. What is lacking is told when a helper is needed.
+    pub fn new() -> Self {
+        let is_loader = |path: &PathBuf| {
+            path.file_name()
+                .is_some_and(|name| name.as_encoded_bytes().starts_with(b"ld-"))
+        };
+        let mut paths = Library::all().into_iter().map(|library| library.path);
+        let ours = Library::ours().and_then(|ours| match ours.path.is_absolute() {
+            true => Some(ours.path),
+            false => maps::file_at(ours.base as u64),
+        });
+        let variables = env::vars_os().filter(|(name, _)| !LEFT_OUT.iter().any(|it| name == it));
+        let launcher = Self {
+            dynamic_loader: paths.find(is_loader).unwrap_or_default(),
+            library_path: ours.unwrap_or_default(),
+            library: Descriptor::none(),
+            build_id: loader::our_build_id(),
+            environment: variables
+                .filter_map(|(name, value)| environment::entry(name, value))
+                .collect(),
+        };
+        let _ = launcher
+            .library
+            .get_or_open(|| File::open(&launcher.library_path));
+        launcher
+    }
+
+    /// Starts one, and waits for its greeting.
+    pub(super) fn start(&self) -> io::Result<Process> {
+        let library = self
+            .library
+            .get_or_open(|| File::open(&self.library_path))?;
+        let (ours, theirs) = UnixStream::pair()?;
+        let (ours, theirs) = (Descriptor::new(ours)?, Descriptor::new(theirs)?);
+        let loader = CString::new(self.dynamic_loader.clone().into_os_string().into_vec())?;
+        let arguments = [loader, c"/proc/self/fd/1".into()];
+        orphan::spawn(&arguments, &self.environment, [theirs.get()?, library])?;
+        drop(theirs);
+
+        let socket = Socket {
+            file: ours,
+            limit: Countdown::new(SILENCE_LIMIT),
+        };
+        let mut process = Process {
+            socket: BufReader::new(socket),
+            pid: None,
+        };
+        let greeting: Greeting = protocol::receive(&mut process.socket)
+            .map_err(|_| io::Error::other("the dynamic loader did not run it"))?;
+        process.pid = Pid::from_raw(greeting.pid as i32);
+        if Some(greeting.build_id) != self.build_id {
+            return Err(io::Error::other(format!(
+                "{} has been replaced",
+                self.library_path.display()
+            )));
+        }
+        Ok(process)
+    }
+}
+
+/// A running helper, which ends when this is dropped.
+pub struct Process {
+    pub socket: BufReader<Socket>,
+    pid: Option<Pid>,
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // A child that the program has forked meanwhile would keep the socket open.
+        let socket = self.socket.get_ref().file.get();
+        let _ = socket.map(|socket| rustix::net::shutdown(socket, Shutdown::Both));
+        // An orphan comes back to a program that is a subreaper, or a container's first process.
+        if let Some(pid) = self.pid {
+            wait::until(EXIT_LIMIT, || {
+                !matches!(waitpid(Some(pid), WaitOptions::NOHANG), Ok(None))
+            });
+        }
+    }
+}
+
+/// Our end of the socket. Waiting for the helper counts against one limit.
+pub struct Socket {
+    file: Descriptor,
+    limit: Countdown,
+}
+
+impl Socket {
+    /// Gives the helper its whole time again.
+    pub fn restart_clock(&mut self) {
+        self.limit = Countdown::new(SILENCE_LIMIT);
+    }
+}
+
+impl Read for Socket {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        descriptor::when_ready(
+            &|| self.file.get(),
+            PollFlags::IN,
+            &mut self.limit,
+            |socket| {
+                rustix::net::recv(socket, &mut *buffer, RecvFlags::DONTWAIT).map(|(count, _)| count)
+            },
+        )
+    }
+}
+
+impl Write for Socket {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        descriptor::when_ready(
+            &|| self.file.get(),
+            PollFlags::OUT,
+            &mut self.limit,
+            |socket| rustix::net::send(socket, bytes, SendFlags::DONTWAIT | SendFlags::NOSIGNAL),
+        )
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Why a helper is lost, in words for a report.
+pub fn why_lost(error: &io::Error) -> String {
+    match error.kind() {
+        ErrorKind::TimedOut => format!("the analysis took more than {} s", SILENCE_LIMIT.as_secs()),
+        _ if error.raw_os_error() == Some(libc::EBADF) => {
+            "the program closed the agent's descriptors".into()
+        }
+        _ => "the analysis crashed, or ran out of memory".into(),
+    }
+}

@@ -1,0 +1,48 @@
+//! The questions that the gdb script asks, in the words that follow `rocm`.
+
+use std::io::{self, Write};
+
+use rocr_debug_report::{Context, View, printable, write_text, write_wave, write_wave_table};
+use rocr_debug_snapshot::options::Format;
+
+/// Writes the text to print. An error is a message for the user.
+pub fn answer(context: &Context, question: &str, out: &mut dyn Write) -> io::Result<()> {
+    match question.split_whitespace().collect::<Vec<_>>()[..] {
+        ["report", ref options @ ..] => {
+            let view = view(options).map_err(io::Error::other)?;
+            write_text(&context.analyse(&view), Some(context), &view, out)
+        }
+        ["waves"] => write_wave_table(context, out),
+        ["wave", id] => {
+            let number = id.trim_start_matches("wave_").parse();
+            let mut waves = context.waves().iter();
+            let wave = waves.find(|wave| Ok(wave.id) == number).ok_or_else(|| {
+                io::Error::other(format!(
+                    "There is no wave {}; `rocm waves` lists them.",
+                    printable(id)
+                ))
+            })?;
+            write_wave(context, wave, out)
+        }
+        _ => Err(io::Error::other(format!(
+            "The agent cannot answer {question:?}."
+        ))),
+    }
+}
+
+fn view(options: &[&str]) -> Result<View, String> {
+    let mut view = View::default();
+    for &option in options {
+        match option {
+            "-a" | "--all" => view.all = true,
+            "--registers" => view.registers = true,
+            "--format=brief" => view.format = Format::Brief,
+            "--format=classic" => view.format = Format::Classic,
+            _ => {
+                let known = "--all, --registers and --format=brief|classic";
+                return Err(format!("`rocm report` takes {known}, not {option:?}."));
+            }
+        }
+    }
+    Ok(view)
+}

@@ -1,0 +1,143 @@
+//! The helper's side: what the agent's library does when it is run as a program.
+#![allow(unsafe_code)]
+
+use std::cell::RefCell;
+use std::fs::{self, File};
+use std::io::{self, BufReader, BufWriter, Write};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rocr_debug_snapshot::CodeObject;
+use rocr_debug_snapshot::target::{SharedBytes, Target};
+use rustix::event::PollFlags;
+use rustix::process::DumpableBehavior;
+use rustix::stdio;
+
+use super::analyst::Analyst;
+use super::protocol::{self, CHUNK, Case, Greeting, Message, Reply};
+use crate::sys::{descriptor, loader, thread};
+
+/// Serves the agent at descriptor 0, until that hangs up.
+pub fn serve() -> io::Result<()> {
+    thread::rename(c"rocr-debug-help");
+    // Short of memory, the kernel is to end the helper and not the program.
+    let _ = fs::write("/proc/self/oom_score_adj", "1000");
+    // It holds the program's memory, and a crash is to leave no core among the user's files.
+    rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    if let Ok(null) = File::options().write(true).open("/dev/null") {
+        // It has taken descriptor 2, which must stay taken.
+        stdio::dup2_stdout(&null)?;
+        std::mem::forget(null);
+    }
+    let socket = UnixStream::from(stdio::stdin().try_clone_to_owned()?);
+    // The agent cannot kill what is not its child, so a thread that is stuck ends with this one.
+    let work = move || {
+        let _hang_up = HangUp(&socket);
+        perform_tasks(&socket)
+    };
+    let Ok(_worker) = thread::spawn(c"rocr-debug-help", work) else {
+        return perform_tasks(&UnixStream::from(stdio::stdin().try_clone_to_owned()?));
+    };
+    descriptor::poll([Some(stdio::stdin())], PollFlags::RDHUP, Duration::MAX);
+    Ok(())
+}
+
+/// Ends the conversation, and with it the process, even on a panic.
+struct HangUp<'a>(&'a UnixStream);
+
+impl Drop for HangUp<'_> {
+    fn drop(&mut self) {
+        let _ = self.0.shutdown(std::net::Shutdown::Both);
+    }
+}
+
+fn perform_tasks(socket: &UnixStream) -> io::Result<()> {
+    let (pid, build_id) = (
+        std::process::id(),
+        loader::our_build_id().unwrap_or_default(),
+    );
+    protocol::send(socket, &Greeting { pid, build_id })?;
+    let mut input = BufReader::new(socket);
+    let Case { undiagnosed, comgr } = protocol::receive(&mut input)?;
+    let snapshot = protocol::receive_snapshot(&mut input)?;
+    // SAFETY: the program has loaded this library too. A later search for its soname finds it.
+    let _comgr = comgr.map(|path| unsafe { libloading::Library::new(path) });
+
+    let program = Program {
+        socket,
+        input: RefCell::new(input),
+        pid: snapshot.process.pid,
+    };
+    let mut analyst = Analyst::new(&snapshot, &program, undiagnosed);
+    loop {
+        let task = protocol::receive(&mut *program.input.borrow_mut())?;
+        let mut out = BufWriter::with_capacity(CHUNK, &program);
+        let outcome = analyst.perform(&task, &mut out);
+        out.flush()?;
+        protocol::send(socket, &Message::Done(outcome))?;
+    }
+}
+
+/// The program, as reached through its agent.
+struct Program<'a> {
+    socket: &'a UnixStream,
+    input: RefCell<BufReader<&'a UnixStream>>,
+    pid: u32,
+}
+
+impl Program<'_> {
+    fn ask(&self, question: &Message) -> Reply {
+        protocol::send(self.socket, question)
+            .and_then(|()| protocol::receive(&mut *self.input.borrow_mut()))
+            .map_err(|error| error.to_string())?
+    }
+}
+
+impl Target for Program<'_> {
+    fn read_memory(&self, address: u64, buffer: &mut [u8]) -> usize {
+        let mut done = 0;
+        for part in buffer.chunks_mut(CHUNK) {
+            let (address, size) = (address.wrapping_add(done as u64), part.len());
+            let bytes = self
+                .ask(&Message::ReadMemory { address, size })
+                .unwrap_or_default();
+            part[..bytes.len()].copy_from_slice(&bytes);
+            done += bytes.len();
+            if bytes.len() < size {
+                break;
+            }
+        }
+        done
+    }
+
+    fn code_object_bytes(&self, object: &CodeObject) -> Result<SharedBytes, String> {
+        let mut file = Vec::new();
+        loop {
+            let part = self.ask(&Message::ReadCodeObject {
+                id: object.id,
+                offset: file.len(),
+            })?;
+            if part.is_empty() {
+                return Ok(Arc::new(file));
+            }
+            file.extend_from_slice(&part);
+        }
+    }
+
+    fn executable(&self) -> Option<PathBuf> {
+        Some(format!("/proc/{}/exe", self.pid).into())
+    }
+}
+
+impl Write for &Program<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let part = &bytes[..bytes.len().min(CHUNK)];
+        protocol::send(self.socket, &Message::Output(part.to_vec().into())).map(|()| part.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

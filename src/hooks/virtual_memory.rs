@@ -1,0 +1,152 @@
+//! Hooks on the virtual-memory calls of ROCm 6.0 and later.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::sync::Mutex;
+
+use rocr_debug_snapshot::AllocationKind::{Mapped, Reserved};
+
+use super::intercept::{array, intercept, result};
+use crate::hsa::Table;
+use crate::hsa::slots::{self, MemoryAccess, Out};
+use crate::hsa::sys::{
+    HSA_ACCESS_PERMISSION_RO, HSA_ACCESS_PERMISSION_WO, HSA_STATUS_SUCCESS, hsa_status_t as Status,
+};
+use crate::ledger::buffers::{acquired, releasing, releasing_all, update};
+use crate::ledger::ranges::{Grant, Name};
+use crate::sys::boundary::contain;
+use crate::sys::wait::lock;
+
+/// `hsa_amd_vmem_get_alloc_properties_from_handle`.
+type Properties = unsafe extern "C" fn(u64, Out, Out<u32>) -> Status;
+
+static PROPERTIES: Mutex<Option<Properties>> = Mutex::new(None);
+
+/// Each handler forwards its arguments unchanged.
+pub fn install(table: &Table) {
+    *lock(&PROPERTIES) = table.get(slots::VMEM_GET_ALLOC_PROPERTIES_FROM_HANDLE);
+    intercept!(table, slots::VMEM_ADDRESS_RESERVE, reserve(out: Out, size: u64, hint: u64, flags: u64));
+    intercept!(table, slots::VMEM_ADDRESS_FREE, unreserve(address: u64, size: u64));
+    intercept!(table, slots::VMEM_MAP, map(address: u64, size: u64, offset: u64, handle: u64, flags: u64));
+    intercept!(table, slots::VMEM_UNMAP, unmap(address: u64, size: u64));
+    intercept!(table, slots::VMEM_SET_ACCESS, set_access(address: u64, size: u64, list: *const MemoryAccess, count: usize));
+    intercept!(table, slots::VMEM_ADDRESS_RESERVE_ALIGN, reserve_aligned(out: Out, size: u64, hint: u64, alignment: u64, flags: u64));
+}
+
+fn reserve(
+    forward: impl Fn(Out, u64, u64, u64) -> Status,
+    out: Out,
+    size: u64,
+    hint: u64,
+    flags: u64,
+) -> Status {
+    let status = forward(out, size, hint, flags);
+    if let Some(address) = result(status, out) {
+        acquired(Name::Other(Reserved, address), address, size, |_, _| {});
+    }
+    status
+}
+
+fn reserve_aligned(
+    forward: impl Fn(Out, u64, u64, u64, u64) -> Status,
+    out: Out,
+    size: u64,
+    hint: u64,
+    alignment: u64,
+    flags: u64,
+) -> Status {
+    reserve(
+        |out, size, hint, flags| forward(out, size, hint, alignment, flags),
+        out,
+        size,
+        hint,
+        flags,
+    )
+}
+
+fn unreserve(forward: impl Fn(u64, u64) -> Status, address: u64, size: u64) -> Status {
+    releasing(Name::Other(Reserved, address), || forward(address, size))
+}
+
+fn map(
+    forward: impl Fn(u64, u64, u64, u64, u64) -> Status,
+    address: u64,
+    size: u64,
+    offset: u64,
+    handle: u64,
+    flags: u64,
+) -> Status {
+    let status = forward(address, size, offset, handle, flags);
+    if status == HSA_STATUS_SUCCESS {
+        let pool = contain(|| pool_of(handle)).flatten();
+        acquired(
+            Name::Other(Mapped, address),
+            address,
+            size,
+            |gpus, range| {
+                range.gpu = pool.and_then(|pool| gpus.owner(pool));
+            },
+        );
+    }
+    status
+}
+
+fn pool_of(handle: u64) -> Option<u64> {
+    let properties = (*lock(&PROPERTIES))?;
+    let (pool, memory_type) = (Cell::new(0), Cell::new(0));
+    // SAFETY: the runtime has just accepted the handle, and both results have room.
+    result(
+        unsafe { properties(handle, Some(&pool), Some(&memory_type)) },
+        Some(&pool),
+    )
+}
+
+/// One call may undo several adjacent mappings.
+fn unmap(forward: impl Fn(u64, u64) -> Status, address: u64, size: u64) -> Status {
+    let end = address.saturating_add(size);
+    let mappings =
+        update(|book| book.journal.ranges().addresses(Mapped, address..end)).unwrap_or_default();
+    let names = mappings.into_iter().map(|start| Name::Other(Mapped, start));
+    releasing_all(names, || forward(address, size))
+}
+
+unsafe fn set_access(
+    forward: impl Fn(u64, u64, *const MemoryAccess, usize) -> Status,
+    address: u64,
+    size: u64,
+    list: *const MemoryAccess,
+    count: usize,
+) -> Status {
+    let status = forward(address, size, list, count);
+    if status != HSA_STATUS_SUCCESS {
+        return status;
+    }
+    // SAFETY: the runtime has just read this list.
+    for access in unsafe { array(list, count) } {
+        update(|book| {
+            let gpus = book.gpus.bit(access.agent);
+            let given = |permission| {
+                if access.permissions & permission == 0 {
+                    0
+                } else {
+                    gpus
+                }
+            };
+            let (readable, writable) = (
+                given(HSA_ACCESS_PERMISSION_RO),
+                given(HSA_ACCESS_PERMISSION_WO),
+            );
+            let span = address..address.saturating_add(size);
+            book.journal.ranges().grant(
+                Mapped,
+                span,
+                Grant {
+                    gpus,
+                    readable,
+                    writable,
+                },
+            );
+        });
+    }
+    status
+}

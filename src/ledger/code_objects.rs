@@ -1,0 +1,133 @@
+//! The loaded code objects. Nothing is parsed here before a tracer needs it.
+
+mod storage;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use object::{Object, ObjectSymbol};
+use rocr_debug_snapshot::{CodeObject, Missing};
+
+pub use storage::Storage;
+
+use crate::sys::allocator;
+use crate::sys::wait::{HOOK_LOCK_LIMIT, lock, lock_within};
+
+static LISTS: Mutex<Lists> = Mutex::new(Lists::new());
+static LOADED_SO_FAR: AtomicU64 = AtomicU64::new(0);
+
+/// One code object on one GPU.
+pub struct Entry {
+    /// What a snapshot says of it.
+    pub object: CodeObject,
+    /// Where its ELF file is.
+    pub storage: Storage,
+    /// The copy that `ROCM_DEBUG_SAVE_CODE_OBJECT` asked for.
+    pub saved: Option<PathBuf>,
+    /// By the address of the kernel's descriptor.
+    kernel_names: Mutex<BTreeMap<u64, Option<String>>>,
+}
+
+struct Lists {
+    by_executable: BTreeMap<u64, Vec<Arc<Entry>>>,
+    by_address: BTreeMap<u64, Arc<Entry>>,
+}
+
+impl Lists {
+    const fn new() -> Self {
+        Self {
+            by_executable: BTreeMap::new(),
+            by_address: BTreeMap::new(),
+        }
+    }
+}
+
+/// Every entry, in order of loading.
+pub fn all() -> Result<Vec<Arc<Entry>>, Missing> {
+    let what = "code objects";
+    let lists = lock_within(&LISTS, HOOK_LOCK_LIMIT).ok_or_else(|| super::stuck(what))?;
+    let mut entries = allocator::collect(lists.by_address.values().cloned())
+        .map_err(|why| Missing::new(what, why.to_string()))?;
+    entries.sort_unstable_by_key(|entry| entry.object.id);
+    Ok(entries)
+}
+
+/// The entries of one executable.
+pub fn of(executable: u64) -> Vec<Arc<Entry>> {
+    lock(&LISTS)
+        .by_executable
+        .get(&executable)
+        .cloned()
+        .unwrap_or_default()
+}
+
+/// Whether an object that starts at this address has been added.
+pub fn is_known(load_base: u64) -> bool {
+    lock(&LISTS).by_address.contains_key(&load_base)
+}
+
+/// The id for the next object.
+pub fn new_id() -> u64 {
+    LOADED_SO_FAR.fetch_add(1, Ordering::Relaxed) + 1
+}
+
+/// Adds an object that has just been loaded.
+pub fn add(executable: u64, object: CodeObject, storage: Storage, saved: Option<PathBuf>) {
+    let entry = Arc::new(Entry {
+        object,
+        storage,
+        saved,
+        kernel_names: Mutex::default(),
+    });
+    let mut lists = lock(&LISTS);
+    lists
+        .by_address
+        .insert(entry.object.load_base, Arc::clone(&entry));
+    lists
+        .by_executable
+        .entry(executable)
+        .or_default()
+        .push(entry);
+}
+
+/// Takes out the objects of an executable that is about to be destroyed.
+pub fn remove(executable: u64) {
+    let mut lists = lock(&LISTS);
+    for entry in lists.by_executable.remove(&executable).unwrap_or_default() {
+        lists.by_address.remove(&entry.object.load_base);
+    }
+}
+
+pub(super) fn reset() {
+    *lock(&LISTS) = Lists::new();
+    LOADED_SO_FAR.store(0, Ordering::Relaxed);
+}
+
+fn containing(address: u64) -> Option<Arc<Entry>> {
+    let lists = lock(&LISTS);
+    let (base, entry) = lists.by_address.range(..=address).next_back()?;
+    (address - base < entry.object.load_size).then(|| Arc::clone(entry))
+}
+
+/// The mangled name of the kernel with this descriptor. This parses, so it is for tracers only.
+pub(super) fn kernel_name(kernel_object: u64) -> Option<String> {
+    let entry = containing(kernel_object)?;
+    if let Some(name) = lock(&entry.kernel_names).get(&kernel_object) {
+        return name.clone();
+    }
+    let look_up = || {
+        let bytes = entry.storage.read_all().ok()?;
+        let file = object::read::elf::ElfFile64::<object::LittleEndian>::parse(&*bytes).ok()?;
+        let address = kernel_object.wrapping_sub(entry.object.load_delta);
+        let symbols = file.dynamic_symbols().chain(file.symbols());
+        let mut names = symbols
+            .filter(|it| it.address() == address)
+            .map(|it| it.name());
+        names.find_map(|name| Some(name.ok()?.strip_suffix(".kd")?.to_owned()))
+    };
+    let name = look_up();
+    lock(&entry.kernel_names).insert(kernel_object, name.clone());
+    name
+}
