@@ -3,7 +3,9 @@
 use std::fs;
 use std::process::Command;
 
-use crate::harness::{Loading, Outcome, Program, Run, Running, agent_library, rocr_debug, targets};
+use crate::harness::{
+    Loading, Outcome, Program, Run, Running, agent_library, rocr_debug, rocr_sim, targets,
+};
 
 fn environment_after(options: &[&str], inherited: &[(&str, &str)]) -> Outcome {
     let mut command = Command::new(rocr_debug());
@@ -83,6 +85,24 @@ fn the_command_keeps_its_arguments_pid_and_status() {
     }
     let absent = Outcome::of(rocr_debug(), ["run", "./absent"]);
     assert_eq!(absent.status.code(), Some(127));
+}
+
+#[test]
+fn the_command_inherits_ignored_signals_and_closed_streams() {
+    let show = "grep -E 'SigIgn|SigBlk' /proc/self/status; test -e /proc/$$/fd/0; echo $?";
+    let launchers = [
+        String::new(),
+        format!("{:?} run --", rocr_debug()),
+        format!("{:?} --gpu gfx908 --", rocr_sim()),
+    ];
+    for (before, ignored) in [("", "0000\n0"), ("trap '' PIPE; exec <&-;", "1000\n1")] {
+        let [bare, others @ ..] = launchers.each_ref().map(|launcher| {
+            let script = format!("{before} exec {launcher} sh -c \"$0\"");
+            Outcome::of("sh", ["-c", &script, show]).stdout
+        });
+        assert!(bare.trim_end().ends_with(ignored), "{bare}");
+        assert_eq!(others, [bare.clone(), bare]);
+    }
 }
 
 #[test]

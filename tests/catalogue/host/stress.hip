@@ -9,18 +9,24 @@
 __global__ void abort_wave() { __builtin_trap(); }
 __global__ void store(int *to) { to[threadIdx.x] = 1; }
 
-const int THREADS = 16, DUMPS = 2;
+const int THREADS = 16, DUMPS = 2, ROOM_FOR_QUEUES = 1024;
 bool stop;
 int threads_under_way;
 
-// ROCr 6.3 adds each new queue to a vector without a lock (GpuAgent::QueueCreate).
-pthread_mutex_t creating = PTHREAD_MUTEX_INITIALIZER;
+hsa_queue_t *new_queue() {
+  hsa_queue_t *queue;
+  CHECK(hsa_queue_create(gpu().agent, 64, HSA_QUEUE_TYPE_MULTI, nullptr, nullptr, 0, 0, &queue));
+  return queue;
+}
+
+// ROCr 6.3 appends each new queue to a vector without a lock, and never takes one out
+// (GpuAgent::QueueCreate). That corrupts the heap if the vector grows while two threads are in it.
+void grow_the_runtimes_list_of_queues() {
+  for (int count = 0; count <= ROOM_FOR_QUEUES; count++) CHECK(hsa_queue_destroy(new_queue()));
+}
 
 void churn_once() {
-  hsa_queue_t *queue;
-  pthread_mutex_lock(&creating);
-  CHECK(hsa_queue_create(gpu().agent, 64, HSA_QUEUE_TYPE_MULTI, nullptr, nullptr, 0, 0, &queue));
-  pthread_mutex_unlock(&creating);
+  hsa_queue_t *queue = new_queue();
   int *buffer = device_array<int>(1024);
   hsa_executable_t executable = load_kernels(gpu().agent);
   CHECK(hsa_queue_destroy(queue));
@@ -53,6 +59,7 @@ int main(int, char **argv) {
   signal(SIGSEGV, show_stack);
   // The runtime makes its own queues on first use, which is not safe from many threads at once.
   churn_once();
+  grow_the_runtimes_list_of_queues();
   pthread_t threads[THREADS];
   for (pthread_t &thread : threads) pthread_create(&thread, nullptr, churn, nullptr);
   while (__atomic_load_n(&threads_under_way, __ATOMIC_RELAXED) < THREADS) usleep(1000);

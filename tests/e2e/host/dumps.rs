@@ -3,12 +3,8 @@
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 
-use super::{json_reports, on, on_both_paths, steps};
-use crate::harness::{Outcome, Running, rocr_debug};
-
-fn dump(running: &Running) -> Outcome {
-    Outcome::of(rocr_debug(), ["dump", &running.pid().to_string()])
-}
+use super::{dump, json_reports, on, on_both_paths, steps};
+use crate::harness::Running;
 
 #[test]
 fn after_a_hundred_dumps_the_result_is_right() {
@@ -45,6 +41,33 @@ fn dump_leaves_a_process_without_the_agent_alone() {
     refusal.assert_stderr_has("the agent is not running");
     assert_eq!(cat.status(), None);
     cat.finish().assert_success();
+}
+
+#[test]
+fn dump_prints_the_report_for_each_who_asks_and_the_program_keeps_its_copy() {
+    for target in on("gfx908") {
+        let mut running = steps(&target, "spin read release")
+            .agent(["-o", "text"])
+            .spawn();
+        running.wait_for("step=read");
+        let dumps = std::thread::scope(|scope| {
+            [(); 3]
+                .map(|()| scope.spawn(|| dump(&running)))
+                .map(|it| it.join().unwrap())
+        });
+        let outcome = running.finish();
+        outcome.assert_success();
+        let kept = outcome.read("text");
+        for dump in &dumps {
+            dump.assert_healthy();
+            dump.assert_stdout_has("count_until_released");
+            assert!(kept.contains(&dump.stdout));
+        }
+        assert_eq!(
+            kept.len(),
+            dumps.iter().map(|dump| dump.stdout.len()).sum::<usize>()
+        );
+    }
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Where reports go, and what happens when they cannot.
 
 use std::fs::{self, File};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::time::SystemTime;
 
 use super::{assert_trap_reported, on, steps};
@@ -105,7 +105,7 @@ fn later_text_is_added_to_the_same_file() {
 }
 
 #[test]
-fn an_earlier_runs_file_is_replaced_unless_it_may_be_another_ranks() {
+fn an_empty_file_is_filled_unless_it_may_be_another_ranks() {
     for target in on("gfx908") {
         for rank in [None, Some("3")] {
             let directory = tempfile::tempdir().unwrap();
@@ -129,6 +129,101 @@ fn an_earlier_runs_file_is_replaced_unless_it_may_be_another_ranks() {
             assert_eq!(outcome.json(directory.path().join(name))["kind"], "trap");
             assert_eq!(fs::metadata(&path).unwrap().len() == 0, rank.is_some());
         }
+    }
+}
+
+#[test]
+fn paths_are_made_ready_or_complained_of_at_the_start() {
+    for target in on("gfx908") {
+        let home = tempfile::TempDir::with_prefix("my 100%p home é ").unwrap();
+        let options = [
+            "--json=~/new/deep/r.json",
+            "--core=cores/%p/gpu.core",
+            "--output=/dev/null/x",
+            "-s/dev/null",
+        ];
+        let run = steps(&target, "start read trap hang")
+            .agent(options)
+            .env("HOME", home.path());
+        let mut running = run.spawn();
+        running.wait_for("step=read");
+        assert!(home.path().join("new/deep").is_dir());
+        assert_eq!(fs::read_dir(running.path("cores")).unwrap().count(), 0);
+        assert_eq!(
+            running.stderr(),
+            "rocr-debug-agent: --output: cannot write /dev/null/x: Not a directory (os error 20)\n\
+             rocr-debug-agent: --save-code-objects: cannot write /dev/null: not a directory\n"
+        );
+        let outcome = running.finish();
+        assert_eq!(
+            outcome.json(home.path().join("new/deep/r.json"))["kind"],
+            "trap"
+        );
+        assert!(
+            outcome
+                .path(format!("cores/{}/gpu.core", outcome.pid))
+                .exists()
+        );
+    }
+}
+
+#[test]
+fn the_jobs_own_log_keeps_every_line_in_order() {
+    for target in on("gfx908") {
+        let outcome = steps(&target, "survive-a-trap")
+            .under(["sh", "-c", "exec >job.log; echo first; exec \"$@\"", "sh"])
+            .agent(["-o", "job.log"])
+            .finish();
+        let log = outcome.read("job.log");
+        let places = [
+            "first\n",
+            "step=survive",
+            "GPU trap",
+            "End of disassembly",
+            "callback=",
+        ]
+        .map(|text| log.find(text).unwrap());
+        assert!(places.is_sorted(), "{log}");
+    }
+}
+
+#[test]
+fn a_second_run_loses_nothing_of_the_first_and_keeps_links() {
+    for target in on("gfx908") {
+        let directory = tempfile::tempdir().unwrap();
+        let path = |name: &str| directory.path().join(name);
+        let names = ["text", "json", "core"];
+        names
+            .iter()
+            .for_each(|name| symlink(format!("real-{name}"), path(name)).unwrap());
+        let run = steps(&target, "trap hang")
+            .under(["env".as_ref(), "-C".as_ref(), directory.path()])
+            .agent(["--output=text", "--json=json", "--core=core", "-sobjects"]);
+        let state = || {
+            names.map(|name| {
+                (
+                    path(name).metadata().unwrap().ino(),
+                    fs::read(path(name)).unwrap(),
+                )
+            })
+        };
+
+        run.finish().assert_aborted();
+        let first = state();
+        let outcome = run.finish();
+        let second = state();
+        assert!(names.iter().all(|name| path(name).is_symlink()));
+        assert!(
+            first
+                .iter()
+                .zip(&second)
+                .all(|(old, new)| old.0 == new.0 && old.1 != new.1)
+        );
+        assert!(second[0].1.starts_with(&first[0].1));
+        assert_eq!(outcome.json(path("json"))["process"]["pid"], outcome.pid);
+        assert_eq!(fs::read(path("json.~1~")).unwrap(), first[1].1);
+        assert_eq!(fs::read(path("core.~1~")).unwrap(), first[2].1);
+        assert_eq!(fs::read_dir(path("objects")).unwrap().count(), 1);
     }
 }
 

@@ -7,6 +7,7 @@ mod files;
 mod lifetime;
 mod loading;
 mod stress;
+mod unusual;
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -15,7 +16,8 @@ use std::sync::LazyLock;
 use serde_json::Value;
 
 use crate::harness::{
-    Outcome, Program, Run, Runtime, Target, clang, pairings_of, repository, simulated,
+    Outcome, Program, Run, Running, Runtime, Target, clang, pairings_of, repository, rocr_debug,
+    simulated,
 };
 
 /// One fat binary serves all these tests.
@@ -44,25 +46,36 @@ fn on_both_paths() -> impl Iterator<Item = Target> {
         .filter(|target| target.isa == "gfx908")
 }
 
+/// Compiles a file of `tests/catalogue/host` into a shared library.
+fn library(source: &str, flags: &[&str]) -> PathBuf {
+    let (name, _) = source.split_once('.').unwrap();
+    let library = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(format!("lib{name}.so"));
+    let mut compile = Command::new(clang());
+    compile
+        .args(flags)
+        .args(["-shared", "-fPIC", "-o"])
+        .arg(&library);
+    compile.arg(repository().join("tests/catalogue/host").join(source));
+    assert!(compile.status().unwrap().success());
+    library
+}
+
+fn c_library(name: &str) -> PathBuf {
+    library(&format!("{name}.c"), &["-xc"])
+}
+
 fn other_tool() -> &'static PathBuf {
     static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
-        let library = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("libother_tool.so");
-        let mut compile = Command::new(clang());
-        compile
-            .args([
-                "-xc++",
-                "-std=c++17",
-                "-shared",
-                "-fPIC",
-                "-I/usr/include/hsa",
-                "-o",
-            ])
-            .arg(&library);
-        compile.arg(repository().join("tests/catalogue/host/other_tool.cpp"));
-        assert!(compile.status().unwrap().success());
-        library
+        library(
+            "other_tool.cpp",
+            &["-xc++", "-std=c++17", "-I/usr/include/hsa"],
+        )
     });
     &LIBRARY
+}
+
+fn dump(running: &Running) -> Outcome {
+    Outcome::of(rocr_debug(), ["dump", &running.pid().to_string()])
 }
 
 /// Loads the other tool, told what it `does`, before the agent.

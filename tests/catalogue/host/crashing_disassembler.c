@@ -1,0 +1,9 @@
+// Stands where a disassembler library would, and ends or hangs the process that opens it.
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+__attribute__((constructor)) static void fail(void) {
+  while (getenv("DISASSEMBLER_HANGS")) pause();
+  *(volatile int *)8 = 0;
+}

@@ -1,0 +1,69 @@
+//! The program chains, ignores or waits for signals, and cancels its threads.
+
+use super::{as_bare, as_bare_despite, as_bare_despite_a_dump, assert_diagnosed, hip, hsa};
+use crate::host::{on, on_both_paths};
+
+#[test]
+fn a_handler_that_chains_to_ours_finishes_and_the_abort_is_fatal() {
+    for target in on("gfx908") {
+        let outcome = as_bare(&hsa(&target, "launch chain-abort send-abort"));
+        outcome.assert_aborted();
+        assert_eq!(outcome.printed("handler"), "finished");
+        assert_diagnosed(&as_bare(&hsa(&target, "launch chain-abort fault")));
+    }
+}
+
+#[test]
+fn a_pending_cancellation_does_not_strike_inside_the_agent() {
+    for target in on_both_paths() {
+        for step in ["enqueue", "allocate"] {
+            let run = hip(
+                &target,
+                &format!("launch allocate cancelled: {step} launch"),
+            );
+            let outcome = as_bare(&run.agent(["--log-level=verbose"]));
+            outcome.assert_success();
+            assert_eq!(outcome.printed("cancelled"), "1");
+        }
+    }
+}
+
+#[test]
+fn children_inherit_the_signals_that_are_ignored() {
+    for target in on("gfx908") {
+        let run = hsa(&target, "launch fork-and-exec spawn")
+            .under(["env", "--ignore-signal=QUIT,PIPE,ABRT,TERM"])
+            .env("ROCM_DEBUG_ENABLE_LINUX_SIGNALS", "1");
+        assert_eq!(
+            as_bare(&run)
+                .stdout
+                .matches("SigIgn:\t0000000000005024")
+                .count(),
+            2
+        );
+    }
+}
+
+#[test]
+fn a_scripts_background_job_still_dumps_on_sigquit() {
+    for target in on("gfx908") {
+        let run =
+            hsa(&target, "launch read fork-and-exec").under(["env", "--ignore-signal=INT,QUIT"]);
+        let outcome = as_bare_despite(&run, |running| {
+            running.signal(libc::SIGQUIT);
+            running.wait_for("GPU dump");
+        });
+        outcome.assert_stdout_has("SigIgn:\t0000000000000006");
+    }
+}
+
+#[test]
+fn the_program_sees_no_child_of_the_agents() {
+    for target in on("gfx908") {
+        let outcome = as_bare_despite_a_dump(&hsa(
+            &target,
+            "launch count-children read look-for-children",
+        ));
+        assert_eq!(outcome.printed("children"), "0 -1");
+    }
+}
