@@ -19,6 +19,7 @@ mod launcher;
 mod ledger;
 mod library;
 mod merge;
+mod released;
 mod report;
 mod simulator;
 mod tracers;

@@ -4,6 +4,8 @@ mod core_files;
 mod corruption;
 mod debug_files;
 mod json;
+mod later_releases;
+mod outputs;
 mod symbols;
 mod text;
 mod waves;
@@ -21,7 +23,7 @@ fn plain(name: &str) -> Program {
 }
 
 /// `rocr-debug show`, with no disassembler, as on a machine without ROCm.
-fn show(file: &Path, options: &[&str]) -> Outcome {
+pub fn show(file: &Path, options: &[&str]) -> Outcome {
     let tool = rocr_debug();
     let command = [
         "ROCR_DEBUG_DISASSEMBLER=none".as_ref(),

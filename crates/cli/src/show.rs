@@ -1,8 +1,9 @@
 //! `rocr-debug show`: prints a report again from a core file or from JSON.
 
-use std::fs::OpenOptions;
+use std::fs::{File, Metadata, OpenOptions};
 use std::io::{self, IsTerminal};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::fd::AsFd;
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -44,6 +45,20 @@ fn source_mapping(text: &str) -> Result<(PathBuf, PathBuf), &'static str> {
 }
 
 pub fn main(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    let inputs = || [&arguments.file].into_iter().chain(&arguments.host_core);
+    refuse_printing_into(inputs())?;
+    if let Some(json) = arguments
+        .json
+        .as_ref()
+        .filter(|&path| path != Path::new("-"))
+        && let Some(input) = same_file(json.metadata(), inputs())
+    {
+        bail!(
+            "--json={} would overwrite the input {}; give another name",
+            name(json),
+            name(input)
+        );
+    }
     let colour_refused = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
     let view = View {
         format: if arguments.format == "classic" {
@@ -95,13 +110,43 @@ pub fn main(arguments: Arguments) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// The input that an output is, by whatever name or link. An empty one has nothing to lose.
+fn same_file<'a>(
+    output: io::Result<Metadata>,
+    mut inputs: impl Iterator<Item = &'a PathBuf>,
+) -> Option<&'a PathBuf> {
+    let output = output
+        .ok()
+        .filter(|file| file.is_file() && file.len() != 0)?;
+    let identity = |file: &Metadata| (file.dev(), file.ino());
+    inputs.find(|input| {
+        input
+            .metadata()
+            .is_ok_and(|file| identity(&file) == identity(&output))
+    })
+}
+
+/// Fails if standard output has been redirected to one of the inputs.
+pub fn refuse_printing_into<'a>(inputs: impl Iterator<Item = &'a PathBuf>) -> anyhow::Result<()> {
+    let stdout = io::stdout().as_fd().try_clone_to_owned();
+    match same_file(
+        stdout.and_then(|stdout| File::from(stdout).metadata()),
+        inputs,
+    ) {
+        Some(input) => bail!(
+            "standard output is the input {}; redirect it elsewhere",
+            name(input)
+        ),
+        None => Ok(()),
+    }
+}
+
 fn name(path: &Path) -> String {
     printable(&path.to_string_lossy()).into_owned()
 }
 
 /// Maps a file, or reads a pipe.
 fn open(path: &Path) -> anyhow::Result<Bytes> {
-    use std::os::unix::fs::FileTypeExt;
     let is_pipe = path
         .metadata()
         .is_ok_and(|metadata| metadata.file_type().is_fifo());

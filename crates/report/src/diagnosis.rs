@@ -53,7 +53,7 @@ pub(crate) fn diagnose(cx: &Context, report: &mut Report) {
         Kind::AluException => diagnosis.stop(Reasons::ALU, report),
         Kind::QueueError | Kind::HardwareException => _ = diagnosis.blame_pending(report),
         Kind::Hang | Kind::Requested => diagnosis.hang(report),
-        Kind::Unknown => {}
+        Kind::Unknown | Kind::Unrecognised(_) => {}
     }
 }
 

@@ -4,6 +4,7 @@ mod cause;
 mod culprit;
 mod dispatch;
 mod hang;
+mod unrecognised;
 mod waves;
 
 use std::borrow::Cow;
@@ -11,18 +12,21 @@ use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 pub use cause::*;
 pub use culprit::*;
 pub use dispatch::*;
 pub use hang::*;
 pub use rocr_debug_snapshot::{Missing, Process};
+pub use unrecognised::Unrecognised;
 pub use waves::*;
 
 /// The value of [`Report::schema_version`].
 pub const SCHEMA_VERSION: u32 = 1;
 
 /// A report of one GPU incident. A fact that is not known is absent.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Report {
     /// Raised when a field changes its meaning or goes; fields and values may be added without that.
@@ -32,25 +36,18 @@ pub struct Report {
     /// The process that it happened to.
     pub process: Process,
     /// When, in milliseconds since the Unix epoch.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time_ms: Option<u64>,
     /// What the runtime or the driver said of it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
     /// The GPU that it happened on.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gpu: Option<GpuName>,
     /// The code and the thread to blame.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub culprit: Option<Culprit>,
     /// What was wrong with the address.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cause: Option<Cause>,
     /// The launch of the guilty kernel.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dispatch: Option<Dispatch>,
     /// What a stalled or dumped program is doing.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hang: Option<Hang>,
     /// The waves with an event, or all waves for a hang, a dump or `--all`. The culprit's group
     /// comes first.
@@ -96,12 +93,19 @@ pub enum Kind {
     Requested,
     /// An abort of which the runtime's core file does not give the cause.
     Unknown,
+    /// A value that a later release wrote.
+    #[serde(untagged)]
+    #[schemars(skip)]
+    Unrecognised(Unrecognised),
 }
 
 impl Kind {
-    /// Whether no wave stands out by an event of its own.
+    /// Whether the waves that matter need have no event of their own.
     pub(crate) const fn concerns_every_wave(self) -> bool {
-        matches!(self, Self::Hang | Self::Requested | Self::Unknown)
+        matches!(
+            self,
+            Self::Hang | Self::Requested | Self::Unknown | Self::Unrecognised(_)
+        )
     }
 }
 
@@ -117,35 +121,28 @@ pub struct GpuName {
 }
 
 /// One frame of a host or device stack.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Frame {
     /// The demangled function.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub function: Option<String>,
     /// The source file.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
     /// The line, from 1.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub line: Option<u32>,
     /// The column, from 1.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub column: Option<u32>,
     /// The text of the line.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
     /// Whether the function is inlined into that of the next frame.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub inlined: bool,
     /// The pc, or the return address.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub address: Option<Address>,
     /// Bytes from the start of the function; or of the module, where the function is unknown.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub offset: Option<u64>,
     /// The path of the host executable or library.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub module: Option<String>,
 }
 

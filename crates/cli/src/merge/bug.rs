@@ -105,8 +105,12 @@ impl Sighting {
 fn stall(hang: Hang) -> (Option<String>, Option<String>, Vec<Frame>) {
     let order = |it: &rocr_debug_report::model::Finding| (it.kind, it.kernel.clone());
     let Some(finding) = hang.findings.into_iter().min_by_key(order) else {
-        let idle = hang.state == Progress::Idle;
-        return (idle.then(|| "idle".into()), None, Vec::new());
+        let state = match hang.state {
+            Progress::Idle => Some("idle"),
+            Progress::Unrecognised(state) => Some(state.0),
+            _ => None,
+        };
+        return (state.map(Into::into), None, Vec::new());
     };
     let (activity, stays) = match finding.kind {
         Activity::Halted => ("halted", true),
@@ -116,6 +120,7 @@ fn stall(hang: Hang) -> (Option<String>, Option<String>, Vec<Frame>) {
         Activity::Stalled => ("stalled", false),
         Activity::Advancing => ("advancing", false),
         Activity::Unknown => ("busy", false),
+        Activity::Unrecognised(activity) => (activity.0, false),
     };
     let frames = if stays { finding.frames } else { Vec::new() };
     (Some(activity.into()), finding.kernel, frames)

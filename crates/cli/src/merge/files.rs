@@ -14,6 +14,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::bug::Sighting;
+use crate::show::refuse_printing_into;
 
 /// Enough to hide the latency of a cluster's file system.
 const READERS: usize = 4;
@@ -35,7 +36,7 @@ impl Skipped {
 }
 
 /// Reads the reports at and under `paths`, each once.
-pub fn read_all(paths: &[PathBuf]) -> (Vec<Sighting>, Vec<Skipped>) {
+pub fn read_all(paths: &[PathBuf]) -> Result<(Vec<Sighting>, Vec<Skipped>)> {
     let mut search = Search::default();
     for path in paths {
         search.add(path, true);
@@ -43,6 +44,7 @@ pub fn read_all(paths: &[PathBuf]) -> (Vec<Sighting>, Vec<Skipped>) {
     let Search {
         files, mut skipped, ..
     } = search;
+    refuse_printing_into(files.iter())?;
     let mut sightings = Vec::new();
     let next = AtomicUsize::new(0);
     let (sender, results) = mpsc::channel();
@@ -67,7 +69,7 @@ pub fn read_all(paths: &[PathBuf]) -> (Vec<Sighting>, Vec<Skipped>) {
         }
     });
     skipped.sort();
-    (sightings, skipped)
+    Ok((sightings, skipped))
 }
 
 fn read(path: &Path) -> Result<Sighting> {

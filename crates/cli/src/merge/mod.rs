@@ -33,7 +33,7 @@ pub struct Arguments {
 
 /// Prints each bug once. It fails only if no report at all could be read.
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
-    let (reports, skipped) = files::read_all(&arguments.paths);
+    let (reports, skipped) = files::read_all(&arguments.paths)?;
     for files::Skipped { file, why } in &skipped {
         eprintln!(
             "rocr-debug: skipped {}: {}",

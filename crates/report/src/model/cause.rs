@@ -2,10 +2,13 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
+use super::Unrecognised;
 use super::{Address, Frame};
 
 /// The verdict on a faulting address.
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Cause {
     /// The class of bug.
@@ -13,13 +16,10 @@ pub struct Cause {
     /// What the verdict rests on; it reads on from the address.
     pub evidence: String,
     /// The buffer concerned.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub allocation: Option<Buffer>,
     /// The address minus the buffer's start.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub offset: Option<i64>,
     /// The index of the kernel argument that the address was computed from.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub argument: Option<u32>,
 }
 
@@ -47,9 +47,14 @@ pub enum CauseKind {
     StackOverflow,
     /// Far from every known buffer.
     Wild,
+    /// A value that a later release wrote.
+    #[serde(untagged)]
+    #[schemars(skip)]
+    Unrecognised(Unrecognised),
 }
 
 /// A range from the allocation ledger.
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Buffer {
     /// Its first byte.
@@ -59,7 +64,6 @@ pub struct Buffer {
     /// `device`, `host`, `pinned`, `managed`, `ipc`, `reserved` or `mapped`.
     pub kind: String,
     /// The GPU whose memory it is.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gpu: Option<u32>,
     /// Whether it had been freed.
     pub freed: bool,

@@ -2,21 +2,21 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
+use super::Unrecognised;
 use super::{Address, Frame};
 
 /// The code and the thread that caused the incident.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Culprit {
     /// The kernel's demangled name.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub kernel: Option<String>,
     /// The block's index in the grid.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub block: Option<[u32; 3]>,
     /// The thread's index in its block. Of several guilty threads in one wave, the first.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub thread: Option<[u32; 3]>,
     /// The device call stack at the guilty instruction, innermost first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -25,37 +25,26 @@ pub struct Culprit {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub stopped_at: Vec<Frame>,
     /// The guilty instruction's address.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub pc: Option<Address>,
     /// The guilty instruction, in LLVM's syntax.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub instruction: Option<String>,
     /// What it did to memory.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub access: Option<Access>,
     /// How many bytes each thread accessed.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub access_size: Option<u32>,
     /// The first byte that `thread` accessed.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub address: Option<Address>,
     /// The faulting page, as the driver reported it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub page: Option<Address>,
     /// How sure these facts are.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub confidence: Option<Confidence>,
     /// How they are known.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub evidence: Option<String>,
     /// The wave that `thread` belongs to.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub wave: Option<u64>,
     /// How many of that wave's lanes are known to be guilty.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub lanes: Option<u32>,
     /// How many waves stopped for the same reason.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub waves: Option<u64>,
     /// Accesses that could not be ruled out, in program order.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -75,6 +64,10 @@ pub enum Access {
     Write,
     /// A read-modify-write.
     Atomic,
+    /// A value that a later release wrote.
+    #[serde(untagged)]
+    #[schemars(skip)]
+    Unrecognised(Unrecognised),
 }
 
 /// How sure a culprit is.
@@ -87,6 +80,10 @@ pub enum Confidence {
     Matched,
     /// Nothing contradicts it, but nothing proves it.
     Candidate,
+    /// A value that a later release wrote.
+    #[serde(untagged)]
+    #[schemars(skip)]
+    Unrecognised(Unrecognised),
 }
 
 /// An access that may have faulted.

@@ -2,23 +2,23 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
+use super::Unrecognised;
 use super::{Address, Buffer, Frame};
 
 /// One kernel launch in full.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Dispatch {
     /// The kernel's demangled name.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub kernel: Option<String>,
     /// The HSA queue's id.
     pub queue: u64,
     /// The GPU's index.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub gpu: Option<u32>,
     /// The GPU's processor, such as `gfx942`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub isa: Option<String>,
     /// The packet's index in its queue.
     pub packet_index: u64,
@@ -50,23 +50,22 @@ pub struct Dispatch {
 }
 
 /// One kernel argument.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Argument {
     /// Its position, from 0.
     pub index: u32,
     /// Its name in the source.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     /// Its type in the source.
-    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "type")]
     pub type_name: Option<String>,
     /// Its offset in the kernel argument segment.
     pub offset: u32,
     /// Its size in bytes.
     pub size: u32,
     /// Its value, written as its type suggests.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub value: Option<String>,
     /// The pointer that it is, or those that it holds.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -74,19 +73,18 @@ pub struct Argument {
 }
 
 /// A pointer among the arguments.
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Pointer {
     /// Its offset in the argument.
     pub offset: u32,
     /// The member that holds it, such as `cache.data`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub member: Option<String>,
     /// Its value.
     pub value: Address,
     /// What it points to.
     pub state: PointerState,
     /// The buffer that it points into, without stacks.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub allocation: Option<Buffer>,
 }
 
@@ -106,13 +104,17 @@ pub enum PointerState {
     DeviceVariable,
     /// No range in the ledger.
     Unknown,
+    /// A value that a later release wrote.
+    #[serde(untagged)]
+    #[schemars(skip)]
+    Unrecognised(Unrecognised),
 }
 
 /// One kernel launch in brief.
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Launch {
     /// The kernel's demangled name; absent if its code object is gone.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kernel: Option<String>,
     /// The HSA queue's id.
     pub queue: u64,
@@ -135,4 +137,8 @@ pub enum LaunchState {
     Running,
     /// It is in the queue, and no wave of it was seen.
     Pending,
+    /// A value that a later release wrote.
+    #[serde(untagged)]
+    #[schemars(skip)]
+    Unrecognised(Unrecognised),
 }

@@ -2,16 +2,18 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
+use super::Unrecognised;
 use super::{Address, Buffer, Frame, Launch};
 
 /// What two samples of the queues show.
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Hang {
     /// The verdict on the process as a whole.
     pub state: Progress,
     /// The time between the samples.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub interval_ms: Option<u64>,
     /// What each group of waves, or each queue without waves, is doing.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -30,6 +32,10 @@ pub enum Progress {
     Idle,
     /// The samples do not tell.
     Unknown,
+    /// A value that a later release wrote.
+    #[serde(untagged)]
+    #[schemars(skip)]
+    Unrecognised(Unrecognised),
 }
 
 /// What some waves, or a queue, are doing.
@@ -64,9 +70,14 @@ pub enum Activity {
     /// Seen only once, or not at all.
     #[default]
     Unknown,
+    /// A value that a later release wrote.
+    #[serde(untagged)]
+    #[schemars(skip)]
+    Unrecognised(Unrecognised),
 }
 
 /// Waves that do the same thing at the same place, or one queue.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Finding {
@@ -75,12 +86,10 @@ pub struct Finding {
     /// The HSA queue's id.
     pub queue: u64,
     /// The kernel's demangled name.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub kernel: Option<String>,
     /// How many waves.
     pub waves: u64,
     /// The block of the first of them.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub block: Option<[u32; 3]>,
     /// Where they are, innermost first. For a spin, the load that polls.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -97,6 +106,7 @@ pub struct Finding {
 }
 
 /// A word that a loop reads again and again.
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Poll {
     /// Its address; for shared memory, its offset there.
@@ -109,11 +119,11 @@ pub struct Poll {
     /// Its value now, unsigned.
     pub value: u64,
     /// The buffer that holds it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub allocation: Option<Buffer>,
 }
 
 /// A signal that a barrier packet waits for.
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Signal {
     /// The `hsa_signal_t`.
@@ -123,9 +133,7 @@ pub struct Signal {
     /// What the packet waits for, such as `== 0`.
     pub condition: String,
     /// The queue whose pending packet completes it. Absent if none does.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub completed_by_queue: Option<u64>,
     /// The kernel that must end first.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub completed_by: Option<Launch>,
 }

@@ -17,7 +17,7 @@ pub(super) fn write(report: &Report, page: &mut Page) {
     if let Some(message) = report
         .message
         .as_ref()
-        .filter(|_| report.kind == Kind::QueueError)
+        .filter(|_| matches!(report.kind, Kind::QueueError | Kind::Unrecognised(_)))
     {
         page.row("error", message);
     }
@@ -47,6 +47,7 @@ fn headline(report: &Report) -> String {
             "GPU hardware exception: {}",
             report.message.as_deref().unwrap_or("cause unknown")
         ),
+        Kind::Unrecognised(kind) => format!("GPU {kind}"),
         Kind::Hang | Kind::Requested => return hang::headline(report),
     };
     match culprit.and_then(|culprit| culprit.kernel.as_deref()) {
@@ -78,7 +79,7 @@ fn fault_summary(report: &Report) -> String {
         Some(Access::Read) => ("read", "of"),
         Some(Access::Write) => ("write", "to"),
         Some(Access::Atomic) => ("atomic", "on"),
-        None => ("access", "to"),
+        Some(Access::Unrecognised(_)) | None => ("access", "to"),
     };
     let Some(cause) = &report.cause else {
         return access
@@ -96,6 +97,7 @@ fn fault_summary(report: &Report) -> String {
         CauseKind::ReadOnly => format!(": {verb} {to} read-only memory"),
         CauseKind::StackOverflow => ": stack overflow".to_owned(),
         CauseKind::Wild => format!(": {verb} {to} a wild address"),
+        CauseKind::Unrecognised(kind) => format!(": {kind}"),
     }
 }
 
@@ -190,6 +192,10 @@ fn place(culprit: &Culprit, page: &mut Page) {
         let how = match (culprit.confidence, &culprit.evidence) {
             (Some(Confidence::Matched), Some(evidence)) => format!("   (matched: {evidence})"),
             (Some(Confidence::Candidate), Some(evidence)) => format!("   (candidate: {evidence})"),
+            (Some(Confidence::Unrecognised(level)), Some(evidence)) => {
+                format!("   ({level}: {evidence})")
+            }
+            (Some(Confidence::Unrecognised(level)), None) => format!("   ({level})"),
             _ => String::new(),
         };
         culprit

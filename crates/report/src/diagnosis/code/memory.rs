@@ -81,7 +81,7 @@ impl MemoryOp {
         let to_shared = syntax.has("lds") || operation.contains("_lds");
         let returns = match access {
             Access::Read => !to_shared,
-            Access::Write => false,
+            Access::Write | Access::Unrecognised(_) => false,
             Access::Atomic => {
                 let policy = syntax.setting("th").unwrap_or_default();
                 operation.contains("_rtn")

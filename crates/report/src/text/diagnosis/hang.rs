@@ -28,6 +28,8 @@ pub(super) fn headline(report: &Report) -> String {
         (Progress::Slow, _, Some(finding)) => {
             format!("{title}: slow, not stuck, {}", summary(finding))
         }
+        (Progress::Slow, ..) => format!("{title}: slow, not stuck"),
+        (Progress::Unrecognised(state), ..) => format!("{title}: {state}"),
         _ => format!("{title}: progress unknown"),
     }
 }
@@ -42,6 +44,7 @@ fn summary(finding: &Finding) -> String {
         Activity::Stalled => "standing still",
         Activity::Advancing => "advancing",
         Activity::Unknown => "pending",
+        Activity::Unrecognised(activity) => &format!("({activity})"),
     };
     let kernel = finding
         .kernel
@@ -80,6 +83,7 @@ fn write_finding(finding: &Finding, page: &mut Page) {
         Activity::Stalled => "stalled",
         Activity::Advancing => "busy",
         Activity::Unknown => "pending",
+        Activity::Unrecognised(_) => "other",
     };
     let block = finding
         .block

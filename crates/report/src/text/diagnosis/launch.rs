@@ -86,6 +86,7 @@ fn brief(launch: &Launch) -> String {
         LaunchState::Done => "done",
         LaunchState::Running => "running",
         LaunchState::Pending => "pending",
+        LaunchState::Unrecognised(state) => &state.to_string(),
     };
     format!("{state}  {}", name(&launch.kernel))
 }
@@ -193,12 +194,14 @@ fn pointer_note(argument: &Argument, pointer: &Pointer, cause: Option<&Cause>) -
             let flaw = match state {
                 PointerState::Freed => " (FREED)",
                 PointerState::OtherGpu => " (ANOTHER GPU'S)",
+                PointerState::Unrecognised(state) => &format!(" ({state})"),
                 _ => "",
             };
             format!("{into}{which}{flaw}")
         }
         (None, PointerState::Null) => "NULL".to_owned(),
         (None, PointerState::DeviceVariable) => "a device variable".to_owned(),
+        (None, PointerState::Unrecognised(state)) => format!("({state})"),
         (None, _) => "no known buffer".to_owned(),
     };
     match &pointer.member {
