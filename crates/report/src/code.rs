@@ -1,22 +1,15 @@
 //! Device code: code objects, their kernels, and the disassembler.
 
 pub mod disassembler;
+mod instructions;
 mod kernel;
+mod loaded;
 mod metadata;
 mod object;
 
 pub use kernel::{Kernel, KernelDescriptor};
+pub(crate) use loaded::{Depth, LoadedCode};
 pub use metadata::{ArgumentMetadata, KernelMetadata};
 pub use object::{CodeFile, Function};
+// Temporary: the path by which the agent still imports it.
 pub use rocr_debug_snapshot::uri::Uri;
-
-/// One machine instruction.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Instruction {
-    /// Its loaded address.
-    pub address: u64,
-    /// Its size in bytes.
-    pub size: u32,
-    /// Its assembly in LLVM's syntax; absent if it is not a valid instruction.
-    pub text: Option<String>,
-}

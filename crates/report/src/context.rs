@@ -1,75 +1,181 @@
-//! All that analysis may know: the snapshot, what is decoded from it, and the answers to further
-//! questions. Each answer is kept, so that a core file can give the same report again.
+//! Owns what is read about one snapshot, and makes the report from it part by part.
 
-mod answers;
-mod code;
-mod memory;
-mod source;
-
-use std::cell::{OnceCell, RefCell};
-use std::collections::HashMap;
+use std::cell::OnceCell;
 use std::rc::Rc;
 
-pub(crate) use answers::Answers;
-pub(crate) use source::line_of;
-
-use crate::bytes::Bytes;
-use crate::code::disassembler::Disassembler;
-use crate::code::{CodeFile, Kernel};
-use crate::host_symbols::HostSymbols;
-use crate::wave::{self, Wave};
-use rocr_debug_snapshot::packet::DispatchPacket;
 use rocr_debug_snapshot::target::Target;
-use rocr_debug_snapshot::{Gpu, Missing, Queue, Snapshot};
+use rocr_debug_snapshot::{CodeObject, Missing, Queue, Snapshot};
 
-type Cache<K, V> = RefCell<HashMap<K, V>>;
+use crate::answers::Answers;
+use crate::code::{CodeFile, Depth, LoadedCode};
+use crate::describe::groups::Grouping;
+use crate::describe::{incident, trap_entries, wave_state};
+use crate::diagnose::{self, Diagnosis, Evidence};
+use crate::host_symbols::HostSymbols;
+use crate::missing::MissingLog;
+use crate::model::{Frame, Report, SCHEMA_VERSION, WaveState};
+use crate::process_memory::ProcessMemory;
+use crate::view::View;
+use crate::wave::{self, Edit, Wave, WaveDecoder};
 
-/// A snapshot under analysis.
+/// A snapshot and its target. Each answer of the target is kept, so that a core file can give the
+/// same report again.
 pub struct Context<'s> {
     snapshot: &'s Snapshot,
     target: &'s dyn Target,
-    answers: RefCell<Answers>,
-    missing: RefCell<Vec<Missing>>,
-    pages: RefCell<memory::Pages>,
-    waves: OnceCell<Vec<Wave<'s>>>,
-    earlier_waves: OnceCell<Vec<Wave<'s>>>,
-    /// Indices of the snapshot's code objects, by load address.
-    load_order: Vec<usize>,
-    files: Vec<OnceCell<Option<CodeFile>>>,
-    kernels: Cache<u64, Option<Rc<Kernel>>>,
-    disassemblers: Cache<(&'static str, u32), Option<Rc<Disassembler>>>,
-    sources: Cache<String, Option<Bytes>>,
+    pub(crate) missing: Rc<MissingLog>,
+    pub(crate) memory: Rc<ProcessMemory<'s>>,
+    pub(crate) code: LoadedCode<'s>,
     host_symbols: HostSymbols<'s>,
+    /// None if they could not be decoded.
+    waves: OnceCell<Option<Vec<Wave<'s>>>>,
+    /// What the writer of a core file made of the snapshot.
+    recorded: Option<Diagnosis>,
 }
 
 impl<'s> Context<'s> {
     /// Starts on a snapshot. Nothing is decoded or read until it is needed.
     pub fn new(snapshot: &'s Snapshot, target: &'s dyn Target) -> Self {
-        Self::with_answers(snapshot, target, Answers::default())
+        let memory = ProcessMemory::live(target);
+        Self::assemble(
+            snapshot,
+            target,
+            memory,
+            Answers::default(),
+            Depth::Everything,
+        )
     }
 
-    pub(crate) fn with_answers(
+    /// Like [`Self::new`], for a report of the waves alone, which lists `why` as missing.
+    ///
+    /// It opens no disassembler, debug info, source or host file: only the symbol tables of code
+    /// objects. Its core file holds what `show` needs to try the diagnosis.
+    pub fn without_diagnosis(snapshot: &'s Snapshot, target: &'s dyn Target, why: Missing) -> Self {
+        let memory = ProcessMemory::live(target);
+        let context = Self::assemble(snapshot, target, memory, Answers::default(), Depth::Symbols);
+        context.missing.note(why);
+        context
+    }
+
+    pub(crate) fn of_core(
+        snapshot: &'s Snapshot,
+        core: &'s dyn Target,
+        mut answers: Answers,
+    ) -> Self {
+        let memory = ProcessMemory::saved(core, std::mem::take(&mut answers.unreadable_pages));
+        Self::assemble(snapshot, core, memory, answers, Depth::Everything)
+    }
+
+    fn assemble(
         snapshot: &'s Snapshot,
         target: &'s dyn Target,
-        answers: Answers,
+        memory: ProcessMemory<'s>,
+        mut answers: Answers,
+        depth: Depth,
     ) -> Self {
-        let objects = &snapshot.code_objects;
-        let mut load_order: Vec<_> = (0..objects.len()).collect();
-        load_order.sort_by_key(|&index| objects[index].load_base);
+        let missing = Rc::new(MissingLog::new(snapshot.missing.clone()));
+        let memory = Rc::new(memory);
+        let host_frames = std::mem::take(&mut answers.host_frames);
         Self {
             snapshot,
             target,
-            answers: answers.into(),
-            missing: snapshot.missing.clone().into(),
-            pages: RefCell::default(),
+            recorded: answers
+                .diagnosis
+                .as_deref()
+                .and_then(|json| serde_json::from_str(json).ok()),
+            code: LoadedCode::new(
+                &snapshot.code_objects,
+                target,
+                &memory,
+                &missing,
+                answers,
+                depth,
+            ),
+            host_symbols: HostSymbols::new(&snapshot.host_modules)
+                .with_executable(target.executable())
+                .knowing(host_frames),
+            missing,
+            memory,
             waves: OnceCell::new(),
-            earlier_waves: OnceCell::new(),
-            load_order,
-            files: objects.iter().map(|_| OnceCell::new()).collect(),
-            kernels: Cache::default(),
-            disassemblers: Cache::default(),
-            sources: Cache::default(),
-            host_symbols: HostSymbols::new(&snapshot.host_modules),
+        }
+    }
+
+    /// Works out the report. It does not fail: what cannot be learned is listed in it, and so is
+    /// any part that panics.
+    pub fn analyse(&self, view: &View) -> Report {
+        let (snapshot, waves) = (self.snapshot, self.waves());
+        let records = || trap_entries::collect(snapshot, &self.code);
+        let (trap_records, trap_records_dropped) = self
+            .missing
+            .attempt("trap records", records)
+            .unwrap_or_default();
+        let Diagnosis {
+            culprit,
+            cause,
+            dispatch,
+            hang,
+        } = self.diagnose();
+        let kind = incident::kind(snapshot, waves);
+        let grouping = Grouping {
+            snapshot,
+            code: &self.code,
+            missing: &self.missing,
+        };
+        let guilty = culprit.as_ref().and_then(|culprit| culprit.wave);
+        let groups = || grouping.collect(waves, kind, guilty, view);
+        let wave_groups = self
+            .missing
+            .attempt("wave groups", groups)
+            .unwrap_or_default();
+        Report {
+            schema_version: SCHEMA_VERSION,
+            kind,
+            process: snapshot.process.clone(),
+            time_ms: Some(snapshot.unix_time_ns / 1_000_000).filter(|&time| time != 0),
+            message: incident::message(&snapshot.incident),
+            gpu: incident::gpu(snapshot, waves),
+            culprit,
+            cause,
+            dispatch,
+            hang,
+            wave_groups,
+            wave_count: waves.len() as u64,
+            trap_records,
+            trap_records_dropped,
+            missing: self.all_missing(),
+            waves: Vec::new(),
+        }
+    }
+
+    fn diagnose(&self) -> Diagnosis {
+        // To a diagnosis, waves that were lost would look like an idle GPU.
+        let waves = self.decoded_waves();
+        let Some(waves) = waves.filter(|_| self.code.depth == Depth::Everything) else {
+            return Diagnosis::default();
+        };
+        let evidence = Evidence {
+            snapshot: self.snapshot,
+            waves,
+            kind: incident::kind(self.snapshot, waves),
+            gpu: incident::gpu(self.snapshot, waves).map(|gpu| gpu.index),
+            code: &self.code,
+            memory: &self.memory,
+            host_symbols: &self.host_symbols,
+            missing: &self.missing,
+        };
+        let own = self
+            .missing
+            .attempt("diagnosis", || diagnose::diagnose(&evidence));
+        let own = own.unwrap_or_default();
+        // Where the core answered every question, a fact that is gone was withdrawn on purpose.
+        let went_unanswered = self.memory.gaps() != 0 || self.code.has_gaps();
+        match &self.recorded {
+            Some(recorded) if went_unanswered && own.lacks_facts_of(recorded) => {
+                let why = "the core file lacks what it needs, so this is the one that was saved";
+                self.missing.note(Missing::new("a fresh diagnosis", why));
+                recorded.clone()
+            }
+            _ => own,
         }
     }
 
@@ -80,76 +186,102 @@ impl<'s> Context<'s> {
 
     /// Every wave: those of the save areas, then those that only a trap record tells of.
     pub fn waves(&self) -> &[Wave<'s>] {
-        self.waves.get_or_init(|| wave::decode_all(self))
+        self.decoded_waves().unwrap_or_default()
     }
 
-    /// The waves of each queue's earlier state. Their ids are unrelated to those of [`Self::waves`].
-    pub fn earlier_waves(&self) -> &[Wave<'s>] {
-        self.earlier_waves.get_or_init(|| {
-            let mut waves = Vec::new();
-            for (index, queue) in self.snapshot.queues.iter().enumerate() {
-                if let Some(state) = &queue.earlier {
-                    wave::decode_queue(self, index, state, &mut waves);
-                }
+    fn decoded_waves(&self) -> Option<&[Wave<'s>]> {
+        let (snapshot, missing) = (self.snapshot, &self.missing);
+        let decode = |code: &LoadedCode| {
+            WaveDecoder {
+                snapshot,
+                code,
+                missing,
             }
-            waves
-        })
+            .waves()
+        };
+        let without_files = || {
+            let (objects, answers) = (&snapshot.code_objects, Answers::default());
+            decode(&LoadedCode::new(
+                objects,
+                self.target,
+                &self.memory,
+                missing,
+                answers,
+                Depth::Memory,
+            ))
+        };
+        let waves = self.waves.get_or_init(|| {
+            let waves = missing.attempt("the kernels of waves", || decode(&self.code));
+            waves.or_else(|| missing.attempt("wave state", without_files))
+        });
+        waves.as_deref()
     }
 
-    /// A wave's GPU.
-    pub fn gpu(&self, wave: &Wave) -> &'s Gpu {
-        &self.snapshot.gpus[wave.gpu]
+    /// Whether [`Self::waves`] has every wave of a queue.
+    pub fn has_all_waves(&self, queue: &Queue) -> bool {
+        self.decoded_waves().is_some() && wave::are_all_saved(self.snapshot, queue)
     }
 
     /// A wave's queue.
     pub fn queue(&self, wave: &Wave) -> Option<&'s Queue> {
-        self.snapshot.queues.get(wave.queue?)
+        wave.queue_in(self.snapshot)
     }
 
-    /// A wave's dispatch packet.
-    pub fn packet(&self, wave: &Wave) -> Option<DispatchPacket> {
-        self.queue(wave)?.state.dispatch(wave.packet_index?)
+    /// A wave as the report gives it.
+    pub fn wave_state(&self, wave: &Wave, with_registers: bool) -> WaveState {
+        wave_state::of(
+            wave,
+            self.snapshot,
+            &self.code,
+            &self.missing,
+            with_registers,
+        )
     }
 
-    /// A wave's kernel: that of its packet, or else the one whose code it is in.
-    pub fn kernel_of(&self, wave: &Wave) -> Option<Rc<Kernel>> {
-        let dispatched = self
-            .packet(wave)
-            .and_then(|packet| self.kernel(packet.kernel_object));
-        dispatched.or_else(|| self.kernel_containing(wave.site()))
+    /// What makes a wave go on, if it is [`Wave::at_debug_trap`] on the new exception path.
+    pub fn resumption(&self, wave: &Wave) -> Option<Edit> {
+        wave.resumption(self.queue(wave)?)
     }
 
-    /// Notes something that could not be learned. Repeats are dropped.
-    pub fn missing(&self, missing: Missing) {
-        let mut all = self.missing.borrow_mut();
-        if !all.contains(&missing) {
-            all.push(missing);
-        }
+    /// The code objects that have been read so far, with their files.
+    pub fn code_objects_used(&self) -> impl Iterator<Item = (&'s CodeObject, &CodeFile)> {
+        self.code.files_used()
+    }
+
+    /// The frames of a host stack, innermost first, with inlined calls.
+    pub fn host_frames(&self, stack: &[u64]) -> Vec<Frame> {
+        self.host_symbols.stack(stack)
+    }
+
+    /// A 32-bit word of the process's memory.
+    pub fn read_u32(&self, address: u64) -> Option<u32> {
+        self.memory.read_u32(address)
     }
 
     pub(crate) fn all_missing(&self) -> Vec<Missing> {
-        self.answers()
-            .caveats
-            .iter()
-            .for_each(|caveat| self.missing(caveat.clone()));
-        self.missing.borrow().clone()
+        for caveat in self.code.caveats() {
+            self.missing.note(caveat);
+        }
+        self.missing.lines()
     }
 
-    pub(crate) fn answers(&self) -> std::cell::Ref<'_, Answers> {
-        self.answers.borrow()
+    /// Asks whatever `show --all` will want to know, and gives the answers.
+    pub(crate) fn answers(&self) -> Answers {
+        let report = self.analyse(&View {
+            all: true,
+            ..View::default()
+        });
+        let diagnosis = Diagnosis {
+            culprit: report.culprit,
+            cause: report.cause,
+            dispatch: report.dispatch,
+            hang: report.hang,
+        };
+        Answers {
+            host_frames: self.host_symbols.known_frames(),
+            unreadable_pages: self.memory.unreadable_pages(),
+            diagnosis: serde_json::to_string(&diagnosis).ok(),
+            ..self.code.answers()
+        }
     }
-}
-
-/// Looks a key up, or makes its value. `make` may use the same cache.
-fn cached<K: Eq + std::hash::Hash, V: Clone>(
-    cache: &Cache<K, V>,
-    key: K,
-    make: impl FnOnce() -> V,
-) -> V {
-    if let Some(value) = cache.borrow().get(&key) {
-        return value.clone();
-    }
-    let value = make();
-    cache.borrow_mut().insert(key, value.clone());
-    value
 }

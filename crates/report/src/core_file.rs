@@ -1,9 +1,9 @@
 //! GPU core files: the runtime's format (ROCr `amd_core_dump.cpp`), with notes of our own added.
 
 mod driver_note;
-mod memory;
 mod read;
 mod runtime_core;
+mod segments;
 mod write;
 
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 pub use read::{CoreError, CoreFile};
 pub use write::write_core;
 
-use crate::context::Answers;
+use crate::answers::Answers;
 use rocr_debug_snapshot::{QueueState, Region, Snapshot};
 
 const DRIVER_NOTE_NAME: &[u8] = b"AMDGPU";

@@ -81,6 +81,14 @@ impl ElfFile {
         }
     }
 
+    /// A file of which only the symbols will be read.
+    pub(crate) fn without_debug_info(bytes: Bytes) -> Self {
+        Self {
+            dwarf: OnceCell::from(None),
+            ..Self::with_debug_file(bytes, None)
+        }
+    }
+
     /// The file's contents.
     pub fn bytes(&self) -> &Bytes {
         &self.bytes

@@ -1,14 +1,15 @@
 //! Names for host return addresses, from the files of the modules that held them.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use object::Object;
 use rocr_debug_snapshot::{HostAddress, HostModule};
 
+use crate::answers::HostFrames;
 use crate::bytes::Bytes;
 use crate::elf::ElfFile;
 use crate::model::{Address, Frame};
@@ -17,13 +18,49 @@ use crate::model::{Address, Frame};
 pub struct HostSymbols<'s> {
     modules: &'s [HostModule],
     files: Vec<OnceCell<Option<ElfFile>>>,
+    executable: Option<PathBuf>,
+    known: RefCell<HostFrames>,
 }
 
 impl<'s> HostSymbols<'s> {
     /// Takes [`rocr_debug_snapshot::Snapshot::host_modules`].
     pub fn new(modules: &'s [HostModule]) -> Self {
         let files = modules.iter().map(|_| OnceCell::new()).collect();
-        Self { modules, files }
+        Self {
+            modules,
+            files,
+            executable: None,
+            known: RefCell::default(),
+        }
+    }
+
+    /// Adds another way to the program's own file, for when its path leads to a newer one.
+    #[must_use]
+    pub fn with_executable(self, executable: Option<PathBuf>) -> Self {
+        Self { executable, ..self }
+    }
+
+    /// Adds frames that need no file.
+    pub(crate) fn knowing(self, frames: HostFrames) -> Self {
+        Self {
+            known: frames.into(),
+            ..self
+        }
+    }
+
+    /// The frames that [`Self::stack`] has given.
+    pub(crate) fn known_frames(&self) -> HostFrames {
+        self.known.borrow().clone()
+    }
+
+    /// The frames of a stack, innermost first, with inlined calls.
+    pub(crate) fn stack(&self, words: &[u64]) -> Vec<Frame> {
+        let mut known = self.known.borrow_mut();
+        let mut frames = Vec::new();
+        for &word in words {
+            frames.extend_from_slice(known.entry(word).or_insert_with(|| self.frames(word)));
+        }
+        frames
     }
 
     /// The call that a word of a stack returns from, then each call that it is inlined through.
@@ -42,7 +79,7 @@ impl<'s> HostSymbols<'s> {
         };
         let module = &self.modules[index];
         let in_file = address.wrapping_sub(module.load_bias);
-        let file = self.files[index].get_or_init(|| open(module));
+        let file = self.files[index].get_or_init(|| open(module, self.executable.as_deref()));
         // The return address may belong to the next line, or even to the next function.
         let mut frames = file
             .as_ref()
@@ -62,18 +99,15 @@ impl<'s> HostSymbols<'s> {
     }
 }
 
-fn open(module: &HostModule) -> Option<ElfFile> {
+fn open(module: &HostModule, executable: Option<&Path>) -> Option<ElfFile> {
     let path = Path::new(OsStr::from_bytes(&module.path));
-    // A program that was rebuilt while it ran can still read its own old file.
-    [path, Path::new("/proc/self/exe")]
-        .into_iter()
-        .find_map(|candidate| {
-            let file = ElfFile::new(Bytes::map(candidate).ok()?, Some(path)).ok()?;
-            let same = if module.build_id.is_empty() {
-                module.file_stamp == Some(HostModule::stamp(&fs::metadata(candidate).ok()?))
-            } else {
-                file.elf()?.build_id() == Ok(Some(&module.build_id))
-            };
-            same.then_some(file)
-        })
+    [path].into_iter().chain(executable).find_map(|candidate| {
+        let file = ElfFile::new(Bytes::map(candidate).ok()?, Some(path)).ok()?;
+        let same = if module.build_id.is_empty() {
+            module.file_stamp == Some(HostModule::stamp(&fs::metadata(candidate).ok()?))
+        } else {
+            file.elf()?.build_id() == Ok(Some(&module.build_id))
+        };
+        same.then_some(file)
+    })
 }

@@ -1,51 +1,44 @@
 //! Turns a snapshot of a stopped GPU into a diagnosis, as text, JSON or a core file.
 //!
-//! Make a [`Context`] of a [`snapshot::Snapshot`] and a [`target::Target`], call
-//! [`Context::analyse`], and give the report to [`write_text`] or [`write_json`].
+//! Make a [`Context`] of a snapshot and a target, call [`Context::analyse`], and give the report
+//! to [`write_text`] or [`write_json`].
 
-mod analysis;
+mod answers;
 pub mod beacon;
 pub mod bytes;
 pub mod code;
 mod context;
 mod core_file;
-mod diagnosis;
+mod describe;
+mod diagnose;
 pub mod elf;
 pub mod host_symbols;
-mod json;
+mod message_pack;
+mod missing;
 pub mod model;
+mod process_memory;
+mod render;
+mod source;
 mod source_map;
-mod text;
+#[cfg(test)]
+mod testing;
+mod units;
+mod view;
 pub mod wave;
 
 pub use context::Context;
 pub use core_file::{CoreError, CoreFile, write_core};
-pub use json::{JsonError, json_schema, read_json, write_json};
+pub use render::json::{JsonError, json_schema, read_json, write_json};
+pub use render::text::{printable, write_breakpoints, write_text, write_wave, write_wave_table};
 pub use source_map::SourceMap;
-pub use text::{printable, write_breakpoints, write_text, write_wave, write_wave_table};
+pub use view::View;
 
-// Temporary: the paths by which the agent still imports the snapshot crate.
+// Temporary: the paths and names that the agent still uses.
 pub use rocr_debug_snapshot as snapshot;
 pub use rocr_debug_snapshot::{isa, options, packet, target, trap_record};
-
-/// What a report holds, and how its text looks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct View {
-    /// The text's layout.
-    pub format: options::Format,
-    /// Every wave, not only those with an event.
-    pub all: bool,
-    /// Registers and LDS: of one wave in each group, or with `all`, in JSON, of every wave.
-    pub registers: bool,
-    /// Whether the text has ANSI colours.
-    pub colour: bool,
-}
-
-/// Reads MessagePack that may be corrupt, without running out of stack on it.
-fn from_message_pack<'a, T: serde::Deserialize<'a>>(
-    bytes: &'a [u8],
-) -> Result<T, rmp_serde::decode::Error> {
-    let mut deserializer = rmp_serde::Deserializer::from_read_ref(bytes);
-    deserializer.set_max_depth(32);
-    T::deserialize(&mut deserializer)
+impl wave::Reasons {
+    #[doc(hidden)]
+    pub const fn with(self, other: Self) -> Self {
+        self.union(other)
+    }
 }

@@ -4,9 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::bytes::Bytes;
-use crate::context::line_of;
 use crate::model::Report;
+use crate::source::{self, line_of};
 
 /// Pairs of a directory as the debug info names it, and where it is now.
 #[derive(Clone, Debug, Default)]
@@ -43,7 +42,7 @@ impl SourceMap {
             Value::Array(items) => items.iter_mut().for_each(|item| self.fill_value(item)),
             Value::Object(fields) => {
                 let read = || {
-                    let contents = Bytes::map(&self.apply(fields.get("file")?.as_str()?)).ok()?;
+                    let contents = source::read(&self.apply(fields.get("file")?.as_str()?))?;
                     line_of(&contents, fields.get("line")?.as_u64()?.try_into().ok()?)
                 };
                 if let Some(text) = read() {

@@ -9,13 +9,19 @@ mod resume;
 mod save_area;
 mod stop;
 
-pub(crate) use decode::{decode_all, decode_queue};
+pub(crate) use decode::{WaveDecoder, are_all_saved};
 pub use reason::Reasons;
 pub(crate) use record::RecordedWave;
 pub use registers::Registers;
 pub use resume::Edit;
 
+use std::rc::Rc;
+
 use rocr_debug_snapshot::isa::Isa;
+use rocr_debug_snapshot::packet::DispatchPacket;
+use rocr_debug_snapshot::{Queue, Snapshot};
+
+use crate::code::{Kernel, LoadedCode};
 
 const PC_MASK: u64 = (1 << 48) - 1;
 
@@ -75,6 +81,37 @@ impl Wave<'_> {
     /// The instruction to show for this wave: its `s_trap`, or else its pc.
     pub fn site(&self) -> u64 {
         self.trap_pc.unwrap_or(self.pc)
+    }
+
+    /// Its queue.
+    pub fn queue_in<'s>(&self, snapshot: &'s Snapshot) -> Option<&'s Queue> {
+        snapshot.queues.get(self.queue?)
+    }
+
+    /// Its dispatch packet.
+    pub fn packet_in(&self, snapshot: &Snapshot) -> Option<DispatchPacket> {
+        self.queue_in(snapshot)?.state.dispatch(self.packet_index?)
+    }
+
+    /// Its kernel: that of its packet, or else the one whose code it is in.
+    pub(crate) fn kernel_in(&self, snapshot: &Snapshot, code: &LoadedCode) -> Option<Rc<Kernel>> {
+        let dispatched = self
+            .packet_in(snapshot)
+            .and_then(|packet| code.kernel(packet.kernel_object));
+        dispatched.or_else(|| code.kernel_containing(self.site()))
+    }
+
+    /// Sorts waves as their threads are numbered.
+    pub(crate) fn thread_order(&self) -> impl Ord + use<> {
+        let block = self.workgroup.map(|[x, y, z]| [z, y, x]);
+        (
+            self.gpu,
+            self.queue,
+            self.packet_index,
+            block,
+            self.wave_in_group,
+            self.id,
+        )
     }
 
     /// The lanes that exec enables, lowest first.

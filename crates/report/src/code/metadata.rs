@@ -6,6 +6,7 @@ use object::read::elf::ProgramHeader;
 use serde::Deserialize;
 
 use crate::elf::Elf;
+use crate::message_pack;
 
 const NT_AMDGPU_METADATA: u32 = 32;
 
@@ -64,7 +65,7 @@ pub(super) fn parse(elf: &Elf) -> Vec<KernelMetadata> {
         while let Ok(Some(note)) = notes.next() {
             if note.name() == b"AMDGPU"
                 && note.n_type(LittleEndian).0 == NT_AMDGPU_METADATA
-                && let Ok(note) = crate::from_message_pack::<Note>(note.desc())
+                && let Ok(note) = message_pack::parse::<Note>(note.desc())
             {
                 kernels.extend(note.kernels);
             }

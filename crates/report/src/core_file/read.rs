@@ -11,14 +11,16 @@ use rocr_debug_snapshot::target::{SharedBytes, Target};
 use rocr_debug_snapshot::{CodeObject, Missing, Snapshot};
 
 use super::driver_note::DriverNote;
-use super::memory::Memory;
+use super::segments::LoadedSegments;
 use super::{
     DRIVER_NOTE_NAME, NOTE_NAME, NT_AMDGPU_CORE_STATE, NT_CODE_OBJECT, NT_DEBUG_FILE,
     NT_EARLIER_REGION, NT_STATE, STATE_VERSION, State, regions_mut, runtime_core,
 };
+use crate::answers::Answers;
 use crate::bytes::Bytes;
-use crate::context::Answers;
-use crate::{Context, SourceMap};
+use crate::context::Context;
+use crate::message_pack;
+use crate::source_map::SourceMap;
 
 /// Why a file gives no report at all.
 #[derive(Debug, thiserror::Error)]
@@ -47,7 +49,7 @@ pub struct CoreFile {
 
 #[derive(Default)]
 struct Contents {
-    memory: Memory,
+    memory: LoadedSegments,
     driver_note: Option<DriverNote>,
     state_note: Option<Bytes>,
     /// Our other notes, by type and by the number that each starts with.
@@ -99,7 +101,7 @@ impl CoreFile {
 
     /// Starts an analysis, which gives the same report as the live one did.
     pub fn context(&self) -> Context<'_> {
-        Context::with_answers(&self.snapshot, self, self.answers.clone())
+        Context::of_core(&self.snapshot, self, self.answers.clone())
     }
 }
 
@@ -204,7 +206,7 @@ fn parse_state(note: &[u8]) -> Result<State, &'static str> {
     if u32_at(note, 4) != Some(crc32fast::hash(body)) {
         return Err(CORRUPT);
     }
-    let state = crate::from_message_pack(body)
+    let state = message_pack::parse(body)
         .ok()
         .filter(|_| u32_at(note, 0) == Some(STATE_VERSION));
     state.ok_or("another release of the agent wrote this core")

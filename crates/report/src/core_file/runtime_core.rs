@@ -15,7 +15,7 @@ use rocr_debug_snapshot::{
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::driver_note::DriverNote;
-use super::memory::{Memory, link_maps};
+use super::segments::{LoadedSegments, link_maps};
 use crate::bytes::Bytes;
 use crate::elf::Elf;
 
@@ -25,7 +25,7 @@ const ADD_HOST_CORE: &str = "give the same process's own core file with --host-c
 /// `budget` bounds what is copied; `why` says what is wrong with our note, if there is one.
 pub(super) fn snapshot(
     note: &DriverNote,
-    memory: &Memory,
+    memory: &LoadedSegments,
     mut budget: u64,
     why: Option<&str>,
 ) -> Snapshot {
@@ -102,7 +102,7 @@ pub(super) fn snapshot(
 }
 
 /// The ELF file that a URI names: in the core's memory, or on this machine.
-pub(super) fn code_object(uri: &str, memory: &Memory, limit: u64) -> Result<Bytes, String> {
+pub(super) fn code_object(uri: &str, memory: &LoadedSegments, limit: u64) -> Result<Bytes, String> {
     let uri = Uri::parse(uri).ok_or("its URI is malformed")?;
     let Some(path) = &uri.path else {
         return Ok(memory

@@ -9,12 +9,13 @@ use object::{LittleEndian as LE, U16, U32, U64, bytes_of};
 use rocr_debug_snapshot::bytes::u32_at;
 
 use super::driver_note::DriverNote;
-use super::memory::link_maps;
+use super::segments::link_maps;
 use super::{
     DRIVER_NOTE_NAME, NOTE_NAME, NT_AMDGPU_CORE_STATE, NT_CODE_OBJECT, NT_DEBUG_FILE,
     NT_EARLIER_REGION, NT_STATE, STATE_VERSION, State, regions,
 };
-use crate::{Context, View};
+use crate::context::Context;
+use crate::wave::Wave;
 
 const ELFOSABI_AMDGPU_HSA: elf::OsAbi = elf::OsAbi(64);
 
@@ -33,12 +34,9 @@ const MAX_SEGMENTS: usize = 0xfffe;
 /// # Errors
 /// Those of `out`.
 pub fn write_core(cx: &Context, out: &mut dyn Write) -> io::Result<()> {
-    // Ask now whatever `show --all` will want to know.
-    cx.analyse(&View {
-        all: true,
-        ..View::default()
-    });
-    let kept_pages = cx.kept_pages();
+    let answers = cx.answers();
+    let kernargs = cx.missing.attempt("kernel names", || kernargs(cx));
+    let kept_pages = cx.memory.kept_pages();
     let mut memory = Pieces::default();
     let snapshot = cx.snapshot();
     let final_regions = || {
@@ -54,14 +52,14 @@ pub fn write_core(cx: &Context, out: &mut dyn Write) -> io::Result<()> {
     for (&address, page) in kept_pages.iter() {
         memory.add(address, Cow::Borrowed(page.as_deref().unwrap_or_default()));
     }
-    add_debugger_needs(cx, &mut memory);
+    add_debugger_needs(cx, kernargs.unwrap_or_default(), &mut memory);
 
     let region_sizes = final_regions()
         .map(|region| region.bytes.len() as u64)
         .collect();
     let state = State {
         snapshot,
-        answers: &*cx.answers(),
+        answers: &answers,
         region_sizes,
     };
     let state = rmp_serde::to_vec_named(&state).map_err(io::Error::other)?;
@@ -118,19 +116,33 @@ fn add_empty_save_areas(cx: &Context, memory: &mut Pieces) {
             let address = queue
                 .save_area_address
                 .wrapping_add(xcc * u64::from(queue.save_area_size));
-            let mut header = cx.read_unkept(address, CACHE_LINE);
+            let mut header = cx.memory.read_unkept(address, CACHE_LINE);
             header.iter_mut().take(16).for_each(|byte| *byte = 0);
             memory.add(address, Cow::Owned(header));
         }
     }
 }
 
+/// The size of the arguments of each launch that has waves, by their address.
+fn kernargs(cx: &Context) -> BTreeMap<u64, u32> {
+    let snapshot = cx.snapshot();
+    let of_wave = |wave: &Wave| {
+        Some((
+            wave.packet_in(snapshot)?.kernarg_address,
+            wave.kernel_in(snapshot, &cx.code)?.descriptor.kernarg_size,
+        ))
+    };
+    cx.waves().iter().filter_map(of_wave).collect()
+}
+
 /// What ROCdbgapi reads, and what a user would look at next.
-fn add_debugger_needs(cx: &Context, memory: &mut Pieces) {
+fn add_debugger_needs(cx: &Context, kernargs: BTreeMap<u64, u32>, memory: &mut Pieces) {
     let snapshot = cx.snapshot();
     let mut keep = |address: u64, size: u64| {
         let start = address - address % CACHE_LINE;
-        let lines = cx.read_unkept(start, (address - start + size).next_multiple_of(CACHE_LINE));
+        let lines = cx
+            .memory
+            .read_unkept(start, (address - start + size).next_multiple_of(CACHE_LINE));
         let wanted = lines
             .iter()
             .skip((address - start) as usize)
@@ -162,20 +174,10 @@ fn add_debugger_needs(cx: &Context, memory: &mut Pieces) {
         keep(object.load_base, object.load_size);
     }
 
-    let waves = cx.waves();
-    let kernargs: BTreeMap<_, _> = waves
-        .iter()
-        .filter_map(|wave| {
-            Some((
-                cx.packet(wave)?.kernarg_address,
-                cx.kernel_of(wave)?.descriptor.kernarg_size,
-            ))
-        })
-        .collect();
     for (address, size) in kernargs {
         keep(address, u64::from(size).min(MAX_KERNARGS));
     }
-    let scratches: Vec<_> = waves.iter().filter_map(|wave| wave.scratch).collect();
+    let scratches: Vec<_> = cx.waves().iter().filter_map(|wave| wave.scratch).collect();
     for scratch in &scratches {
         keep(
             scratch.base,

@@ -9,7 +9,7 @@ use rocr_debug_snapshot::{Gpu, QueueState, Runtime};
 
 use super::Wave;
 use super::stop::Convention;
-use crate::context::Context;
+use crate::code::LoadedCode;
 
 /// `HSA_DBG_DISPATCH_INFO_ALWAYS_VALID`.
 const LAUNCH_IDS_ALWAYS_VALID: u64 = 0x400;
@@ -78,17 +78,17 @@ type Found = (u64, bool);
 
 /// Finds packets in one queue, remembering the answers: a full GPU asks the same few questions
 /// thousands of times.
-pub(super) struct PacketFinder<'a, 's> {
-    cx: &'a Context<'s>,
+pub(super) struct PacketFinder<'a> {
+    code: &'a LoadedCode<'a>,
     state: &'a QueueState,
     /// By a wave's packet id and pc.
     found: HashMap<(Option<PacketId>, u64), Option<Found>>,
 }
 
-impl<'a, 's> PacketFinder<'a, 's> {
-    pub fn new(cx: &'a Context<'s>, state: &'a QueueState) -> Self {
+impl<'a> PacketFinder<'a> {
+    pub fn new(code: &'a LoadedCode<'a>, state: &'a QueueState) -> Self {
         Self {
-            cx,
+            code,
             state,
             found: HashMap::new(),
         }
@@ -144,7 +144,7 @@ impl<'a, 's> PacketFinder<'a, 's> {
     /// False if the packet is no dispatch, or `pc` lies in another kernel.
     fn could_run(&self, index: u64, pc: u64) -> bool {
         self.state.dispatch(index).is_some_and(|packet| {
-            let owner = self.cx.kernel_containing(pc);
+            let owner = self.code.kernel_containing(pc);
             owner.is_none_or(|kernel| kernel.descriptor_address == packet.kernel_object)
         })
     }

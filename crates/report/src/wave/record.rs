@@ -1,6 +1,6 @@
 //! Reads a wave out of one of our trap handler's records.
 
-use rocr_debug_snapshot::Gpu;
+use rocr_debug_snapshot::Snapshot;
 use rocr_debug_snapshot::isa::Isa;
 use rocr_debug_snapshot::kfd::DOORBELL_MASK;
 use rocr_debug_snapshot::trap_record::TrapRecord;
@@ -9,7 +9,7 @@ use super::launch::{LaunchIds, PacketFinder, has_launch_ids};
 use super::reason::ExceptionRegisters;
 use super::stop::Convention;
 use super::{PC_MASK, Reasons, Wave, lane_mask};
-use crate::context::Context;
+use crate::code::LoadedCode;
 
 /// A record, decoded.
 pub(crate) struct RecordedWave<'s> {
@@ -21,25 +21,31 @@ pub(crate) struct RecordedWave<'s> {
 
 impl<'s> RecordedWave<'s> {
     /// Decodes the finished records of one of a GPU's rings.
-    pub fn decode_ring(cx: &Context<'s>, gpu_index: usize, records: &[TrapRecord]) -> Vec<Self> {
-        let gpu = &cx.snapshot().gpus[gpu_index];
+    pub fn decode_ring(
+        snapshot: &Snapshot,
+        code: &LoadedCode,
+        gpu_index: usize,
+        records: &[TrapRecord],
+    ) -> Vec<Self> {
+        let gpu = &snapshot.gpus[gpu_index];
         let Some(isa) = Isa::named(&gpu.isa) else {
             return Vec::new();
         };
         let finished = records.iter().filter(|record| record.order != 0);
         finished
-            .map(|record| Self::decode(cx, isa, gpu_index, gpu, *record))
+            .map(|record| Self::decode(snapshot, code, isa, gpu_index, *record))
             .collect()
     }
 
     fn decode(
-        cx: &Context<'s>,
+        snapshot: &Snapshot,
+        code: &LoadedCode,
         isa: &'static Isa,
         gpu_index: usize,
-        gpu: &Gpu,
+
         record: TrapRecord,
     ) -> Self {
-        let snapshot = cx.snapshot();
+        let gpu = &snapshot.gpus[gpu_index];
         let pc = record.pc_and_trap_id & PC_MASK;
         let trap_id = isa
             .exceptions
@@ -65,7 +71,7 @@ impl<'s> RecordedWave<'s> {
         });
         // A record does not give the wave's size, but a code object has only one.
         let lanes = if isa.has_wave32 {
-            cx.lanes_at(pc).unwrap_or(32)
+            code.lanes_at(pc).unwrap_or(32)
         } else {
             64
         };
@@ -83,7 +89,7 @@ impl<'s> RecordedWave<'s> {
             lanes,
             pc: if advanced { pc + 4 } else { pc },
             trap_pc: (trap_id != 0).then_some(pc),
-            reasons: Reasons::of_exceptions(isa, registers).with(Reasons::of_trap(trap_id)),
+            reasons: Reasons::of_exceptions(isa, registers).union(Reasons::of_trap(trap_id)),
             halted: true,
             exec: record.exec & lane_mask(lanes),
             packet_index: None,
@@ -104,10 +110,10 @@ impl<'s> RecordedWave<'s> {
     }
 
     /// The wave, with its packet looked up.
-    pub(super) fn placed(self, cx: &Context<'s>) -> Wave<'s> {
+    pub(super) fn placed(self, snapshot: &Snapshot, code: &LoadedCode) -> Wave<'s> {
         let mut wave = self.wave;
-        if let Some(queue) = cx.queue(&wave) {
-            PacketFinder::new(cx, &queue.state).place(&mut wave, self.ids);
+        if let Some(queue) = wave.queue_in(snapshot) {
+            PacketFinder::new(code, &queue.state).place(&mut wave, self.ids);
         }
         wave
     }

@@ -4,12 +4,10 @@
 
 use rocr_debug_snapshot::Queue;
 use rocr_debug_snapshot::bytes::bit;
-use rocr_debug_snapshot::isa::Isa;
 
 use super::registers::{PC, STATUS};
 use super::stop::STOPPED_BIT;
-use super::{PC_MASK, Reasons, Wave, save_area};
-use crate::context::Context;
+use super::{PC_MASK, Reasons, Wave};
 
 /// In ttmp6: HALT as the wave had it before the trap.
 const SAVED_HALT_BIT: u32 = 29;
@@ -29,28 +27,26 @@ impl Wave<'_> {
     pub fn at_debug_trap(&self) -> bool {
         self.reasons == Reasons::DEBUG_TRAP && self.registers.is_some()
     }
-}
 
-impl Context<'_> {
-    /// What makes a wave go on, if it is [`Wave::at_debug_trap`] on the new exception path.
-    pub fn resumption(&self, wave: &Wave) -> Option<Edit> {
-        let registers = wave.registers.filter(|_| wave.at_debug_trap())?;
-        let area = self.queue(wave)?.state.save_areas.get(wave.xcc as usize)?;
+    /// What makes it go on, if it is [`Self::at_debug_trap`] on the new exception path.
+    pub(crate) fn resumption(&self, queue: &Queue) -> Option<Edit> {
+        let registers = self.registers.filter(|_| self.at_debug_trap())?;
+        let area = queue.state.save_areas.get(self.xcc as usize)?;
         let offset = registers.hardware.as_ptr().addr() - area.bytes.as_ptr().addr();
 
         let flags = registers.ttmp(FLAGS_TTMP as u32);
-        let halt_bit = wave.isa.exceptions.halt_bit;
+        let halt_bit = self.isa.exceptions.halt_bit;
         let mut status = registers.hardware(STATUS) & !(1 << halt_bit);
         status |= u32::from(bit(flags, SAVED_HALT_BIT)) << halt_bit;
-        if let Some(mark) = wave.isa.traps.stop_mark_bit {
+        if let Some(mark) = self.isa.traps.stop_mark_bit {
             status &= !(1 << mark);
         }
         let above_pc = registers.hardware(PC + 1) & !(PC_MASK >> 32) as u32;
 
         let mut bytes = [registers.hardware, registers.ttmps].concat();
         for (dword, value) in [
-            (PC, wave.pc as u32),
-            (PC + 1, above_pc | (wave.pc >> 32) as u32),
+            (PC, self.pc as u32),
+            (PC + 1, above_pc | (self.pc >> 32) as u32),
             (STATUS, status),
             (
                 registers.hardware.len() / 4 + FLAGS_TTMP,
@@ -63,20 +59,5 @@ impl Context<'_> {
             address: area.address + offset as u64,
             bytes,
         })
-    }
-
-    /// Whether [`Self::waves`] has every wave of a queue.
-    pub fn has_all_waves(&self, queue: &Queue) -> bool {
-        let state = &queue.state;
-        let gpu = queue
-            .gpu
-            .and_then(|index| self.snapshot().gpus.get(index as usize));
-        match gpu.and_then(|gpu| Isa::named(&gpu.isa)) {
-            Some(isa) if !state.save_areas.is_empty() => {
-                let mut areas = state.save_areas.iter();
-                areas.all(|area| save_area::decode(isa, &area.bytes, &mut Vec::new()).is_ok())
-            }
-            _ => state.read_index >= state.write_index,
-        }
     }
 }

@@ -7,7 +7,7 @@ use rocr_debug_snapshot::isa::Isa;
 use rocr_debug_snapshot::{Gpu, Runtime};
 
 use super::{Reasons, Registers};
-use crate::context::Context;
+use crate::code::LoadedCode;
 
 pub(super) const STOPPED_BIT: u32 = 30;
 const SAVED_TRAP_ID: Field = Field(28, 25);
@@ -51,7 +51,7 @@ pub(super) struct Stop {
 }
 
 impl Stop {
-    pub fn of(cx: &Context, registers: &Registers, convention: Convention) -> Self {
+    pub fn of(code: &LoadedCode, registers: &Registers, convention: Convention) -> Self {
         let isa = registers.isa;
         let reasons = Reasons::of_exceptions(isa, registers.exception_registers());
         let mut stop = Self {
@@ -66,25 +66,25 @@ impl Stop {
         let flags = registers.ttmp(if convention == Convention::Old { 7 } else { 6 });
         let mut trap = None;
         if bit(flags, STOPPED_BIT) {
-            if let Some(pc) = parked_pc(cx, registers, convention) {
+            if let Some(pc) = parked_pc(code, registers, convention) {
                 (stop.pc, stop.parked) = (pc, true);
             }
-            trap = marked_trap(cx, isa, stop.pc, SAVED_TRAP_ID.of(flags), convention);
+            trap = marked_trap(code, isa, stop.pc, SAVED_TRAP_ID.of(flags), convention);
         }
         if trap.is_none() {
-            trap = inline_abort(cx, isa, stop.pc).map(|address| (address, 2));
+            trap = inline_abort(code, isa, stop.pc).map(|address| (address, 2));
         }
         if let Some((address, id)) = trap {
             stop.trap_pc = Some(address);
-            stop.reasons = stop.reasons.with(Reasons::of_trap(id));
+            stop.reasons = stop.reasons.union(Reasons::of_trap(id));
         }
         stop
     }
 }
 
-fn parked_pc(cx: &Context, registers: &Registers, convention: Convention) -> Option<u64> {
+fn parked_pc(code: &LoadedCode, registers: &Registers, convention: Convention) -> Option<u64> {
     let ttmp = registers.isa.traps.parked_pc_ttmp?;
-    if cx.loaded_at(registers.saved_pc()).is_some() {
+    if code.loaded_at(registers.saved_pc()).is_some() {
         return None;
     }
     let low = match convention {
@@ -98,7 +98,7 @@ fn parked_pc(cx: &Context, registers: &Registers, convention: Convention) -> Opt
 /// The `s_trap` that the flags tell of. On some GPUs they start as garbage, so the code has the
 /// last word wherever it can be read.
 fn marked_trap(
-    cx: &Context,
+    code: &LoadedCode,
     isa: &Isa,
     pc: u64,
     id: u32,
@@ -112,7 +112,7 @@ fn marked_trap(
     } else {
         pc
     };
-    let agrees = cx
+    let agrees = code
         .code_word(address)
         .is_none_or(|word| word & !0xffff == isa.traps.s_trap);
     agrees.then_some((address, id as u8))
@@ -120,15 +120,15 @@ fn marked_trap(
 
 /// Where traps may be off, clang follows `s_trap 2` with its own interrupt and a loop on
 /// `s_sethalt 5` (LLVM `SIInstrInfo::insertSimulatedTrap`). Such a wave carries no flag.
-fn inline_abort(cx: &Context, isa: &Isa, pc: u64) -> Option<u64> {
+fn inline_abort(code: &LoadedCode, isa: &Isa, pc: u64) -> Option<u64> {
     let abort_halt = isa.traps.abort_halt?;
     let halt = [pc.wrapping_sub(4), pc]
         .into_iter()
-        .find(|&at| cx.code_word(at) == Some(abort_halt))?;
+        .find(|&at| code.code_word(at) == Some(abort_halt))?;
     let mut earlier = (1..=ABORT_SEQUENCE_BYTES / 4).map(|back| halt.wrapping_sub(back * 4));
     Some(
         earlier
-            .find(|&at| cx.code_word(at) == Some(isa.traps.s_trap | 2))
+            .find(|&at| code.code_word(at) == Some(isa.traps.s_trap | 2))
             .unwrap_or(halt),
     )
 }

@@ -1,0 +1,375 @@
+//! A run of instructions that one wave executed, with a value for every write of a register.
+//!
+//! Values start unknown. Facts are put in at either end (the state at launch, or the saved
+//! registers), and spread through each instruction forwards and, where it can be undone,
+//! backwards. A value is never guessed. If two facts disagree, the wave did not run this way.
+
+mod access;
+mod evaluate;
+mod origin;
+mod stack;
+#[cfg(test)]
+mod tests;
+mod unsure;
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+pub use access::{ADD_THREAD_ID, AccessRecord};
+pub use origin::Origin;
+
+use crate::instruction::{
+    Addressing, Condition, Dialect, Flow, Instruction, Op, Place, Reg, Source,
+};
+use crate::memory::Memory;
+use crate::value::{Bits, Column, Learned, Value, lanes_of};
+use stack::Stack;
+use unsure::UnsureBlock;
+
+/// Each sweep crosses the trace both ways; few traces need more than three.
+const MAX_SWEEPS: usize = 8;
+
+/// An index into [`Trace::values`]. Those below [`Reg::COUNT`] are the registers at the start.
+type Id = usize;
+
+/// A [`Source`] or a [`Place`], bound to the values that it named at the time.
+#[derive(Clone, Copy, Debug)]
+enum Term {
+    Word(Id),
+    Pair([Id; 2]),
+    Mask([Id; 2]),
+    Field { id: Id, shift: u8, bits: u8 },
+    Constant(u64),
+    Unknown,
+}
+
+impl Term {
+    fn ids(&self) -> &[Id] {
+        match self {
+            Self::Word(id) | Self::Field { id, .. } => std::slice::from_ref(id),
+            Self::Pair(ids) | Self::Mask(ids) => ids,
+            Self::Constant(_) | Self::Unknown => &[],
+        }
+    }
+}
+
+/// A relation between values.
+#[derive(Clone, Debug)]
+enum Node {
+    Assign {
+        op: Op,
+        from: [Term; 3],
+        to: Term,
+        before: Term,
+    },
+    /// The access of this step: `result` is the first of consecutive ids.
+    Access {
+        parts: [Term; 3],
+        descriptor: Option<[Id; 4]>,
+        data: Vec<Id>,
+        result: Id,
+        before: Vec<Id>,
+    },
+    /// A branch went one way.
+    Test { term: Term, is_set: bool },
+}
+
+/// One executed instruction.
+#[derive(Clone)]
+pub struct Step {
+    /// The instruction.
+    pub instruction: Rc<Instruction>,
+    exec: Term,
+    /// False inside a block that the wave may have jumped over.
+    is_sure: bool,
+    nodes: Vec<Node>,
+}
+
+/// What the stack held when the trace began.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StackAtStart {
+    /// Nothing is known.
+    Unknown,
+    /// What it holds now: the trace looks ahead from the stop.
+    Current,
+    /// What it holds now, but for the slots that the trace writes: the trace ends at the stop.
+    CurrentUnlessWritten,
+}
+
+/// See the module's description.
+#[derive(Clone)]
+pub struct Trace<'m> {
+    dialect: Dialect,
+    memory: &'m dyn Memory,
+    values: Vec<Value>,
+    /// The step that writes each value, from [`Reg::COUNT`] on.
+    writers: Vec<usize>,
+    /// The value now in each register.
+    registers: Vec<Id>,
+    steps: Vec<Step>,
+    unsure: Vec<UnsureBlock>,
+    has_gaps: bool,
+    stack: Stack,
+    /// For a value loaded from the stack, the one that was stored there.
+    reloaded: HashMap<Id, Id>,
+    /// Whether global memory is taken to hold what it held at the time, but for these words.
+    reread_except: Option<HashSet<u64>>,
+    progress: Learned,
+}
+
+impl<'m> Trace<'m> {
+    /// An empty trace, in which no register is known.
+    pub fn new(dialect: Dialect, memory: &'m dyn Memory, stack: StackAtStart) -> Self {
+        Self {
+            dialect,
+            memory,
+            values: (0..Reg::COUNT)
+                .map(|n| Value::unknown(Reg(n as u16).is_vector()))
+                .collect(),
+            writers: Vec::new(),
+            registers: (0..Reg::COUNT).collect(),
+            steps: Vec::new(),
+            unsure: Vec::new(),
+            has_gaps: false,
+            stack: Stack::new(stack),
+            reloaded: HashMap::new(),
+            reread_except: None,
+            progress: Learned::Nothing,
+        }
+    }
+
+    /// Lets loads take what memory holds now, unless it is one of the `changed` words.
+    pub fn reread_memory(&mut self, changed: HashSet<u64>) {
+        self.reread_except = Some(changed);
+    }
+
+    /// Whether [`Self::reread_memory`] was called.
+    pub fn rereads(&self) -> bool {
+        self.reread_except.is_some()
+    }
+
+    /// The instructions so far.
+    pub fn steps(&self) -> &[Step] {
+        &self.steps
+    }
+
+    /// Whether two facts have disagreed.
+    pub fn is_contradicted(&self) -> bool {
+        self.progress == Learned::Conflict
+    }
+
+    /// What a register holds after the last step.
+    pub fn register(&self, register: Reg) -> &Value {
+        &self.values[self.registers[usize::from(register.0)]]
+    }
+
+    /// The step that last wrote a register.
+    pub fn writer(&self, register: Reg) -> Option<usize> {
+        self.writer_of(self.registers[usize::from(register.0)])
+    }
+
+    fn writer_of(&self, id: Id) -> Option<usize> {
+        Some(self.writers[id.checked_sub(Reg::COUNT)?])
+    }
+
+    /// States what a register held before the first step.
+    pub fn assume_at_start(&mut self, register: Reg, value: &Value) {
+        self.assume(usize::from(register.0), value);
+    }
+
+    /// States what a register holds after the last step.
+    pub fn assume_at_end(&mut self, register: Reg, value: &Value) {
+        self.assume(self.registers[usize::from(register.0)], value);
+    }
+
+    fn assume(&mut self, id: Id, value: &Value) {
+        let learned = self.values[id].merge(value);
+        self.note(learned);
+    }
+
+    fn note(&mut self, learned: Learned) {
+        self.progress = self.progress.max(learned);
+    }
+
+    /// Appends an instruction without evaluating it. `next` is where the wave went from there.
+    pub fn append(&mut self, instruction: &Rc<Instruction>, next: Option<u64>) {
+        let mut nodes = Vec::new();
+        if let (
+            Flow::Branch {
+                target,
+                condition: Some(condition),
+            },
+            Some(next),
+        ) = (instruction.flow, next)
+            && target != instruction.next
+        {
+            let is_set = (next == target) == condition.taken_if_set;
+            nodes.push(Node::Test {
+                term: self.place(condition.place),
+                is_set,
+            });
+        }
+        let exec = self.place(Place::Mask(Reg::EXEC));
+        let inputs: Vec<_> = instruction
+            .assigns
+            .iter()
+            .map(|assign| assign.from.map(|from| self.term(from)))
+            .collect();
+        for (assign, mut from) in instruction.assigns.iter().zip(inputs) {
+            if matches!(assign.op, Op::NonZero) {
+                from[0] = self.term(assign.from[0]);
+            }
+            let before = self.place(assign.to);
+            match assign.to {
+                Place::Word(first) => self.write(first, 1),
+                Place::Pair(first) => self.write(first, 2),
+                Place::Mask(first) => self.write(first, self.dialect.lanes as u16 / 32),
+            };
+            let (op, to) = (assign.op, self.place(assign.to));
+            nodes.push(Node::Assign {
+                op,
+                from,
+                to,
+                before,
+            });
+            // Clang uses a 64-bit multiply-add for 32-bit sums too, with garbage in the high half.
+            if let (
+                Op::Accumulate(_),
+                [a, b, Term::Pair([c, _])],
+                Term::Pair([to, _]),
+                Term::Pair([before, _]),
+            ) = (op, from, to, before)
+            {
+                nodes.push(Node::Assign {
+                    op,
+                    from: [a, b, Term::Word(c)],
+                    to: Term::Word(to),
+                    before: Term::Word(before),
+                });
+            }
+        }
+        if let Some(memory) = &instruction.memory {
+            let parts = memory.parts.map(|part| self.term(part));
+            let descriptor = match memory.addressing {
+                Addressing::Buffer(first) => Some([0, 1, 2, 3].map(|n| self.id(first.plus(n)))),
+                _ => None,
+            };
+            let data = self.ids(
+                memory
+                    .data
+                    .map(|first| (first, memory.size.div_ceil(4) as u16)),
+            );
+            let before = self.ids(memory.result);
+            let result = memory
+                .result
+                .map_or(0, |(first, count)| self.write(first, count));
+            nodes.push(Node::Access {
+                parts,
+                descriptor,
+                data,
+                result,
+                before,
+            });
+        }
+        self.steps.push(Step {
+            instruction: Rc::clone(instruction),
+            exec,
+            is_sure: self.unsure.is_empty(),
+            nodes,
+        });
+    }
+
+    /// Appends and evaluates an instruction, and gives the address of the next if that is known.
+    pub fn execute(&mut self, instruction: &Rc<Instruction>) -> Option<u64> {
+        let next = match instruction.flow {
+            Flow::Next => Some(instruction.next),
+            Flow::Branch { target, condition } => self
+                .holds(condition)
+                .map(|taken| if taken { target } else { instruction.next }),
+            Flow::Call(pair) | Flow::Jump(pair) => self.pair(pair),
+            Flow::End | Flow::Opaque => None,
+        };
+        self.append(instruction, next);
+        self.forward(self.steps.len() - 1);
+        next
+    }
+
+    /// The value of a scalar register pair after the last step.
+    pub fn pair(&self, first: Reg) -> Option<u64> {
+        self.bits(self.place(Place::Pair(first))).value()
+    }
+
+    fn holds(&self, condition: Option<Condition>) -> Option<bool> {
+        let Some(condition) = condition else {
+            return Some(true);
+        };
+        Some(self.bits(self.place(condition.place)).is_set()? == condition.taken_if_set)
+    }
+
+    /// Spreads what is known until nothing more follows. Returns the number of sweeps.
+    pub fn solve(&mut self) -> usize {
+        for sweep in 1..=MAX_SWEEPS {
+            if self.is_contradicted() {
+                return sweep;
+            }
+            self.progress = Learned::Nothing;
+            (0..self.steps.len())
+                .rev()
+                .for_each(|step| self.backward(step));
+            self.restart_stack();
+            (0..self.steps.len()).for_each(|step| self.forward(step));
+            if self.progress == Learned::Nothing {
+                return sweep;
+            }
+        }
+        MAX_SWEEPS
+    }
+
+    fn id(&self, register: Reg) -> Id {
+        self.registers[usize::from(register.0)]
+    }
+
+    fn ids(&self, registers: Option<(Reg, u16)>) -> Vec<Id> {
+        registers
+            .iter()
+            .flat_map(|&(first, count)| (0..count).map(move |n| self.id(first.plus(n))))
+            .collect()
+    }
+
+    /// Gives registers new, unknown values, and returns the first one's id.
+    fn write(&mut self, first: Reg, count: u16) -> Id {
+        let id = self.values.len();
+        for n in 0..count {
+            self.registers[usize::from(first.plus(n).0)] = self.values.len();
+            self.values.push(Value::unknown(first.is_vector()));
+            self.writers.push(self.steps.len());
+        }
+        id
+    }
+
+    fn place(&self, place: Place) -> Term {
+        match place {
+            Place::Word(register) => Term::Word(self.id(register)),
+            Place::Pair(first) => Term::Pair([self.id(first), self.id(first.plus(1))]),
+            Place::Mask(first) if self.dialect.lanes == 32 => Term::Mask([self.id(first); 2]),
+            Place::Mask(first) => Term::Mask([self.id(first), self.id(first.plus(1))]),
+        }
+    }
+
+    fn term(&self, source: Source) -> Term {
+        match source {
+            Source::Place(place) => self.place(place),
+            Source::Field {
+                register,
+                shift,
+                bits,
+            } => Term::Field {
+                id: self.id(register),
+                shift,
+                bits,
+            },
+            Source::Constant(value) => Term::Constant(value),
+            Source::Unknown => Term::Unknown,
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! The answers that came from this machine's files and libraries, which a core file carries along.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Frame, Missing};
+
+/// The size and text of the instruction at each address.
+pub(crate) type Instructions = BTreeMap<u64, (u32, Option<String>)>;
+/// By file and line.
+pub(crate) type SourceLines = BTreeMap<String, BTreeMap<u32, String>>;
+/// By the word of a host stack.
+pub(crate) type HostFrames = BTreeMap<u64, Vec<Frame>>;
+
+/// Memory and code objects are answers too, but a core file keeps those in its own form.
+///
+/// A field may be added, and is then empty in older cores. None may change its form.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Answers {
+    pub instructions: Instructions,
+    /// What limits their accuracy.
+    pub caveats: Vec<Missing>,
+    pub source_lines: SourceLines,
+    pub host_frames: HostFrames,
+    /// Why a code object could not be read, by its id.
+    pub unreadable_code_objects: BTreeMap<u64, String>,
+    /// The pages that the live process could not read either.
+    pub unreadable_pages: BTreeSet<u64>,
+    /// The writer's diagnosis. It is JSON, so that a form that cannot be read costs nothing else.
+    pub diagnosis: Option<String>,
+}

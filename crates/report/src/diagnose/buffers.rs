@@ -1,0 +1,143 @@
+//! The allocation ledger, asked by address.
+
+use rocr_debug_snapshot::{Allocation, AllocationKind, HostMapping, Snapshot};
+
+use crate::model::{Address, Buffer};
+
+pub struct Buffers<'s> {
+    snapshot: &'s Snapshot,
+    /// By address, each with the highest end so far, since ranges overlap.
+    sorted: Vec<(&'s Allocation, u64)>,
+}
+
+pub fn end(allocation: &Allocation) -> u64 {
+    allocation.address.saturating_add(allocation.size)
+}
+
+pub fn holds(allocation: &Allocation, address: u64) -> bool {
+    (allocation.address..end(allocation)).contains(&address)
+}
+
+/// Whether a GPU has its bit in one of an allocation's masks.
+pub fn has_gpu(mask: u64, gpu: usize) -> bool {
+    gpu < 64 && mask >> gpu & 1 != 0
+}
+
+/// Whether it is the memory of another GPU, which `gpu` was not given access to.
+pub fn is_foreign(allocation: &Allocation, gpu: usize) -> bool {
+    allocation.gpu.is_some_and(|owner| owner as usize != gpu)
+        && !has_gpu(allocation.accessible_by, gpu)
+}
+
+impl<'s> Buffers<'s> {
+    pub fn new(snapshot: &'s Snapshot) -> Self {
+        let mut sorted: Vec<_> = snapshot
+            .allocations
+            .iter()
+            .map(|allocation| (allocation, 0))
+            .collect();
+        sorted.sort_by_key(|entry| entry.0.address);
+        let mut highest = 0;
+        for (allocation, reach) in &mut sorted {
+            highest = highest.max(end(allocation));
+            *reach = highest;
+        }
+        Self { snapshot, sorted }
+    }
+
+    fn holding(&self, address: u64) -> impl Iterator<Item = &'s Allocation> {
+        let after = self
+            .sorted
+            .partition_point(|entry| entry.0.address <= address);
+        let reaching = self.sorted[..after]
+            .iter()
+            .rev()
+            .take_while(move |entry| entry.1 > address);
+        reaching
+            .map(|entry| entry.0)
+            .filter(move |allocation| holds(allocation, address))
+    }
+
+    /// The live buffer at an address. A mere reservation is none.
+    pub fn live(&self, address: u64) -> Option<&'s Allocation> {
+        self.holding(address).find(|allocation| {
+            allocation.freed.is_none() && allocation.kind != AllocationKind::Reserved
+        })
+    }
+
+    /// The live reservation at an address.
+    pub fn reserved(&self, address: u64) -> Option<&'s Allocation> {
+        self.holding(address).find(|allocation| {
+            allocation.freed.is_none() && allocation.kind == AllocationKind::Reserved
+        })
+    }
+
+    /// The buffer last freed at an address. A released pin of memory that is still there is none:
+    /// the runtime pins the host side of every large copy.
+    pub fn freed(&self, address: u64) -> Option<&'s Allocation> {
+        let is_gone = |allocation: &&Allocation| {
+            allocation.kind != AllocationKind::Pinned || self.host(address).is_none()
+        };
+        let freed = self
+            .holding(address)
+            .filter(is_gone)
+            .filter_map(|allocation| Some((allocation, allocation.freed.as_ref()?)));
+        freed
+            .max_by_key(|(allocation, freed)| {
+                (allocation.kind != AllocationKind::Reserved, freed.time_ns)
+            })
+            .map(|pair| pair.0)
+    }
+
+    /// The live buffers on either side of an address that none holds.
+    pub fn neighbours(&self, address: u64) -> impl Iterator<Item = &'s Allocation> {
+        let (below, above) = self.sorted.split_at(
+            self.sorted
+                .partition_point(|entry| entry.0.address <= address),
+        );
+        let is_live = |entry: &&(&Allocation, u64)| {
+            entry.0.freed.is_none() && entry.0.kind != AllocationKind::Reserved
+        };
+        [below.iter().rev().find(is_live), above.iter().find(is_live)]
+            .into_iter()
+            .flatten()
+            .map(|entry| entry.0)
+    }
+
+    /// The mapping through which the host can read an address.
+    pub fn host(&self, address: u64) -> Option<&'s HostMapping> {
+        let mappings = &self.snapshot.host_mappings;
+        let mapping =
+            mappings[..mappings.partition_point(|mapping| mapping.start <= address)].last()?;
+        (address < mapping.end).then_some(mapping)
+    }
+
+    /// Whether an address is in no buffer that a GPU can reach, nor in the runtime's own memory.
+    pub fn is_unmapped(&self, address: u64, gpu: usize) -> bool {
+        match self.live(address) {
+            Some(allocation) => is_foreign(allocation, gpu),
+            None => self.host(address).is_none() && !self.is_code(address),
+        }
+    }
+
+    /// Whether a code object is loaded at an address.
+    pub fn is_code(&self, address: u64) -> bool {
+        self.snapshot
+            .code_objects
+            .iter()
+            .any(|object| address.wrapping_sub(object.load_base) < object.load_size)
+    }
+}
+
+/// An allocation for the report, without its stacks.
+pub fn summary(allocation: &Allocation) -> Buffer {
+    Buffer {
+        address: Address(allocation.address),
+        size: allocation.size,
+        kind: format!("{:?}", allocation.kind).to_lowercase(),
+        gpu: allocation.gpu,
+        freed: allocation.freed.is_some(),
+        allocation_stack: Vec::new(),
+        free_stack: Vec::new(),
+    }
+}

@@ -1,0 +1,365 @@
+//! One wave as the emulator sees it: its registers when it stopped and when it was launched, and its memory.
+
+use std::cell::{Cell, OnceCell};
+use std::ops::Range;
+use std::rc::Rc;
+
+use rocr_debug_emulate::instruction::Reg;
+use rocr_debug_emulate::memory::{Memory, Space};
+use rocr_debug_emulate::program::Program;
+use rocr_debug_emulate::trace::ADD_THREAD_ID;
+use rocr_debug_emulate::unwind::{self, StoppedWave};
+use rocr_debug_emulate::value::{Bits, Value};
+use rocr_debug_snapshot::Snapshot;
+use rocr_debug_snapshot::isa::LaunchIdLayout;
+use rocr_debug_snapshot::packet::{DispatchPacket, PACKET_SIZE};
+
+use super::grid::Threads;
+use crate::code::{Kernel, LoadedCode};
+use crate::process_memory::ProcessMemory;
+use crate::wave::Wave;
+
+/// Each page read is kept for the core file, so a gather may not touch all of memory.
+const MAX_PAGE_CHANGES: u32 = 512;
+const PAGE_SIZE: u64 = 4096;
+/// In the kernel descriptor: how many argument words are preloaded into SGPRs, and from where.
+const KERNARG_PRELOAD_OFFSET: u64 = 58;
+/// Firmware that preloads arguments enters a kernel this far in.
+const PRELOAD_ENTRY_OFFSET: u64 = 256;
+
+pub struct EmulatedWave<'a> {
+    pub snapshot: &'a Snapshot,
+    pub code: &'a LoadedCode<'a>,
+    memory: &'a ProcessMemory<'a>,
+    pub program: Rc<Program<'a>>,
+    pub wave: Wave<'a>,
+    pub packet: Option<DispatchPacket>,
+    pub kernel: Option<Rc<Kernel>>,
+    /// A page that the wave could not read, whether or not we can.
+    pub unreadable: Range<u64>,
+    saved: OnceCell<Vec<(Reg, Value)>>,
+    /// The last global page read, and how often that has changed.
+    paging: Cell<(u64, u32)>,
+}
+
+fn scalar(value: u32) -> Value {
+    Value::Scalar(Bits::exactly(value.into()))
+}
+
+fn vector(lanes: u32, word: impl Fn(u32) -> Option<u32>) -> Value {
+    let (mut known, mut words) = (0, vec![0; 64]);
+    for (lane, value) in (0..lanes).filter_map(|lane| Some((lane, word(lane)?))) {
+        words[lane as usize] = value;
+        known |= 1 << lane;
+    }
+    Value::Vector { known, words }
+}
+
+fn halves(first: Reg, value: u64) -> [(Reg, Value); 2] {
+    [
+        (first, scalar(value as u32)),
+        (first.plus(1), scalar((value >> 32) as u32)),
+    ]
+}
+
+impl<'a> EmulatedWave<'a> {
+    pub fn new(
+        wave: &Wave<'a>,
+        program: Rc<Program<'a>>,
+        snapshot: &'a Snapshot,
+        code: &'a LoadedCode<'a>,
+        memory: &'a ProcessMemory<'a>,
+    ) -> Self {
+        Self {
+            snapshot,
+            code,
+            memory,
+            program,
+            wave: wave.clone(),
+            packet: wave.packet_in(snapshot),
+            kernel: wave.kernel_in(snapshot, code),
+            unreadable: 0..0,
+            saved: OnceCell::new(),
+            paging: Cell::default(),
+        }
+    }
+
+    /// Whether the wave was made up from a launch, and not seen on the GPU.
+    pub fn is_hypothetical(&self) -> bool {
+        self.wave.id == 0
+    }
+
+    pub fn threads(&self) -> Option<Threads> {
+        Threads::of(&self.wave, self.packet.as_ref()?)
+    }
+
+    /// The stack bytes that each thread has.
+    pub fn stack_size(&self) -> Option<u64> {
+        Some(self.wave.scratch?.size / u64::from(self.wave.lanes))
+    }
+
+    /// The stack bytes that each thread is using. Only inside a call is s32 sure to say.
+    pub fn stack_depth(&self) -> Option<u64> {
+        let site = self.wave.site();
+        let in_call = self.code.function_at(site).is_some() && !self.is_in_kernel(site);
+        let pointer = self.sgpr(Reg::STACK_POINTER.0.into()).filter(|_| in_call)?;
+        Some((pointer / self.stack_scale()).into())
+    }
+
+    /// The return addresses at the stop, innermost first, as far out as they can be found.
+    pub fn callers(&self) -> Vec<u64> {
+        unwind::callers(&self.program, self, self.wave.site())
+    }
+
+    /// The registers at the stop.
+    pub fn saved(&self) -> &[(Reg, Value)] {
+        self.saved.get_or_init(|| {
+            let lanes = self.wave.lanes;
+            let mut saved = halves(Reg::EXEC, self.wave.exec)[..lanes as usize / 32].to_vec();
+            let Some(registers) = &self.wave.registers else {
+                return saved;
+            };
+            let scalars =
+                (0..Reg::VCC.0).filter_map(|n| Some((Reg(n), scalar(registers.sgpr(n.into())?))));
+            saved.extend(scalars.chain(halves(Reg::VCC, registers.vcc_pair())));
+            saved.extend([
+                (Reg::SCC, scalar(registers.scc().into())),
+                (Reg::M0, scalar(registers.m0())),
+            ]);
+            for n in 0..registers.vgpr_count().min(256) {
+                saved.push((
+                    Reg::V0.plus(n as u16),
+                    vector(lanes, |lane| registers.vgpr(n, lane)),
+                ));
+            }
+            for n in 0..registers.agpr_count().min(256) {
+                saved.push((
+                    Reg::A0.plus(n as u16),
+                    vector(lanes, |lane| registers.agpr(n, lane)),
+                ));
+            }
+            saved
+        })
+    }
+
+    /// The registers that keep their launch values: on gfx12, the block's ids.
+    pub fn invariant(&self) -> Vec<(Reg, Value)> {
+        match (self.wave.isa.launch_ids, self.wave.workgroup) {
+            (LaunchIdLayout::Architected, Some([x, y, z])) => {
+                vec![
+                    (Reg::TTMP0.plus(9), scalar(x)),
+                    (Reg::TTMP0.plus(7), scalar(y | z << 16)),
+                ]
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn packet_address(&self) -> Option<u64> {
+        let state = &self.wave.queue_in(self.snapshot)?.state;
+        Some(
+            state
+                .ring
+                .address
+                .wrapping_add(self.wave.packet_index?.checked_rem(state.slots())? * PACKET_SIZE),
+        )
+    }
+
+    /// How many argument words the launch put in SGPRs, and the first of them.
+    fn preloaded(&self, kernel: &Kernel) -> (u16, u64) {
+        let field = self
+            .code
+            .code_word(
+                kernel
+                    .descriptor_address
+                    .wrapping_add(KERNARG_PRELOAD_OFFSET),
+            )
+            .unwrap_or(0) as u16;
+        (field & 0x7f, u64::from(field >> 7))
+    }
+
+    /// The wave's first instruction.
+    pub fn entry(&self) -> Option<u64> {
+        let kernel = self.kernel.as_ref()?;
+        Some(kernel.entry.wrapping_add(if self.preloaded(kernel).0 == 0 {
+            0
+        } else {
+            PRELOAD_ENTRY_OFFSET
+        }))
+    }
+
+    /// The registers at launch (LLVM's AMDGPU usage guide, "Initial Kernel Execution State").
+    pub fn at_launch(&self) -> Vec<(Reg, Value)> {
+        let mut state = self.invariant();
+        let Some(kernel) = &self.kernel else {
+            return state;
+        };
+        let (properties, rsrc2) = (kernel.descriptor.properties, kernel.descriptor.rsrc2);
+        let kernarg = self.packet.map(|packet| packet.kernarg_address);
+        if properties & 1 != 0 {
+            state.push((
+                Reg(3),
+                Value::Scalar(Bits {
+                    ones: ADD_THREAD_ID,
+                    zeros: 0,
+                }),
+            ));
+        }
+        let user = [
+            (4, None),
+            (2, self.packet_address()),
+            (2, None),
+            (2, kernarg),
+            (2, None),
+            (2, None),
+            (1, None),
+        ];
+        let mut next = Reg(0);
+        for (_, (count, value)) in user
+            .into_iter()
+            .enumerate()
+            .filter(|(bit, _)| properties >> bit & 1 != 0)
+        {
+            state.extend(value.into_iter().flat_map(|value| halves(next, value)));
+            next = next.plus(count);
+        }
+        let (count, first) = self.preloaded(kernel);
+        for n in 0..count.min(32) {
+            let word = kernarg.and_then(|base| {
+                self.memory
+                    .read_u32(base.wrapping_add((first + u64::from(n)) * 4))
+            });
+            state.extend(word.map(|word| (next.plus(n), scalar(word))));
+        }
+        if let Some(block) = self
+            .wave
+            .workgroup
+            .filter(|_| self.wave.isa.launch_ids != LaunchIdLayout::Architected)
+        {
+            let enabled = (0..3).filter(|axis| rsrc2 >> (7 + axis) & 1 != 0);
+            state.extend(
+                ((rsrc2 >> 1 & 31) as u16..)
+                    .zip(enabled)
+                    .map(|(n, axis)| (Reg(n), scalar(block[axis]))),
+            );
+        }
+        if let Some(threads) = self.threads() {
+            self.thread_ids(threads, (rsrc2 >> 11 & 3).min(2) as usize + 1, &mut state);
+        }
+        state
+    }
+
+    fn thread_ids(&self, threads: Threads, axes: usize, state: &mut Vec<(Reg, Value)>) {
+        let (isa, lanes) = (self.wave.isa, self.wave.lanes);
+        let id = |lane: u32| threads.in_lane(lane as usize);
+        let exec = (0..lanes)
+            .filter(|&lane| id(lane).is_some())
+            .fold(0, |exec, lane| exec | 1 << lane);
+        state.extend(
+            halves(Reg::EXEC, exec)
+                .into_iter()
+                .take(lanes as usize / 32),
+        );
+        if isa.packs_thread_ids {
+            let packed =
+                |id: [u32; 3]| (0..axes).fold(0, |word, axis| word | id[axis] << (10 * axis));
+            state.push((Reg::V0, vector(lanes, |lane| id(lane).map(packed))));
+        } else {
+            state.extend((0..axes).map(|axis| {
+                (
+                    Reg::V0.plus(axis as u16),
+                    vector(lanes, |lane| Some(id(lane)?[axis])),
+                )
+            }));
+        }
+    }
+
+    /// Where the kernel's arguments are.
+    pub fn arguments(&self) -> Option<Range<u64>> {
+        let (start, kernel) = (self.packet?.kernarg_address, self.kernel.as_ref()?);
+        let size = match kernel.descriptor.kernarg_size {
+            0 => self.code.kernel_metadata(kernel)?.kernarg_size,
+            size => size,
+        };
+        // The compiler may widen its last load.
+        Some(start..start.saturating_add(u64::from(size).next_multiple_of(16)))
+    }
+
+    fn read_global(&self, address: u64, size: u32) -> Option<Vec<u8>> {
+        if !self.is_constant(address) {
+            let (last, changes) = self.paging.get();
+            let changes = changes + u32::from(last != address / PAGE_SIZE);
+            self.paging.set((address / PAGE_SIZE, changes));
+            if changes > MAX_PAGE_CHANGES || self.unreadable.contains(&address) {
+                return None;
+            }
+        }
+        self.memory.read(address, size as usize)
+    }
+}
+
+impl Memory for EmulatedWave<'_> {
+    fn is_constant(&self, address: u64) -> bool {
+        // The packet's first word is its header, which the packet processor changes.
+        let in_packet = |packet: u64| (4..PACKET_SIZE).contains(&address.wrapping_sub(packet));
+        self.arguments()
+            .is_some_and(|arguments| arguments.contains(&address))
+            || self.packet_address().is_some_and(in_packet)
+            || self.code.is_read_only(address)
+    }
+
+    fn read(&self, space: Space, size: u32, lane: usize) -> Option<u64> {
+        let bytes = match space {
+            Space::Global(address) => self.read_global(address, size)?,
+            // Beyond its own stack, a thread shares memory with other waves.
+            Space::Private(offset)
+                if offset % 4 + size <= 4 && u64::from(offset) < self.stack_size()? =>
+            {
+                self.memory.read(
+                    self.wave.private_address(lane as u32, offset)?,
+                    size as usize,
+                )?
+            }
+            Space::Private(_) => return None,
+            Space::Shared(offset) => self
+                .wave
+                .registers?
+                .lds()
+                .get(offset as usize..)?
+                .get(..size as usize)?
+                .to_vec(),
+        };
+        Some(
+            bytes
+                .iter()
+                .rev()
+                .fold(0, |value, &byte| value << 8 | u64::from(byte)),
+        )
+    }
+}
+
+impl StoppedWave for EmulatedWave<'_> {
+    fn sgpr(&self, number: u32) -> Option<u32> {
+        self.wave.sgpr(number)
+    }
+
+    fn vgpr(&self, number: u32, lane: u32) -> Option<u32> {
+        self.wave.vgpr(number, lane)
+    }
+
+    fn stack_scale(&self) -> u32 {
+        let uses_buffer = self
+            .kernel
+            .as_ref()
+            .is_none_or(|kernel| kernel.descriptor.properties & 1 != 0);
+        if uses_buffer && !self.wave.isa.has_architected_scratch {
+            self.wave.lanes
+        } else {
+            1
+        }
+    }
+
+    fn is_in_kernel(&self, pc: u64) -> bool {
+        self.code.kernel_containing(pc).is_some()
+    }
+}

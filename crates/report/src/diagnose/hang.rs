@@ -1,0 +1,242 @@
+//! Tells stuck from slow, from two samples of each queue, and names what is being waited for.
+
+mod observe;
+mod signals;
+mod spin;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rocr_debug_emulate::memory::Space;
+use rocr_debug_snapshot::{Queue, Snapshot};
+
+use super::buffers::Buffers;
+use super::emulator::Emulator;
+use super::host_stacks::HostStacks;
+use super::launch::Launches;
+use crate::missing::MissingLog;
+use crate::model::{
+    Activity, Address, Confidence, Culprit, Finding, Frame, Hang, Missing, Poll, Progress,
+};
+use crate::process_memory::ProcessMemory;
+use crate::wave::Wave;
+use observe::{Observed, observe};
+use signals::Signals;
+
+const MAX_FINDINGS: usize = 32;
+
+/// What the two samples show.
+pub struct Comparison<'a> {
+    pub hang: Hang,
+    /// The waves to blame, if the GPU is stuck.
+    pub culprit: Option<Culprit>,
+    /// A wave of the most telling finding.
+    pub first_wave: Option<&'a Wave<'a>>,
+}
+
+/// What comparing the samples draws on.
+pub struct Samples<'b, 'a> {
+    pub snapshot: &'a Snapshot,
+    pub memory: &'a ProcessMemory<'a>,
+    pub emulator: &'b Emulator<'a>,
+    pub buffers: &'b Buffers<'a>,
+    pub stacks: &'a HostStacks<'a>,
+    pub launches: &'a Launches<'a>,
+}
+
+impl<'a> Samples<'_, 'a> {
+    pub fn compare(
+        &self,
+        waves: &'a [Wave<'a>],
+        earlier: &[Wave],
+        missing: &MissingLog,
+    ) -> Comparison<'a> {
+        let observed = observe(self.emulator, self.memory, waves, earlier);
+        let mut groups: BTreeMap<_, Vec<&Observed>> = BTreeMap::new();
+        for one in &observed {
+            // Advancing waves are all over their kernel; where they are is in `wave_groups`.
+            let site = Some(one.site())
+                .filter(|_| !matches!(one.activity, Activity::Advancing | Activity::Unknown));
+            groups
+                .entry((one.activity, one.wave.queue, one.wave.packet_index, site))
+                .or_default()
+                .push(one);
+        }
+        let mut findings: Vec<_> = groups
+            .values()
+            .take(MAX_FINDINGS)
+            .map(|group| self.waves_finding(group, &observed))
+            .collect();
+        let queues = &self.snapshot.queues;
+        let has_waves: BTreeSet<_> = observed.iter().filter_map(|one| one.wave.queue).collect();
+        findings.extend(
+            (0..queues.len())
+                .filter(|index| !has_waves.contains(index))
+                .filter_map(|index| self.queue_finding(index)),
+        );
+        findings.sort_by_key(|finding| finding.kind);
+
+        let activities: BTreeSet<_> = findings
+            .iter()
+            .map(|finding| finding.kind)
+            .chain(groups.keys().map(|key| key.0))
+            .collect();
+        let state = match activities.last() {
+            None => Progress::Idle,
+            _ if activities.contains(&Activity::Advancing) => Progress::Slow,
+            Some(Activity::Unknown) => Progress::Unknown,
+            Some(_) => Progress::Stuck,
+        };
+        if state == Progress::Unknown {
+            missing.note(Missing::new(
+                "progress",
+                "some queue's waves could not be compared between two samples",
+            ));
+        }
+        let first_wave = groups.values().next().map(|group| group[0].wave);
+        let culprit = findings
+            .first()
+            .filter(|finding| state == Progress::Stuck && finding.waves > 0)
+            .map(|finding| Culprit {
+                kernel: finding.kernel.clone(),
+                block: finding.block,
+                frames: finding.frames.clone(),
+                confidence: Some(Confidence::Exact),
+                wave: first_wave.map(|wave| wave.id.into()),
+                waves: Some(finding.waves),
+                ..Culprit::default()
+            });
+
+        let interval = |queue: &Queue| {
+            queue
+                .state
+                .time_ns
+                .checked_sub(queue.earlier.as_ref()?.time_ns)
+        };
+        let interval_ms = queues
+            .iter()
+            .filter_map(interval)
+            .min()
+            .map(|time| time / 1_000_000);
+        Comparison {
+            hang: Hang {
+                state,
+                interval_ms,
+                findings,
+            },
+            culprit,
+            first_wave,
+        }
+    }
+
+    fn frames(&self, one: &Observed<'a>) -> Vec<Frame> {
+        let emulated = self.emulator.load(one.wave);
+        let mut callers = emulated.callers();
+        // The loop may call other functions: keep the calls that lead to the one that polls.
+        let holds_site = |pc: u64| {
+            emulated
+                .program
+                .body(pc)
+                .is_some_and(|body| body.range.contains(&one.site()))
+        };
+        if one.site() != one.wave.site() && !holds_site(one.wave.pc) {
+            let depth = callers.iter().position(|&address| holds_site(address));
+            callers.drain(..depth.map_or(callers.len(), |depth| depth + 1));
+        }
+        emulated.code.call_stack(one.site(), &callers)
+    }
+
+    fn waves_finding(&self, group: &[&Observed<'a>], all: &[Observed<'a>]) -> Finding {
+        let first = group[0];
+        let poll = |polled: &spin::Polled| {
+            let (address, shared) = match polled.space {
+                Space::Global(address) => (address, false),
+                Space::Shared(offset) | Space::Private(offset) => (offset.into(), true),
+            };
+            let allocation = self
+                .buffers
+                .live(address)
+                .filter(|_| !shared)
+                .map(|buffer| self.stacks.buffer(buffer));
+            Poll {
+                address: Address(address),
+                shared,
+                size: polled.size,
+                value: polled.value,
+                allocation,
+            }
+        };
+        let is_awaited = |other: &&Observed| {
+            first.activity == Activity::Barrier
+                && other.activity != Activity::Barrier
+                && other.wave.leader.is_some()
+                && other.wave.leader == first.wave.leader
+        };
+        Finding {
+            kind: first.activity,
+            queue: first
+                .wave
+                .queue_in(self.snapshot)
+                .map_or(0, |queue| queue.id),
+            kernel: first
+                .wave
+                .kernel_in(self.snapshot, self.emulator.code)
+                .and_then(|kernel| kernel.name.clone()),
+            waves: group.len() as u64,
+            block: first.wave.workgroup,
+            frames: self.frames(first),
+            polls: first
+                .spin
+                .iter()
+                .flat_map(|spin| &spin.polls)
+                .map(poll)
+                .collect(),
+            waiting_for: all
+                .iter()
+                .find(is_awaited)
+                .map(|other| self.frames(other))
+                .unwrap_or_default(),
+            signals: Vec::new(),
+        }
+    }
+
+    /// What a queue without waves is doing; none if it has nothing to do.
+    fn queue_finding(&self, position: usize) -> Option<Finding> {
+        let queue = &self.snapshot.queues[position];
+        let moved = queue
+            .earlier
+            .as_ref()
+            .map(|earlier| earlier.read_index != queue.state.read_index);
+        let is_empty = queue.state.pending().is_empty();
+        let signals = if is_empty || moved == Some(true) {
+            Vec::new()
+        } else {
+            let signals = Signals {
+                queues: &self.snapshot.queues,
+                memory: self.memory,
+                launches: self.launches,
+            };
+            signals.awaited_by(queue)
+        };
+        let head = self
+            .launches
+            .packet(position, queue.state.read_index)
+            .filter(|_| !is_empty);
+        let kind = match moved {
+            Some(true) => Activity::Advancing,
+            _ if is_empty => return None,
+            Some(false) if !signals.is_empty() => Activity::Signal,
+            Some(false) if head.is_none() || !queue.state.save_areas.is_empty() => {
+                Activity::Stalled
+            }
+            _ => Activity::Unknown,
+        };
+        let kernel = head.and_then(|packet| self.launches.brief(&packet).kernel);
+        Some(Finding {
+            kind,
+            queue: queue.id,
+            kernel,
+            signals,
+            ..Finding::default()
+        })
+    }
+}

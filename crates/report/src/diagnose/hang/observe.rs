@@ -1,0 +1,201 @@
+//! What each wave is doing, from its two samples and a look ahead.
+
+use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
+
+use rocr_debug_emulate::instruction::Reg;
+use rocr_debug_snapshot::Queue;
+
+use super::spin::{self, Spin};
+use crate::diagnose::budget::Budget;
+use crate::diagnose::emulator::Emulator;
+use crate::model::Activity;
+use crate::process_memory::ProcessMemory;
+use crate::wave::Wave;
+
+/// Instructions run ahead: for the first wave at each pc, and for all the others together.
+const STEPS_FOR_FIRST_WAVES: usize = 100_000;
+const STEPS_FOR_OTHER_WAVES: usize = 50_000;
+const STEPS_TO_START: usize = 50;
+/// How many waves of the earlier sample are tried for one that has no launch ids.
+const MAX_COMPARISONS: usize = 64;
+
+/// A wave, and what it is doing.
+pub struct Observed<'a> {
+    pub wave: &'a Wave<'a>,
+    pub activity: Activity,
+    pub spin: Option<Rc<Spin>>,
+}
+
+impl Observed<'_> {
+    /// The instruction that stands for it. The waves of one spin are at many pcs.
+    pub fn site(&self) -> u64 {
+        self.spin
+            .as_ref()
+            .and_then(|spin| spin.polls.first())
+            .map_or(self.wave.site(), |poll| poll.pc)
+    }
+}
+
+/// What running a wave on showed.
+#[derive(Clone, Default)]
+struct Outlook {
+    spin: Option<Rc<Spin>>,
+    /// Whether it may have found none for want of memory that a core file lacks.
+    lacked_memory: bool,
+}
+
+/// Whether two samples hold the same in every register but the `ignored`.
+fn same_registers(now: &Wave, before: &Wave, ignored: &BTreeSet<Reg>) -> bool {
+    let compared = |first: Reg, count: u32| {
+        (0..count).filter(move |&n| !ignored.contains(&first.plus(n as u16)))
+    };
+    let vectors = now.registers.map_or(0, |registers| registers.vgpr_count());
+    compared(Reg(0), Reg::VCC.0.into()).all(|n| now.sgpr(n) == before.sgpr(n))
+        && compared(Reg::V0, vectors)
+            .all(|n| (0..now.lanes).all(|lane| now.vgpr(n, lane) == before.vgpr(n, lane)))
+}
+
+/// The earlier sample, by queue, packet and place in the grid.
+struct Earlier<'c, 's> {
+    waves: HashMap<Identity, Vec<&'c Wave<'s>>>,
+}
+
+type Identity = (Option<usize>, Option<u64>, Option<[u32; 3]>, Option<u32>);
+
+fn identity(wave: &Wave) -> Identity {
+    (
+        wave.queue,
+        wave.packet_index,
+        wave.workgroup,
+        wave.wave_in_group,
+    )
+}
+
+impl<'c, 's> Earlier<'c, 's> {
+    fn new(earlier: &'c [Wave<'s>]) -> Self {
+        let mut waves: HashMap<_, Vec<_>> = HashMap::new();
+        earlier
+            .iter()
+            .for_each(|wave| waves.entry(identity(wave)).or_default().push(wave));
+        Self { waves }
+    }
+
+    /// Whether the `rank`th wave of its identity was there before, and passes a test; none if there
+    /// are too many to tell. Without launch ids the order is a hint, no more.
+    fn had(&self, wave: &Wave, rank: usize, test: impl Fn(&Wave) -> bool) -> Option<bool> {
+        let Some(alike) = self.waves.get(&identity(wave)) else {
+            return Some(false);
+        };
+        let found = alike
+            .get(rank)
+            .into_iter()
+            .chain(alike.iter().take(MAX_COMPARISONS))
+            .any(|before| test(before));
+        (found || alike.len() <= MAX_COMPARISONS).then_some(found)
+    }
+}
+
+/// Whether a queue's waves were read at both samples.
+fn was_sampled_twice(queue: &Queue) -> bool {
+    queue.earlier.as_ref().is_some_and(|earlier| {
+        !earlier.save_areas.is_empty() || !earlier.pending().contains(&queue.state.read_index)
+    })
+}
+
+/// The waves in the order of their threads.
+pub fn observe<'a>(
+    emulator: &Emulator<'a>,
+    memory: &ProcessMemory,
+    waves: &'a [Wave<'a>],
+    earlier: &[Wave],
+) -> Vec<Observed<'a>> {
+    let earlier = Earlier::new(earlier);
+    let mut waves: Vec<_> = waves
+        .iter()
+        .filter(|wave| wave.registers.is_some() || !wave.reasons.is_empty())
+        .collect();
+    waves.sort_by_key(|wave| wave.thread_order());
+    let budgets = [STEPS_FOR_FIRST_WAVES, STEPS_FOR_OTHER_WAVES].map(Budget::new);
+    let mut first_at: HashMap<_, Outlook> = HashMap::new();
+    let mut ranks: HashMap<Identity, usize> = HashMap::new();
+    let observe = |wave: &'a Wave<'a>| {
+        let place = (wave.queue, wave.packet_index, wave.pc);
+        let budget = &budgets[usize::from(first_at.contains_key(&place))];
+        let own = (!wave.halted && budget.spend(STEPS_TO_START)).then(|| {
+            let gaps = memory.gaps();
+            let spin = spin::look_ahead(&emulator.load(wave), budget).map(Rc::new);
+            Outlook {
+                lacked_memory: spin.is_none() && memory.gaps() != gaps,
+                spin,
+            }
+        });
+        let first = first_at
+            .entry(place)
+            .or_insert_with(|| own.clone().unwrap_or_default());
+        // Past the limit, a wave is taken to be in the loop of the first one at its pc.
+        let outlook = own
+            .filter(|_| !budget.is_spent())
+            .unwrap_or_else(|| first.clone());
+        let rank = *ranks
+            .entry(identity(wave))
+            .and_modify(|rank| *rank += 1)
+            .or_default();
+        let activity = activity(emulator, wave, &outlook, |test| {
+            earlier.had(wave, rank, test)
+        });
+        Observed {
+            wave,
+            activity,
+            spin: outlook.spin.filter(|_| activity == Activity::Spinning),
+        }
+    };
+    waves.into_iter().map(observe).collect()
+}
+
+fn activity(
+    emulator: &Emulator,
+    wave: &Wave,
+    outlook: &Outlook,
+    had: impl Fn(&dyn Fn(&Wave) -> bool) -> Option<bool>,
+) -> Activity {
+    if wave.halted || !wave.reasons.is_empty() {
+        return Activity::Halted;
+    }
+    if !wave
+        .queue_in(emulator.snapshot)
+        .is_some_and(was_sampled_twice)
+    {
+        return Activity::Unknown;
+    }
+    let unchanged =
+        had(&|before| before.pc == wave.pc && same_registers(wave, before, &BTreeSet::new()));
+    let at_barrier = || {
+        let body = emulator.program(wave).body(wave.pc);
+        body.is_some_and(|body| {
+            [body.at(wave.pc), body.before(wave.pc)]
+                .into_iter()
+                .flatten()
+                .any(|near| near.is_barrier())
+        })
+    };
+    let spin = outlook.spin.as_deref();
+    match (unchanged, spin) {
+        (Some(true), _) if at_barrier() && spin.is_none_or(|spin| spin.polls.is_empty()) => {
+            Activity::Barrier
+        }
+        (_, Some(spin)) => match had(&|before| same_registers(wave, before, &spin.scratch)) {
+            Some(true) => Activity::Spinning,
+            Some(false) => Activity::Advancing,
+            None => Activity::Unknown,
+        },
+        (Some(true), None) => Activity::Stalled,
+        // Where the code or the polled word cannot be read, a spin looks like progress.
+        (Some(false), None)
+            if !outlook.lacked_memory && emulator.program(wave).at(wave.pc).is_some() =>
+        {
+            Activity::Advancing
+        }
+        _ => Activity::Unknown,
+    }
+}

@@ -1,0 +1,95 @@
+//! Barrier packets, and the signals that they wait for (`hsa.h`, `hsa_ext_amd.h`).
+
+use rocr_debug_snapshot::Queue;
+use rocr_debug_snapshot::bytes::{u32_at, u64_at};
+
+use crate::diagnose::launch::Launches;
+use crate::model::{Address, Signal};
+use crate::process_memory::ProcessMemory;
+
+const TYPE_VENDOR: u8 = 0;
+const TYPE_BARRIER_AND: u8 = 3;
+const TYPE_BARRIER_OR: u8 = 5;
+const FORMAT_BARRIER_VALUE: u8 = 2;
+const COMPLETION_SIGNAL_OFFSET: usize = 56;
+/// In `amd_signal_t`.
+const VALUE_OFFSET: u64 = 8;
+
+/// Reads signals, and finds the packets that complete them.
+pub struct Signals<'a> {
+    pub queues: &'a [Queue],
+    pub memory: &'a ProcessMemory<'a>,
+    pub launches: &'a Launches<'a>,
+}
+
+impl Signals<'_> {
+    /// The signals that hold up the packet at the head of a queue.
+    pub fn awaited_by(&self, queue: &Queue) -> Vec<Signal> {
+        let Some(packet) = queue.state.packet_bytes(queue.state.read_index) else {
+            return Vec::new();
+        };
+        let dependencies = (1..=5)
+            .filter_map(|slot| u64_at(packet, 8 * slot))
+            .filter(|&handle| handle != 0);
+        let dependencies = dependencies.filter_map(|handle| self.signal(handle, "== 0".to_owned()));
+        match (packet[0], packet[2]) {
+            (TYPE_BARRIER_AND, _) => dependencies.filter(|signal| signal.value != 0).collect(),
+            (TYPE_BARRIER_OR, _) => dependencies
+                .map(|signal| (signal.value != 0).then_some(signal))
+                .collect::<Option<_>>()
+                .unwrap_or_default(),
+            (TYPE_VENDOR, FORMAT_BARRIER_VALUE) => self.awaited_value(packet).into_iter().collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    fn awaited_value(&self, packet: &[u8]) -> Option<Signal> {
+        let (wanted, mask) = (u64_at(packet, 16)? as i64, u64_at(packet, 24)? as i64);
+        let mut signal = self.signal(u64_at(packet, 8)?, String::new())?;
+        let value = signal.value & mask;
+        let conditions = [
+            ("==", value == wanted),
+            ("!=", value != wanted),
+            ("<", value < wanted),
+            (">=", value >= wanted),
+        ];
+        let &(relation, holds) = conditions.get(u32_at(packet, 32)? as usize)?;
+        let masked = if mask == -1 {
+            String::new()
+        } else {
+            format!("& {mask:#x} ")
+        };
+        signal.condition = format!("{masked}{relation} {wanted}");
+        (!holds).then_some(signal)
+    }
+
+    fn signal(&self, handle: u64, condition: String) -> Option<Signal> {
+        let value = self.memory.read_u64(handle.wrapping_add(VALUE_OFFSET))? as i64;
+        let mut signal = Signal {
+            handle: Address(handle),
+            value,
+            condition,
+            completed_by_queue: None,
+            completed_by: None,
+        };
+        for (position, queue) in self.queues.iter().enumerate() {
+            let state = &queue.state;
+            let completes = |&index: &u64| {
+                state
+                    .packet_bytes(index)
+                    .and_then(|packet| u64_at(packet, COMPLETION_SIGNAL_OFFSET))
+                    == Some(handle)
+            };
+            if let Some(index) = state.pending().find(completes) {
+                // HIP completes an event from a barrier packet behind the kernel.
+                let kernel = (state.read_index..=index)
+                    .rev()
+                    .find_map(|index| self.launches.packet(position, index));
+                signal.completed_by_queue = Some(queue.id);
+                signal.completed_by = kernel.map(|packet| self.launches.candidate(&packet));
+                break;
+            }
+        }
+        Some(signal)
+    }
+}

@@ -1,0 +1,143 @@
+//! Host stacks as the program's author thinks of them: without the runtime above or libc below.
+
+use rocr_debug_snapshot::bytes::u32_at;
+use rocr_debug_snapshot::{Allocation, HostAddress, HostModule};
+
+use super::buffers;
+use crate::host_symbols::HostSymbols;
+use crate::model::{Buffer, Frame};
+use crate::process_memory::ProcessMemory;
+
+const RUNTIME_LIBRARIES: [&str; 5] = [
+    "libamdhip64",
+    "libhsa-runtime64",
+    "libamdocl64",
+    "librocprofiler",
+    "libroctracer",
+];
+
+/// Names the frames of the ledger's stacks.
+pub struct HostStacks<'a> {
+    pub modules: &'a [HostModule],
+    pub symbols: &'a HostSymbols<'a>,
+    pub memory: &'a ProcessMemory<'a>,
+}
+
+impl HostStacks<'_> {
+    /// An allocation for the report, with its stacks.
+    pub fn buffer(&self, allocation: &Allocation) -> Buffer {
+        let freed = allocation.freed.as_ref();
+        Buffer {
+            allocation_stack: self.user_frames(&allocation.allocated.stack),
+            free_stack: freed
+                .map(|freed| self.user_frames(&freed.stack))
+                .unwrap_or_default(),
+            ..buffers::summary(allocation)
+        }
+    }
+
+    fn library_name(&self, word: u64) -> &[u8] {
+        let module = HostAddress::unpack(word)
+            .module
+            .and_then(|index| self.modules.get(usize::from(index)));
+        module
+            .and_then(|module| module.path.rsplit(|&byte| byte == b'/').next())
+            .unwrap_or_default()
+    }
+
+    fn in_runtime(&self, word: u64) -> bool {
+        RUNTIME_LIBRARIES
+            .iter()
+            .any(|name| self.library_name(word).starts_with(name.as_bytes()))
+    }
+
+    /// The program's own frames, innermost first.
+    pub fn user_frames(&self, stack: &[u64]) -> Vec<Frame> {
+        let in_libc = |word: u64| self.library_name(word).starts_with(b"libc.so");
+        // The runtime reaches some of its own code through `pthread_once`.
+        let start = stack
+            .iter()
+            .position(|&word| !self.in_runtime(word) && !in_libc(word))
+            .unwrap_or(stack.len());
+        let mut frames: Vec<Frame> = Vec::new();
+        for &word in stack[start..]
+            .iter()
+            .filter(|&&word| !self.in_runtime(word) && !in_libc(word))
+        {
+            frames.extend(self.symbols.stack(&[word]));
+            if frames
+                .last()
+                .is_some_and(|frame| frame.function.as_deref() == Some("main"))
+            {
+                break;
+            }
+        }
+        frames.retain(|frame| frame.function.as_deref() != Some("_start"));
+        frames.drain(..frames.iter().take_while(|frame| is_glue(frame)).count());
+        frames
+    }
+
+    /// Whether the program entered the runtime through `hipGraphLaunch`.
+    pub fn is_graph_launch(&self, stack: &[u64]) -> bool {
+        let depth = stack
+            .iter()
+            .take_while(|&&word| self.in_runtime(word))
+            .count();
+        let (Some(&entered), Some(&caller)) = (stack[..depth].last(), stack.get(depth)) else {
+            return false;
+        };
+        // From HIP 6, the exported function jumps on and leaves no frame: ask what the program called.
+        let module = HostAddress::unpack(entered).module;
+        let called = self
+            .callee(HostAddress::unpack(caller).address)
+            .map(|address| {
+                HostAddress {
+                    address: address.wrapping_add(1),
+                    module,
+                }
+                .pack()
+            });
+        let frames = self.symbols.stack(&[entered, called.unwrap_or(entered)]);
+        frames.iter().any(|frame| {
+            frame
+                .function
+                .as_deref()
+                .is_some_and(|name| name.contains("hipGraphLaunch"))
+        })
+    }
+
+    /// The function of another module that the x86-64 call before `return_address` reaches.
+    fn callee(&self, return_address: u64) -> Option<u64> {
+        let relative = |end: u64, bytes: &[u8], at| {
+            Some(end.wrapping_add_signed((u32_at(bytes, at)? as i32).into()))
+        };
+        let call = self.memory.read(return_address.checked_sub(6)?, 6)?;
+        let operand = relative(return_address, &call, 2)?;
+        match call[..2] {
+            [0xff, 0x15] => self.memory.read_u64(operand),
+            [_, 0xe8] => {
+                // A PLT entry: `jmp *slot(%rip)`, perhaps after `endbr64` and `bnd`.
+                let entry = self.memory.read(operand, 12)?;
+                let jump = entry.windows(2).position(|opcode| opcode == [0xff, 0x25])?;
+                self.memory.read_u64(relative(
+                    operand.wrapping_add(jump as u64 + 6),
+                    &entry,
+                    jump + 2,
+                )?)
+            }
+            _ => None,
+        }
+    }
+}
+
+/// The stub that the compiler makes for `<<<...>>>`, or a wrapper from HIP's headers.
+fn is_glue(frame: &Frame) -> bool {
+    frame
+        .function
+        .as_deref()
+        .is_some_and(|name| name.contains("__device_stub__"))
+        || frame
+            .file
+            .as_deref()
+            .is_some_and(|file| file.contains("/include/hip/"))
+}

@@ -1,0 +1,267 @@
+//! The guilty launch, and the launches around it.
+
+mod arguments;
+mod parameters;
+
+use std::collections::HashSet;
+
+use rocr_debug_snapshot::packet::DispatchPacket;
+use rocr_debug_snapshot::{self as snapshot, Queue, Snapshot};
+
+use super::buffers::Buffers;
+use super::grid;
+use super::host_stacks::HostStacks;
+use crate::code::LoadedCode;
+use crate::missing::MissingLog;
+use crate::model::{Dispatch, Launch, LaunchState, Missing};
+use crate::process_memory::ProcessMemory;
+use crate::wave::Wave;
+use arguments::Decoder;
+
+const MAX_HISTORY: usize = 8;
+const MAX_CONCURRENT: usize = 16;
+
+/// A dispatch packet in a queue.
+#[derive(Clone, Copy)]
+pub struct Packet<'s> {
+    /// The queue's index in the snapshot.
+    pub position: usize,
+    pub queue: &'s Queue,
+    pub index: u64,
+    pub fields: DispatchPacket,
+}
+
+/// The snapshot's launches.
+pub struct Launches<'s> {
+    snapshot: &'s Snapshot,
+    code: &'s LoadedCode<'s>,
+    stacks: &'s HostStacks<'s>,
+    /// The queue ids and packet indices that have waves.
+    running: HashSet<(u64, u64)>,
+}
+
+impl<'s> Launches<'s> {
+    pub fn new(
+        snapshot: &'s Snapshot,
+        waves: &[Wave],
+        code: &'s LoadedCode<'s>,
+        stacks: &'s HostStacks<'s>,
+    ) -> Self {
+        let running = waves
+            .iter()
+            .filter_map(|wave| Some((wave.queue_in(snapshot)?.id, wave.packet_index?)))
+            .collect();
+        Self {
+            snapshot,
+            code,
+            stacks,
+            running,
+        }
+    }
+
+    /// The dispatch at an index of the queue at a position in the snapshot.
+    pub fn packet(&self, position: usize, index: u64) -> Option<Packet<'s>> {
+        let queue = self.snapshot.queues.get(position)?;
+        Some(Packet {
+            position,
+            queue,
+            index,
+            fields: queue.state.dispatch(index)?,
+        })
+    }
+
+    /// The pending dispatches that nothing ahead of them holds back, on one GPU or on all.
+    pub fn started(&self, gpu: Option<u32>) -> Vec<Packet<'s>> {
+        let mut started = Vec::new();
+        for (position, queue) in self.snapshot.queues.iter().enumerate() {
+            if gpu.is_none() || queue.gpu == gpu {
+                let packets = queue
+                    .state
+                    .pending()
+                    .map_while(|index| self.packet(position, index))
+                    .enumerate();
+                let unblocked =
+                    packets.take_while(|(place, packet)| *place == 0 || !packet.fields.barrier);
+                started.extend(unblocked.take(MAX_CONCURRENT).map(|pair| pair.1));
+            }
+        }
+        started
+    }
+
+    /// What the doorbell hook noted of a packet. Another tool's queue may have renumbered it.
+    pub fn record(&self, packet: &Packet) -> Option<&'s snapshot::Dispatch> {
+        let identity = |fields: DispatchPacket| (fields.kernel_object, fields.kernarg_address);
+        let is_same = |record: &&snapshot::Dispatch| {
+            record.queue == packet.queue.id
+                && DispatchPacket::parse(&record.packet).map(identity)
+                    == Some(identity(packet.fields))
+        };
+        let records = || self.snapshot.dispatches.iter().filter(is_same);
+        let only = || records().next().filter(|_| records().nth(1).is_none());
+        records()
+            .find(|record| record.packet_index == packet.index)
+            .or_else(only)
+    }
+
+    /// When a packet's doorbell rang.
+    pub fn time(&self, packet: &Packet) -> Option<u64> {
+        self.record(packet)
+            .filter(|record| record.launched.thread != 0)
+            .map(|record| record.launched.time_ns)
+    }
+
+    fn launch(&self, queue: u64, packet_index: u64, fields: Option<DispatchPacket>) -> Launch {
+        let live = self.snapshot.queues.iter().find(|other| other.id == queue);
+        let state = if self.running.contains(&(queue, packet_index)) {
+            LaunchState::Running
+        } else if live.is_some_and(|queue| packet_index >= queue.state.read_index) {
+            LaunchState::Pending
+        } else {
+            LaunchState::Done
+        };
+        let kernel = fields.and_then(|fields| self.code.kernel(fields.kernel_object)?.name.clone());
+        Launch {
+            kernel,
+            queue,
+            packet_index,
+            state,
+            launch_stack: Vec::new(),
+        }
+    }
+
+    /// A packet in brief.
+    pub fn brief(&self, packet: &Packet) -> Launch {
+        self.launch(packet.queue.id, packet.index, Some(packet.fields))
+    }
+
+    /// A packet in brief, with its launch stack.
+    pub fn candidate(&self, packet: &Packet) -> Launch {
+        let stack = self
+            .record(packet)
+            .map(|record| self.stacks.user_frames(&record.launched.stack));
+        Launch {
+            launch_stack: stack.unwrap_or_default(),
+            ..self.brief(packet)
+        }
+    }
+
+    /// The recorded launches on one GPU or on all, newest first.
+    fn records(&self, gpu: Option<u32>) -> impl Iterator<Item = &'s snapshot::Dispatch> {
+        let snapshot = self.snapshot;
+        let queues: HashSet<u64> = snapshot
+            .queues
+            .iter()
+            .filter(|queue| gpu.is_none() || queue.gpu == gpu)
+            .map(|queue| queue.id)
+            .collect();
+        snapshot
+            .dispatches
+            .iter()
+            .rev()
+            .filter(move |record| queues.contains(&record.queue))
+    }
+
+    /// The last finished launch of each queue, newest first, with their stacks.
+    pub fn last_finished(&self, gpu: Option<u32>) -> Vec<Launch> {
+        let (mut queues, mut launches) = (HashSet::new(), Vec::new());
+        for record in self.records(gpu) {
+            if launches.len() < MAX_HISTORY
+                && self.launch(record.queue, record.packet_index, None).state == LaunchState::Done
+                && queues.insert(record.queue)
+            {
+                let launch = self.launch(
+                    record.queue,
+                    record.packet_index,
+                    DispatchPacket::parse(&record.packet),
+                );
+                launches.push(Launch {
+                    launch_stack: self.stacks.user_frames(&record.launched.stack),
+                    ..launch
+                });
+            }
+        }
+        launches
+    }
+
+    fn history(&self, packet: &Packet) -> Vec<Launch> {
+        let time = self.record(packet).map(|record| record.launched.time_ns);
+        let is_earlier = |record: &&snapshot::Dispatch| match record.queue == packet.queue.id {
+            true => record.packet_index < packet.index,
+            false => time.is_some_and(|time| record.launched.time_ns < time),
+        };
+        let earlier = self
+            .records(packet.queue.gpu)
+            .filter(is_earlier)
+            .take(MAX_HISTORY);
+        earlier
+            .map(|record| {
+                self.launch(
+                    record.queue,
+                    record.packet_index,
+                    DispatchPacket::parse(&record.packet),
+                )
+            })
+            .collect()
+    }
+
+    /// A packet in full.
+    pub fn describe(
+        &self,
+        packet: &Packet,
+        buffers: &Buffers,
+        memory: &ProcessMemory,
+        missing: &MissingLog,
+    ) -> Dispatch {
+        let fields = &packet.fields;
+        let decoder = Decoder {
+            packet,
+            buffers,
+            memory,
+            missing,
+        };
+        let kernel = self.code.kernel(fields.kernel_object);
+        let stack = self
+            .record(packet)
+            .map_or(&[][..], |record| &record.launched.stack);
+        let launch_stack = self.stacks.user_frames(stack);
+        if launch_stack.is_empty() {
+            missing.note(match stack {
+                [] => Missing::new(
+                    "launch stack",
+                    "the launch was not seen at the queue's doorbell",
+                ),
+                _ => Missing::new("launch stack", "a thread of the runtime made the launch")
+                    .remedy("unset AMD_DIRECT_DISPATCH"),
+            });
+        }
+        let beside = self
+            .started(packet.queue.gpu)
+            .into_iter()
+            .filter(|other| (other.position, other.index) != (packet.position, packet.index));
+        Dispatch {
+            kernel: kernel.as_ref().and_then(|kernel| kernel.name.clone()),
+            queue: packet.queue.id,
+            gpu: packet.queue.gpu,
+            isa: packet
+                .queue
+                .gpu
+                .and_then(|gpu| Some(self.snapshot.gpus.get(gpu as usize)?.isa.clone())),
+            packet_index: packet.index,
+            grid: grid::blocks(fields),
+            block: fields.workgroup_size,
+            grid_threads: fields.grid_size,
+            shared_bytes: fields.group_segment_size,
+            private_bytes: fields.private_segment_size,
+            arguments: kernel
+                .map(|kernel| decoder.decode(self.code, &kernel))
+                .unwrap_or_default(),
+            launch_stack,
+            graph: self.stacks.is_graph_launch(stack),
+            history: self.history(packet),
+            concurrent: beside
+                .take(MAX_CONCURRENT)
+                .map(|other| self.brief(&other))
+                .collect(),
+        }
+    }
+}

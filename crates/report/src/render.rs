@@ -1,0 +1,4 @@
+//! A report as text or as JSON.
+
+pub mod json;
+pub mod text;

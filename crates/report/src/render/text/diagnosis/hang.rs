@@ -1,0 +1,163 @@
+//! The headline and the rows of a dump or a hang.
+
+use super::launch::name;
+use super::{coordinates, host_stack, with_function, with_source};
+use crate::model::{Activity, Finding, Hang, Kind, Poll, Progress, Report, Signal};
+use crate::render::text::page::{Page, counted, position};
+use crate::units::bytes;
+
+/// No finding starts after this many lines.
+const MAX_LINES: usize = 13;
+
+pub(super) fn headline(report: &Report) -> String {
+    let title = if report.kind == Kind::Hang {
+        "GPU hang"
+    } else {
+        "GPU dump"
+    };
+    let Some(hang) = &report.hang else {
+        return title.to_owned();
+    };
+    let advancing = hang
+        .findings
+        .iter()
+        .find(|finding| finding.kind == Activity::Advancing);
+    match (hang.state, hang.findings.first(), advancing) {
+        (Progress::Idle, ..) => format!("{title}: idle, with no work in any queue"),
+        (Progress::Stuck, Some(finding), _) => format!("{title}: stuck, {}", summary(finding)),
+        (Progress::Slow, _, Some(finding)) => {
+            format!("{title}: slow, not stuck, {}", summary(finding))
+        }
+        (Progress::Slow, ..) => format!("{title}: slow, not stuck"),
+        (Progress::Unrecognised(state), ..) => format!("{title}: {state}"),
+        _ => format!("{title}: progress unknown"),
+    }
+}
+
+fn summary(finding: &Finding) -> String {
+    let doing = match finding.kind {
+        Activity::Halted => "halted by a trap or an exception",
+        Activity::Spinning if finding.polls.is_empty() => "in an endless loop",
+        Activity::Spinning => "spinning",
+        Activity::Barrier => "waiting at a barrier",
+        Activity::Signal => "waiting for a signal",
+        Activity::Stalled => "standing still",
+        Activity::Advancing => "advancing",
+        Activity::Unknown => "pending",
+        Activity::Unrecognised(activity) => &format!("({activity})"),
+    };
+    let kernel = finding
+        .kernel
+        .as_ref()
+        .map(|_| format!(" in {}", name(&finding.kernel)))
+        .unwrap_or_default();
+    match finding.waves {
+        0 => format!("queue {} {doing}{kernel}", finding.queue),
+        waves => format!("{} {doing}{kernel}", counted(waves, "wave")),
+    }
+}
+
+pub(super) fn write(hang: &Hang, page: &mut Page) {
+    let start = page.len();
+    for (index, finding) in hang.findings.iter().enumerate() {
+        if page.len() - start > MAX_LINES {
+            page.more(format!(
+                "and {}, which --json lists",
+                counted((hang.findings.len() - index) as u64, "more finding")
+            ));
+            break;
+        }
+        write_finding(finding, page);
+    }
+    if let Some(interval) = hang.interval_ms.filter(|_| hang.state != Progress::Idle) {
+        page.row("samples", format!("two, {interval} ms apart"));
+    }
+}
+
+fn write_finding(finding: &Finding, page: &mut Page) {
+    let label = match finding.kind {
+        Activity::Halted => "halted",
+        Activity::Spinning => "spin",
+        Activity::Barrier => "barrier",
+        Activity::Signal => "blocked",
+        Activity::Stalled => "stalled",
+        Activity::Advancing => "busy",
+        Activity::Unknown => "pending",
+        Activity::Unrecognised(_) => "other",
+    };
+    let block = finding
+        .block
+        .map(|block| format!(", the first in block {}", coordinates(block)))
+        .unwrap_or_default();
+    let queue = if finding.waves == 0 {
+        String::new()
+    } else {
+        format!(", queue {}", finding.queue)
+    };
+    page.row(label, format!("{}{queue}{block}", summary(finding)));
+    if let Some(frame) = finding.frames.first() {
+        page.more(with_source(frame));
+    }
+    if let [_, .., outermost] = &finding.frames[..] {
+        page.more(format!("reached from {}", with_function(outermost)));
+    }
+    finding
+        .polls
+        .iter()
+        .take(2)
+        .for_each(|poll| write_poll(poll, page));
+    if let Some(frame) = finding.waiting_for.first() {
+        page.more(format!(
+            "a wave of the same block is at {} instead",
+            position(frame)
+        ));
+    }
+    finding
+        .signals
+        .iter()
+        .take(2)
+        .for_each(|signal| write_signal(signal, page));
+}
+
+fn write_poll(poll: &Poll, page: &mut Page) {
+    let place = match &poll.allocation {
+        _ if poll.shared => " of shared memory".to_owned(),
+        Some(buffer) => {
+            let allocated = buffer
+                .allocation_stack
+                .first()
+                .map(|frame| format!(" allocated at {}", position(frame)));
+            let offset = poll.address.0.wrapping_sub(buffer.address.0);
+            format!(
+                " (byte {offset} of a {} buffer of {}{})",
+                buffer.kind,
+                bytes(buffer.size),
+                allocated.unwrap_or_default()
+            )
+        }
+        None => String::new(),
+    };
+    page.more(format!(
+        "polls {}{place}, which holds {}",
+        poll.address, poll.value
+    ));
+}
+
+fn write_signal(signal: &Signal, page: &mut Page) {
+    page.more(format!(
+        "signal {} is {}; the queue goes on when it is {}",
+        signal.handle, signal.value, signal.condition
+    ));
+    page.more(
+        match (signal.completed_by_queue, &signal.completed_by) {
+            (Some(queue), Some(launch)) => format!(
+                "queue {queue} completes it after {}   {}",
+                name(&launch.kernel),
+                host_stack(&launch.launch_stack)
+            ),
+            (Some(queue), None) => format!("a packet in queue {queue} completes it"),
+            (None, _) => "no pending packet completes it, so the host or a copy must".to_owned(),
+        }
+        .trim_end(),
+    );
+}
