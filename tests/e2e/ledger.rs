@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use rocr_debug_report::bytes::Bytes;
+use rocr_debug_report::file;
 use rocr_debug_report::model::Frame;
 use rocr_debug_report::snapshot::{Allocation, AllocationKind, HostEvent};
 use rocr_debug_report::{Context, CoreFile};
@@ -14,7 +14,7 @@ use crate::harness::{Outcome, Program, Run, Target, pairings_of, simulated, targ
 pub const CORE: &str = "--core=gpu.core";
 
 pub fn core_of(outcome: &Outcome) -> CoreFile {
-    CoreFile::open(&Bytes::map(&outcome.path("gpu.core")).unwrap(), None).unwrap()
+    CoreFile::open(&file::read(&outcome.path("gpu.core")).unwrap(), None).unwrap()
 }
 
 pub fn number(text: &str) -> u64 {

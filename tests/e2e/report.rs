@@ -3,8 +3,10 @@
 mod core_files;
 mod corruption;
 mod debug_files;
+mod failures;
 mod json;
 mod later_releases;
+mod limited_cores;
 mod outputs;
 mod symbols;
 mod text;

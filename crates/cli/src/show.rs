@@ -9,6 +9,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context as _, anyhow, bail};
 use rocr_debug_report::bytes::Bytes;
+use rocr_debug_report::file;
 use rocr_debug_report::model::{Missing, Report};
 use rocr_debug_report::options::Format;
 use rocr_debug_report::{
@@ -145,7 +146,7 @@ fn name(path: &Path) -> String {
     printable(&path.to_string_lossy()).into_owned()
 }
 
-/// Maps a file, or reads a pipe.
+/// Reads a file or a pipe.
 fn open(path: &Path) -> anyhow::Result<Bytes> {
     let is_pipe = path
         .metadata()
@@ -153,7 +154,7 @@ fn open(path: &Path) -> anyhow::Result<Bytes> {
     let bytes = if is_pipe {
         std::fs::read(path).map(Bytes::from)
     } else {
-        Bytes::map(path)
+        file::read(path)
     };
     bytes.with_context(|| format!("cannot read {}", name(path)))
 }

@@ -2,10 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::fmt;
-use std::fs::File;
-use std::io;
 use std::ops::{Deref, Range};
-use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -17,14 +14,6 @@ use rocr_debug_snapshot::target::SharedBytes;
 pub struct Bytes(Rc<(SharedBytes, Range<usize>)>);
 
 impl Bytes {
-    /// Maps a regular file.
-    ///
-    /// # Errors
-    /// The file cannot be opened, or is a directory, a pipe or a device.
-    pub fn map(path: &Path) -> io::Result<Self> {
-        map_file(path).map(Self::from)
-    }
-
     /// A part of these bytes, if they are that long.
     pub fn slice(&self, offset: u64, size: u64) -> Option<Self> {
         part(self, offset, size)?;
@@ -44,17 +33,6 @@ impl Bytes {
         let (owner, range) = &*self.0;
         Arc::new(Part(owner.clone(), range.clone()))
     }
-}
-
-fn map_file(path: &Path) -> io::Result<SharedBytes> {
-    // Opening a pipe would block.
-    if !path.metadata()?.is_file() {
-        return Err(io::Error::other("not a regular file"));
-    }
-    // SAFETY: the files mapped are executables, debug files and cores, which are replaced by
-    // renaming and not rewritten in place; the mapping is private and read-only.
-    let mapping = unsafe { memmap2::MmapOptions::new().map_copy_read_only(&File::open(path)?)? };
-    Ok(Arc::new(mapping))
 }
 
 impl From<SharedBytes> for Bytes {

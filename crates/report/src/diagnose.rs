@@ -11,6 +11,8 @@ mod culprit;
 mod emulated_wave;
 mod emulator;
 mod fault;
+#[cfg(test)]
+mod fixtures;
 mod grid;
 mod hang;
 mod host_stacks;

@@ -11,6 +11,7 @@ use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection, ObjectSegment, ObjectSymbol, SymbolKind};
 
 use crate::bytes::Bytes;
+use crate::file;
 use crate::model::Frame;
 
 /// The variable that lists more directories of separate debug files, split by colons.
@@ -334,6 +335,6 @@ fn find_debug_file(elf: &Elf, path: Option<&Path>) -> Option<Bytes> {
     };
     candidates
         .iter()
-        .filter_map(|path| Bytes::map(path).ok())
+        .filter_map(|path| file::read(path).ok())
         .find(belongs)
 }

@@ -10,8 +10,8 @@ use object::Object;
 use rocr_debug_snapshot::{HostAddress, HostModule};
 
 use crate::answers::HostFrames;
-use crate::bytes::Bytes;
 use crate::elf::ElfFile;
+use crate::file::read_symbols;
 use crate::model::{Address, Frame};
 
 /// Opens each module's file when a frame first needs it.
@@ -102,7 +102,7 @@ impl<'s> HostSymbols<'s> {
 fn open(module: &HostModule, executable: Option<&Path>) -> Option<ElfFile> {
     let path = Path::new(OsStr::from_bytes(&module.path));
     [path].into_iter().chain(executable).find_map(|candidate| {
-        let file = ElfFile::new(Bytes::map(candidate).ok()?, Some(path)).ok()?;
+        let file = ElfFile::new(read_symbols(candidate).ok()?, Some(path)).ok()?;
         let same = if module.build_id.is_empty() {
             module.file_stamp == Some(HostModule::stamp(&fs::metadata(candidate).ok()?))
         } else {
@@ -110,4 +110,43 @@ fn open(module: &HostModule, executable: Option<&Path>) -> Option<ElfFile> {
         };
         same.then_some(file)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use object::ObjectSymbol;
+
+    use super::*;
+    use crate::elf::Elf;
+
+    #[test]
+    fn a_program_whose_file_is_gone_is_read_only_by_the_path_given_for_it() {
+        let program = std::env::current_exe().unwrap();
+        let bytes = read_symbols(&program).unwrap();
+        let main = Elf::parse(&*bytes)
+            .unwrap()
+            .symbol_by_name("main")
+            .unwrap()
+            .address();
+        let modules = [HostModule {
+            path: b"/nonexistent".into(),
+            file_stamp: Some(HostModule::stamp(&program.metadata().unwrap())),
+            ..HostModule::default()
+        }];
+        let word = HostAddress {
+            address: main + 1,
+            module: Some(0),
+        }
+        .pack();
+        let function = |executable| {
+            HostSymbols::new(&modules)
+                .with_executable(executable)
+                .frames(word)
+                .pop()
+                .unwrap()
+                .function
+        };
+        assert_eq!(function(None), None);
+        assert_eq!(function(Some(program)).unwrap(), "main");
+    }
 }

@@ -12,6 +12,9 @@ mod core_file;
 mod describe;
 mod diagnose;
 pub mod elf;
+#[cfg(test)]
+mod fake_process;
+pub mod file;
 pub mod host_symbols;
 mod message_pack;
 mod missing;
@@ -20,8 +23,6 @@ mod process_memory;
 mod render;
 mod source;
 mod source_map;
-#[cfg(test)]
-mod testing;
 mod units;
 mod view;
 pub mod wave;
@@ -36,6 +37,12 @@ pub use view::View;
 // Temporary: the paths and names that the agent still uses.
 pub use rocr_debug_snapshot as snapshot;
 pub use rocr_debug_snapshot::{isa, options, packet, target, trap_record};
+impl bytes::Bytes {
+    #[doc(hidden)]
+    pub fn map(path: &std::path::Path) -> std::io::Result<Self> {
+        file::read(path)
+    }
+}
 impl wave::Reasons {
     #[doc(hidden)]
     pub const fn with(self, other: Self) -> Self {

@@ -114,3 +114,37 @@ impl<'s> ProcessMemory<'s> {
         (self.target.read_memory(address, &mut bytes) == size).then(|| bytes.into())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fake_process::FakeProcess;
+
+    #[test]
+    fn a_read_crosses_pages_but_no_hole() {
+        let process = FakeProcess::default().with(0x1000, &[0x1111_1111_2222_2222; 513]);
+        let memory = ProcessMemory::live(&process);
+        assert_eq!(memory.read_u64(0x1ffc), Some(0x2222_2222_1111_1111));
+        assert_eq!(memory.read_u64(0x2004), None);
+        assert_eq!(memory.read(u64::MAX, 2), None);
+        assert_eq!(
+            (memory.unreadable_pages(), memory.gaps()),
+            ([0x2000].into(), 0)
+        );
+    }
+
+    #[test]
+    fn a_core_has_a_gap_only_where_the_process_may_have_had_memory() {
+        let core = FakeProcess::default().with(0x1040, &[7]);
+        let memory = ProcessMemory::saved(&core, [0x5000].into());
+        assert_eq!(
+            (
+                memory.read_u64(0x1040),
+                memory.read_u64(0x5008),
+                memory.gaps()
+            ),
+            (Some(7), None, 0)
+        );
+        assert_eq!((memory.read_u64(0x1048), memory.gaps()), (None, 1));
+    }
+}

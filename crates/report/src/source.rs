@@ -8,10 +8,13 @@ use rocr_debug_snapshot::target::Target;
 
 use crate::answers::SourceLines;
 use crate::bytes::Bytes;
+use crate::file;
 use crate::model::Frame;
 
 /// Generated code can be one enormous line.
 const MAX_LINE_BYTES: usize = 400;
+/// No line is shown of a larger file.
+const MAX_FILE_BYTES: u64 = 32 << 20;
 
 /// Reads each file once, and keeps the lines that were asked for.
 pub(crate) struct SourceFiles<'s> {
@@ -64,7 +67,8 @@ impl<'s> SourceFiles<'s> {
 
 /// The contents of a source file.
 pub(crate) fn read(path: &Path) -> Option<Bytes> {
-    Bytes::map(path).ok()
+    let fits = path.metadata().ok()?.len() <= MAX_FILE_BYTES;
+    fits.then(|| file::read(path).ok())?
 }
 
 /// One line of a source file, from 1.
@@ -74,4 +78,29 @@ pub(crate) fn line_of(contents: &[u8], line: u32) -> Option<String> {
         .nth(line.checked_sub(1)? as usize)?;
     let text = String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_LINE_BYTES)]);
     Some(text.trim_start_matches('\u{feff}').trim_end().to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fake_process::FakeProcess;
+
+    #[test]
+    fn lines_come_from_the_file_as_it_was_first_read() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let (name, process) = (file.path().to_str().unwrap(), FakeProcess::default());
+        let contents = format!("\u{feff}first\r\n{}  last", "\n".repeat(9000));
+        std::fs::write(name, contents).unwrap();
+        let sources = SourceFiles::new(&process, SourceLines::new());
+        assert_eq!(sources.line(name, 1).unwrap(), "first");
+        std::fs::write(name, "").unwrap();
+        assert_eq!(sources.line(name, 9002).unwrap(), "  last");
+        assert_eq!(
+            (sources.line(name, 0), sources.line(name, 9003)),
+            (None, None)
+        );
+
+        file.as_file().set_len(MAX_FILE_BYTES + 1).unwrap();
+        assert!(read(file.path()).is_none());
+    }
 }

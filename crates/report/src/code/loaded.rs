@@ -246,6 +246,14 @@ impl<'s> LoadedCode<'s> {
             .kernel_metadata(kernel.symbol.as_ref()?)
     }
 
+    /// The size of a kernel's arguments.
+    pub fn kernarg_size(&self, kernel: &Kernel) -> Option<u32> {
+        match kernel.descriptor.kernarg_size {
+            0 => Some(self.kernel_metadata(kernel)?.kernarg_size),
+            size => Some(size),
+        }
+    }
+
     /// The wave size of the code at a pc.
     pub fn lanes_at(&self, pc: u64) -> Option<u32> {
         let kernel = self

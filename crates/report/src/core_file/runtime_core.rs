@@ -18,6 +18,7 @@ use super::driver_note::DriverNote;
 use super::segments::{LoadedSegments, link_maps};
 use crate::bytes::Bytes;
 use crate::elf::Elf;
+use crate::file;
 
 const MAX_XCCS: u32 = 8;
 const ADD_HOST_CORE: &str = "give the same process's own core file with --host-core";
@@ -109,12 +110,7 @@ pub(super) fn code_object(uri: &str, memory: &LoadedSegments, limit: u64) -> Res
             .copy(uri.offset, uri.size.unwrap_or(0).min(limit))
             .into());
     };
-    let file = Bytes::map(path).map_err(|error| error.to_string())?;
-    let size = uri
-        .size
-        .unwrap_or((file.len() as u64).saturating_sub(uri.offset));
-    file.slice(uri.offset, size)
-        .ok_or_else(|| "its file has changed".to_owned())
+    file::read_part(path, uri.offset, uri.size).map_err(|error| error.to_string())
 }
 
 fn loaded_range(file: &[u8]) -> Option<(u64, u64)> {

@@ -6,6 +6,7 @@ use std::io::{self, BufWriter, Write};
 
 use object::elf;
 use object::{LittleEndian as LE, U16, U32, U64, bytes_of};
+use rocr_debug_snapshot::Queue;
 use rocr_debug_snapshot::bytes::u32_at;
 
 use super::driver_note::DriverNote;
@@ -123,16 +124,30 @@ fn add_empty_save_areas(cx: &Context, memory: &mut Pieces) {
     }
 }
 
-/// The size of the arguments of each launch that has waves, by their address.
+/// The size of the arguments, by their address, of each launch that has waves or heads its queue.
 fn kernargs(cx: &Context) -> BTreeMap<u64, u32> {
     let snapshot = cx.snapshot();
     let of_wave = |wave: &Wave| {
         Some((
             wave.packet_in(snapshot)?.kernarg_address,
-            wave.kernel_in(snapshot, &cx.code)?.descriptor.kernarg_size,
+            wave.kernel_in(snapshot, &cx.code)?,
         ))
     };
-    cx.waves().iter().filter_map(of_wave).collect()
+    let at_head = |queue: &Queue| {
+        let packet = queue.state.dispatch(queue.state.pending().next()?)?;
+        Some((
+            packet.kernarg_address,
+            cx.code.kernel(packet.kernel_object)?,
+        ))
+    };
+    let launches = cx
+        .waves()
+        .iter()
+        .filter_map(of_wave)
+        .chain(snapshot.queues.iter().filter_map(at_head));
+    launches
+        .map(|(address, kernel)| (address, cx.code.kernarg_size(&kernel).unwrap_or(0)))
+        .collect()
 }
 
 /// What ROCdbgapi reads, and what a user would look at next.

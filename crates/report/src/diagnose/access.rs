@@ -2,6 +2,8 @@
 
 mod backtrack;
 mod replay;
+#[cfg(test)]
+mod tests;
 mod verdict;
 
 use std::collections::HashSet;

@@ -141,3 +141,57 @@ pub fn summary(allocation: &Allocation) -> Buffer {
         free_stack: Vec::new(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::diagnose::fixtures::{buffer, freed_at};
+
+    #[test]
+    fn an_address_is_looked_up_through_ranges_that_overlap() {
+        let reserved = Allocation {
+            kind: AllocationKind::Reserved,
+            ..buffer(0x1000, 0x9000)
+        };
+        let snapshot = Snapshot {
+            allocations: vec![
+                buffer(0x2000, 16),
+                freed_at(9, buffer(0x3000, 64)),
+                freed_at(5, buffer(0x3010, 8)),
+                reserved,
+            ],
+            ..Snapshot::default()
+        };
+        let buffers = Buffers::new(&snapshot);
+        let start = |found: Option<&Allocation>| found.map(|it| it.address);
+        assert_eq!(
+            [0x200f, 0x2010].map(|at| start(buffers.live(at))),
+            [Some(0x2000), None]
+        );
+        assert_eq!(start(buffers.reserved(0x8000)), Some(0x1000));
+        assert_eq!(start(buffers.freed(0x3010)), Some(0x3000));
+        assert_eq!(
+            [0, 1].map(|gpu| buffers.is_unmapped(0x2000, gpu)),
+            [false, true]
+        );
+    }
+
+    #[test]
+    fn a_released_pin_is_no_freed_buffer_while_the_host_has_the_memory() {
+        let pin = Allocation {
+            kind: AllocationKind::Pinned,
+            ..buffer(0x1000, 0x2000)
+        };
+        let snapshot = Snapshot {
+            allocations: vec![freed_at(1, pin)],
+            host_mappings: vec![HostMapping {
+                start: 0x1000,
+                end: 0x2000,
+                name: String::new(),
+            }],
+            ..Snapshot::default()
+        };
+        let buffers = Buffers::new(&snapshot);
+        assert!(buffers.freed(0x1fff).is_none() && buffers.freed(0x2000).is_some());
+    }
+}

@@ -277,10 +277,7 @@ impl<'a> EmulatedWave<'a> {
     /// Where the kernel's arguments are.
     pub fn arguments(&self) -> Option<Range<u64>> {
         let (start, kernel) = (self.packet?.kernarg_address, self.kernel.as_ref()?);
-        let size = match kernel.descriptor.kernarg_size {
-            0 => self.code.kernel_metadata(kernel)?.kernarg_size,
-            size => size,
-        };
+        let size = self.code.kernarg_size(kernel)?;
         // The compiler may widen its last load.
         Some(start..start.saturating_add(u64::from(size).next_multiple_of(16)))
     }

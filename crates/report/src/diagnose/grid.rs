@@ -59,3 +59,35 @@ impl Threads {
         (index < self.count()).then(|| unflatten(index, self.size))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::diagnose::fixtures::wave;
+
+    #[test]
+    fn a_block_at_a_ragged_edge_fills_its_waves_by_its_real_size() {
+        let packet = DispatchPacket {
+            workgroup_size: [16, 16, 1],
+            grid_size: [26, 16, 1],
+            ..DispatchPacket::parse(&[2; 64]).unwrap()
+        };
+        let thread = |workgroup, number, lane| {
+            Threads::of(
+                &Wave {
+                    workgroup,
+                    wave_in_group: Some(number),
+                    ..wave()
+                },
+                &packet,
+            )?
+            .in_lane(lane)
+        };
+        assert_eq!(blocks(&packet), [2, 1, 1]);
+        assert_eq!(thread(Some([0, 0, 0]), 1, 3), Some([3, 4, 0]));
+        assert_eq!(thread(Some([1, 0, 0]), 1, 3), Some([7, 6, 0]));
+        assert_eq!(thread(Some([1, 0, 0]), 2, 32), None);
+        // Without its block, the shape of the wave is not known.
+        assert_eq!(thread(None, 1, 3), None);
+    }
+}

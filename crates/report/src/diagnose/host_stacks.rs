@@ -141,3 +141,69 @@ fn is_glue(frame: &Frame) -> bool {
             .as_deref()
             .is_some_and(|file| file.contains("/include/hip/"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fake_process::FakeProcess;
+
+    /// The program's own functions in a stack of modules and functions, and whether a graph made it.
+    fn read(stack: &[(&str, &str)]) -> (Vec<String>, bool) {
+        let module = |it: &(&str, &str)| HostModule {
+            path: it.0.into(),
+            ..HostModule::default()
+        };
+        let modules: Vec<_> = stack.iter().map(module).collect();
+        let word = |index| {
+            HostAddress {
+                address: 0x1000,
+                module: Some(index as u16),
+            }
+            .pack()
+        };
+        let words: Vec<_> = (0..stack.len()).map(word).collect();
+        let frames = stack.iter().map(|it| {
+            vec![Frame {
+                function: Some(it.1.into()),
+                ..Frame::default()
+            }]
+        });
+        let symbols = HostSymbols::new(&[]).knowing(words.iter().copied().zip(frames).collect());
+        let process = FakeProcess::default();
+        let stacks = HostStacks {
+            modules: &modules,
+            symbols: &symbols,
+            memory: &ProcessMemory::live(&process),
+        };
+        let own = stacks.user_frames(&words).into_iter();
+        (
+            own.filter_map(|frame| frame.function).collect(),
+            stacks.is_graph_launch(&words),
+        )
+    }
+
+    #[test]
+    fn only_the_programs_own_frames_are_kept() {
+        let (own, is_graph) = read(&[
+            ("/lib/libhsa-runtime64.so.1", "ring"),
+            ("/lib/libc.so.6", "pthread_once"),
+            ("/lib/libamdhip64.so.6", "hipLaunchKernel"),
+            ("/app", "__device_stub__add"),
+            ("/app", "step"),
+            ("/app", "main"),
+            ("/app", "before_main"),
+        ]);
+        assert_eq!((own, is_graph), (vec!["step".into(), "main".into()], false));
+    }
+
+    #[test]
+    fn a_graph_is_known_by_the_call_that_entered_the_runtime() {
+        assert!(
+            read(&[
+                ("/lib/libamdhip64.so.5", "hipGraphLaunch"),
+                ("/app", "main")
+            ])
+            .1
+        );
+    }
+}

@@ -265,3 +265,45 @@ impl<'s> Launches<'s> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::diagnose::fixtures::{launch, memory_and_code, queue, wave};
+    use crate::fake_process::FakeProcess;
+    use crate::host_symbols::HostSymbols;
+
+    #[test]
+    fn a_barrier_bit_holds_a_launch_back_and_a_wave_shows_that_one_runs() {
+        let (free, mut held) = (launch(64, 0x1000, 0), launch(64, 0x1000, 0));
+        held[0] |= 1 << 8;
+        let mut other_gpu = queue(8, &[free]);
+        other_gpu.gpu = Some(1);
+        let snapshot = Snapshot {
+            queues: vec![queue(7, &[held, free, held, free]), other_gpu],
+            ..Snapshot::default()
+        };
+        let process = FakeProcess::default();
+        let (memory, code) = memory_and_code(&process);
+        let stacks = HostStacks {
+            modules: &[],
+            symbols: &HostSymbols::new(&[]),
+            memory: &memory,
+        };
+        let launches = Launches::new(&snapshot, &[wave()], &code, &stacks);
+        let started = |gpu| -> Vec<_> {
+            let briefs = launches
+                .started(gpu)
+                .into_iter()
+                .map(|packet| launches.brief(&packet));
+            briefs
+                .map(|it| (it.queue, it.packet_index, it.state))
+                .collect()
+        };
+        assert_eq!(
+            started(Some(0)),
+            [(7, 0, LaunchState::Running), (7, 1, LaunchState::Pending)]
+        );
+        assert_eq!(started(None)[2..], [(8, 0, LaunchState::Pending)]);
+    }
+}

@@ -15,12 +15,14 @@ pub(crate) use page::is_unprintable;
 pub use page::printable;
 
 use crate::context::Context;
+use crate::missing::MissingLog;
 use crate::model::Report;
 use crate::view::View;
+use page::Page;
 use rocr_debug_snapshot::options::Format;
 
 /// Writes a report as text. The classic format takes each wave from the report's context, if
-/// there is one.
+/// there is one. A part that panics is left out, and named at the end.
 ///
 /// # Errors
 /// Those of `out`.
@@ -32,9 +34,13 @@ pub fn write_text(
 ) -> io::Result<()> {
     // A brief report goes out in one write, so that those of several ranks do not interleave.
     let mut out = BufWriter::with_capacity(1 << 18, out);
+    let failures = MissingLog::default();
     match view.format {
-        Format::Brief => brief::write(report, view, &mut out)?,
-        Format::Classic => classic::write(report, cx, view, &mut out)?,
+        Format::Brief => brief::write(report, view, &failures, &mut out)?,
+        Format::Classic => classic::write(report, cx, view, &failures, &mut out)?,
     }
+    let mut page = Page::new(view.colour);
+    brief::missing(&failures.lines(), usize::MAX, &mut page);
+    page.flush(&mut out)?;
     out.flush()
 }

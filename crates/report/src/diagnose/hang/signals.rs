@@ -93,3 +93,73 @@ impl Signals<'_> {
         Some(signal)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rocr_debug_snapshot::Snapshot;
+
+    use super::*;
+    use crate::diagnose::fixtures::{launch, memory_and_code, queue};
+    use crate::diagnose::host_stacks::HostStacks;
+    use crate::fake_process::FakeProcess;
+    use crate::host_symbols::HostSymbols;
+
+    const DONE: u64 = 0x1000;
+    const BUSY: u64 = 0x2000;
+
+    /// What holds a packet up, while a launch on queue 2 has yet to complete `BUSY`, which is 3.
+    fn awaited(packet: [u64; 8]) -> Vec<Signal> {
+        let mut producer = launch(64, 0x4000, 0);
+        producer[7] = BUSY;
+        let snapshot = Snapshot {
+            queues: vec![queue(1, &[packet]), queue(2, &[producer])],
+            ..Snapshot::default()
+        };
+        let process = FakeProcess::default()
+            .with(DONE, &[0, 0])
+            .with(BUSY, &[0, 3]);
+        let (memory, code) = memory_and_code(&process);
+        let stacks = HostStacks {
+            modules: &[],
+            symbols: &HostSymbols::new(&[]),
+            memory: &memory,
+        };
+        let launches = &Launches::new(&snapshot, &[], &code, &stacks);
+        Signals {
+            queues: &snapshot.queues,
+            memory: &memory,
+            launches,
+        }
+        .awaited_by(&snapshot.queues[0])
+    }
+
+    #[test]
+    fn a_barrier_waits_for_all_of_its_signals_or_for_any() {
+        let barrier = |kind: u8| awaited([kind.into(), DONE, 0, BUSY, 0, 0, 0, 0]);
+        let all = barrier(TYPE_BARRIER_AND);
+        let found: Vec<_> = all
+            .iter()
+            .map(|it| (it.handle.0, it.value, it.completed_by_queue))
+            .collect();
+        assert_eq!(found, [(BUSY, 3, Some(2))]);
+        assert_eq!(barrier(TYPE_BARRIER_OR), []);
+    }
+
+    #[test]
+    fn a_value_barrier_waits_only_while_its_condition_fails() {
+        let below = |bound| {
+            awaited([
+                u64::from(FORMAT_BARRIER_VALUE) << 16,
+                BUSY,
+                bound,
+                0xff,
+                2,
+                0,
+                0,
+                0,
+            ])
+        };
+        assert_eq!(below(3)[0].condition, "& 0xff < 3");
+        assert_eq!(below(4), []);
+    }
+}

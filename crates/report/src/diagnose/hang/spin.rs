@@ -120,3 +120,47 @@ fn repeats(
         scratch: written.collect(),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use rocr_debug_snapshot::Snapshot;
+
+    use super::*;
+    use crate::diagnose::emulator::Emulator;
+    use crate::diagnose::fixtures::{Assembly, gfx908, memory_and_code, wave};
+    use crate::fake_process::FakeProcess;
+
+    /// The words that a wave spins on, in a loop that ends when the word at 0x2000 is 42.
+    fn polled(memory: &[u64]) -> Option<Vec<(Space, u64)>> {
+        let (process, snapshot) = (
+            FakeProcess::default().with(0x2000, memory),
+            Snapshot::default(),
+        );
+        let (memory, code) = memory_and_code(&process);
+        let emulator = Emulator::new(&snapshot, &code, &memory);
+        let lines = &[
+            "s_mov_b64 s[0:1], 0x2000",
+            "s_load_dword s2, s[0:1], 0x0",
+            "s_add_i32 s3, s3, 1",
+            "s_waitcnt lgkmcnt(0)",
+            "s_cmp_lg_u32 s2, 42",
+            "s_cbranch_scc1 65530",
+            "s_endpgm",
+        ];
+        emulator.program_or(gfx908(), 64, Assembly(0, lines));
+        let spin = look_ahead(&emulator.load(&wave()), &Budget::new(1000))?;
+        Some(
+            spin.polls
+                .iter()
+                .map(|poll| (poll.space, poll.value))
+                .collect(),
+        )
+    }
+
+    #[test]
+    fn a_loop_spins_only_if_the_word_that_it_polls_is_known_to_keep_it_there() {
+        assert_eq!(polled(&[7]), Some(vec![(Space::Global(0x2000), 7)]));
+        assert_eq!(polled(&[42]), None);
+        assert_eq!(polled(&[]), None);
+    }
+}

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use super::page::{Page, counted, position};
 use super::{diagnosis, registers, wave};
+use crate::missing::MissingLog;
 use crate::model::{Missing, Report, WaveGroup, WaveState};
 use crate::view::View;
 
@@ -14,7 +15,12 @@ const MAX_MISSING_ROWS: usize = 6;
 /// A blank line, the wave's header, and the shortest disassembly.
 const MIN_DETAIL_LINES: usize = 6;
 
-pub(super) fn write(report: &Report, view: &View, out: &mut impl Write) -> io::Result<()> {
+pub(super) fn write(
+    report: &Report,
+    view: &View,
+    failures: &MissingLog,
+    out: &mut impl Write,
+) -> io::Result<()> {
     let groups: Vec<_> = report
         .wave_groups
         .iter()
@@ -25,10 +31,12 @@ pub(super) fn write(report: &Report, view: &View, out: &mut impl Write) -> io::R
     let mut page = Page::new(view.colour);
     // The program may have left a line unfinished.
     page.blank();
-    diagnosis::write(report, &mut page);
-    summary(report, &groups, limit(MAX_GROUP_ROWS), &mut page);
-    debug_traps(report, &mut page);
-    missing(report, limit(MAX_MISSING_ROWS), &mut page);
+    diagnosis::write(report, failures, &mut page);
+    page.part(failures, "the summary of the waves", |page| {
+        summary(report, &groups, limit(MAX_GROUP_ROWS), page);
+        debug_traps(report, page);
+    });
+    missing(&report.missing, limit(MAX_MISSING_ROWS), &mut page);
 
     let mut reasons_shown = Vec::new();
     for group in groups {
@@ -43,15 +51,14 @@ pub(super) fn write(report: &Report, view: &View, out: &mut impl Write) -> io::R
         page.emphasis(wave::header(&group.wave));
         if let Some(values) = group.wave.registers.as_ref().filter(|_| view.registers) {
             page.flush(out)?;
-            registers::write(&group.wave, values, out)?;
+            registers::write_whole(&group.wave, values, failures, out)?;
             page.blank();
         }
         if let Some(listing) = &group.disassembly {
-            wave::short_listing(
-                listing,
-                limit(MAX_LINES.saturating_sub(page.len())),
-                &mut page,
-            );
+            let room = limit(MAX_LINES.saturating_sub(page.len()));
+            page.part(failures, "the text of a disassembly", |page| {
+                wave::short_listing(listing, room, page)
+            });
         }
     }
     page.flush(out)
@@ -146,8 +153,7 @@ fn debug_traps(report: &Report, page: &mut Page) {
     }
 }
 
-pub(super) fn missing(report: &Report, limit: usize, page: &mut Page) {
-    let all = &report.missing;
+pub(super) fn missing(all: &[Missing], limit: usize, page: &mut Page) {
     let (shown, rest) = all.split_at(if all.len() > limit {
         limit - 1
     } else {

@@ -7,6 +7,7 @@ use super::page::Page;
 use super::{brief, diagnosis, registers, wave};
 use crate::context::Context;
 use crate::describe::listing;
+use crate::missing::MissingLog;
 use crate::model::{Disassembly, Report, WaveState};
 use crate::view::View;
 
@@ -16,6 +17,7 @@ pub(super) fn write(
     report: &Report,
     cx: Option<&Context>,
     view: &View,
+    failures: &MissingLog,
     out: &mut impl Write,
 ) -> io::Result<()> {
     let mut listings: HashMap<u64, Vec<u8>> = HashMap::new();
@@ -30,12 +32,16 @@ pub(super) fn write(
         page.emphasis(wave::header(state));
         page.flush(out)?;
         if let Some(values) = &state.registers {
-            registers::write(state, values, out)?;
+            registers::write_whole(state, values, failures, out)?;
         }
         let text = listings.entry(state.pc.0).or_default();
-        if let Some(listing) = text.is_empty().then(listing).flatten() {
-            page.blank();
-            wave::full_listing(&listing, &mut page);
+        if text.is_empty() {
+            page.part(failures, "the text of a disassembly", |page| {
+                if let Some(listing) = listing() {
+                    page.blank();
+                    wave::full_listing(&listing, page);
+                }
+            });
             page.flush(text)?;
         }
         out.write_all(text)
@@ -77,8 +83,8 @@ pub(super) fn write(
     // AMD's format has no place for the diagnosis, but silence would look like a failure to load.
     if written == 0 {
         let mut page = Page::new(view.colour);
-        diagnosis::write(report, &mut page);
-        brief::missing(report, usize::MAX, &mut page);
+        diagnosis::write(report, failures, &mut page);
+        brief::missing(&report.missing, usize::MAX, &mut page);
         page.flush(out)?;
     }
     Ok(())

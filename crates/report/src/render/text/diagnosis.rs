@@ -4,6 +4,7 @@ mod hang;
 mod launch;
 
 use super::page::{Page, counted, position, shortened};
+use crate::missing::MissingLog;
 use crate::model::{Access, Buffer, CauseKind, Confidence, Culprit, Frame, Kind, Report};
 
 const MAX_CALLER_LINES: usize = 4;
@@ -12,7 +13,18 @@ const MAX_HOST_FRAMES: usize = 4;
 const MAX_SOURCE_CHARS: usize = 100;
 
 /// Writes the headline and at most 34 more lines.
-pub(super) fn write(report: &Report, page: &mut Page) {
+pub(super) fn write(report: &Report, failures: &MissingLog, page: &mut Page) {
+    if !page.part(failures, "the text of the diagnosis", |page| {
+        findings(report, page)
+    }) {
+        page.headline("GPU report");
+    }
+    page.part(failures, "the text of the launch", |page| {
+        launch::write(report, page)
+    });
+}
+
+fn findings(report: &Report, page: &mut Page) {
     page.headline(headline(report));
     if let Some(message) = report
         .message
@@ -30,7 +42,6 @@ pub(super) fn write(report: &Report, page: &mut Page) {
         }
         (None, None) => {}
     }
-    launch::write(report, page);
 }
 
 fn headline(report: &Report) -> String {

@@ -6,7 +6,7 @@ use super::page::{Page, counted, position, shortened};
 use super::{brief, registers, wave};
 use crate::context::Context;
 use crate::describe::listing;
-use crate::model::{Report, WaveState};
+use crate::model::WaveState;
 use crate::wave::Wave;
 
 const UNKNOWN: &str = "-";
@@ -41,11 +41,7 @@ pub fn write_wave_table(cx: &Context, mut out: &mut dyn Write) -> io::Result<()>
     }
     let mut missing = cx.all_missing();
     missing.retain(|missing| missing.what.starts_with("wave state"));
-    let lacking = Report {
-        missing,
-        ..Report::default()
-    };
-    brief::missing(&lacking, usize::MAX, &mut page);
+    brief::missing(&missing, usize::MAX, &mut page);
     page.flush(&mut out)
 }
 

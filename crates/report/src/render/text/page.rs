@@ -5,6 +5,7 @@ use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
 
+use crate::missing::MissingLog;
 use crate::model::Frame;
 
 const HEADLINE: Style = AnsiColor::Red.on_default().bold();
@@ -60,6 +61,21 @@ impl Page {
 
     pub fn blank(&mut self) {
         self.lines.push(String::new());
+    }
+
+    /// Adds one part, or none of it if that panics. Says whether it did.
+    pub fn part(
+        &mut self,
+        failures: &MissingLog,
+        name: &'static str,
+        add: impl FnOnce(&mut Self),
+    ) -> bool {
+        let start = self.len();
+        let added = failures.attempt(name, || add(self)).is_some();
+        if !added {
+            self.lines.truncate(start);
+        }
+        added
     }
 
     /// How many lines are waiting.

@@ -3,6 +3,7 @@
 
 use std::io::{self, Write};
 
+use crate::missing::MissingLog;
 use crate::model::{RegisterValues, WaveState};
 
 const TRAP_REGISTERS: [&str; 9] = [
@@ -72,6 +73,20 @@ pub(super) fn write(
     vectors('a', &registers.agprs, out)?;
     scalars("general", general.into_iter().flatten(), out)?;
     local_memory(&registers.lds, out)
+}
+
+/// Like [`write`], but writes nothing if that panics.
+pub(super) fn write_whole(
+    wave: &WaveState,
+    values: &RegisterValues,
+    failures: &MissingLog,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let text = failures.attempt("the text of the registers", || {
+        let mut text = Vec::new();
+        write(wave, values, &mut text).map(|()| text)
+    });
+    text.map_or(Ok(()), |text| out.write_all(&text?))
 }
 
 /// Sixteen bytes' worth of registers of one size share a line.
