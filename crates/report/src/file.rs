@@ -122,11 +122,11 @@ fn load(
 mod tests {
     use std::fs;
 
+    use object::read::elf::ElfFile64;
     use object::{Object, ObjectSection};
     use tempfile::NamedTempFile;
 
     use super::*;
-    use crate::elf::Elf;
 
     #[test]
     fn what_was_read_outlasts_the_truncation_of_its_file() {
@@ -165,7 +165,7 @@ mod tests {
         let path = std::env::current_exe().unwrap();
         let (whole, symbols) = (read(&path).unwrap(), read_symbols(&path).unwrap());
         let section = |file: &Bytes, name| {
-            let elf = Elf::parse(&**file).unwrap();
+            let elf = ElfFile64::<LE>::parse(&**file).unwrap();
             elf.section_by_name(name).unwrap().data().unwrap().to_vec()
         };
         for name in [".symtab", ".strtab", ".dynsym"] {

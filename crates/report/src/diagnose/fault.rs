@@ -1,4 +1,4 @@
-//! A memory fault: what the driver's word on it implies, where to look for it, and what to judge it by.
+//! A memory fault: what its page implies, where to look for it, and what to judge it by.
 
 use rocr_debug_emulate::memory::Space;
 use rocr_debug_snapshot::Incident;
