@@ -48,6 +48,8 @@ pub struct Isa {
     pub has_wave32: bool,
     /// Whether the hardware, and not the kernel's prologue, sets up the scratch base.
     pub has_architected_scratch: bool,
+    /// Whether an instruction of two words can be followed by a literal.
+    pub has_long_literals: bool,
     /// Whether a wave starts with all three thread ids in v0, ten bits each.
     pub packs_thread_ids: bool,
     /// Where a wave's block and packet are named.

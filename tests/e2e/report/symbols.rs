@@ -118,6 +118,10 @@ fn the_disassembler_survives_bytes_that_are_not_code() {
             if case % 2 == 0 {
                 (code[0], code[1], code[3]) = (0xf9, code[1] & 0xfe, code[3] & 0x7f);
             }
+            // A literal, where there may be no room for one.
+            if case % 3 == 0 {
+                code[rng.usize(..8)] = 0xff;
+            }
             valid += usize::from(disassembler.decode(&code[..rng.usize(1..=20)], 0).is_some());
         }
         assert!((100..4000).contains(&valid), "{name}: {valid}");

@@ -15,6 +15,9 @@ pub const DISASSEMBLER_VARIABLE: &str = "ROCR_DEBUG_DISASSEMBLER";
 const COMGR_SONAMES: [&str; 2] = ["libamd_comgr.so.3", "libamd_comgr.so.2"];
 const LLVM_VERSIONS: std::ops::RangeInclusive<u32> = 14..=24;
 
+/// gfx10's image instructions with separate address registers.
+pub(super) const MAX_INSTRUCTION_BYTES: usize = 20;
+
 trait Engine {
     /// The size and text of the instruction that `code` starts with.
     fn decode(&self, code: &[u8], address: u64) -> Option<(u32, String)>;
@@ -23,6 +26,7 @@ trait Engine {
 /// A disassembler for one processor and wave size.
 pub struct Disassembler {
     engine: Box<dyn Engine>,
+    has_long_literals: bool,
     /// The library that does the work.
     pub library: String,
     /// The processor that it was given, which is a relative where it lacks the true one.
@@ -44,6 +48,7 @@ impl Disassembler {
                 let engine = open_engine(library, isa, wave64)?;
                 Some(Self {
                     engine,
+                    has_long_literals: isa.has_long_literals,
                     library: library.display().to_string(),
                     processor: isa.name,
                 })
@@ -56,28 +61,62 @@ impl Disassembler {
 
     /// The size and text of the instruction that `code` starts with, if it is a valid one.
     pub fn decode(&self, code: &[u8], address: u64) -> Option<(u32, String)> {
-        if has_reserved_selector(code) {
+        // LLVM 22 crashes on an operand whose literal it cannot read, so there are always bytes for it.
+        let mut padded = [0; MAX_INSTRUCTION_BYTES];
+        let present = code.len().min(padded.len());
+        padded[..present].copy_from_slice(&code[..present]);
+        if has_reserved_selector(&padded) || !self.has_long_literals && asks_for_third_word(&padded)
+        {
             return None;
         }
-        let (size, text) = self.engine.decode(code, address)?;
+        let (size, text) = self.engine.decode(&padded, address)?;
         let fits = size != 0 && size % 4 == 0 && size as usize <= code.len();
         fits.then(|| (size, text.trim().to_owned()))
+    }
+}
+
+fn is_sdwa(word: u32) -> bool {
+    const SDWA_OPERAND: u32 = 0xf9;
+    !bit(word, 31) && Field(8, 0).of(word) == SDWA_OPERAND
+}
+
+/// A gfx9 instruction of two words with a literal among its operands. LLVM reads no more than two
+/// for these processors, however many it is given.
+fn asks_for_third_word(code: &[u8]) -> bool {
+    const LITERAL: u32 = 0xff;
+    const VOP3: u32 = 0x34;
+    const MUBUF: u32 = 0x38;
+    const MTBUF: u32 = 0x3a;
+    let (Some(first), Some(second)) = (u32_at(code, 0), u32_at(code, 4)) else {
+        return false;
+    };
+    let is_literal = |field: Field| field.of(second) == LITERAL;
+    match Field(31, 26).of(first) {
+        VOP3 => [Field(8, 0), Field(17, 9), Field(26, 18)]
+            .into_iter()
+            .any(is_literal),
+        MUBUF | MTBUF => is_literal(Field(31, 24)),
+        // Bits 23 and 31 make the two sources scalar.
+        _ if is_sdwa(first) => {
+            bit(second, 23) && is_literal(Field(7, 0))
+                || bit(second, 31) && Field(16, 9).of(first) == LITERAL
+        }
+        _ => false,
     }
 }
 
 /// An SDWA instruction with a reserved value in a selector, on which LLVM's printer crashes
 /// (`AMDGPUInstPrinter::printSDWASel`). No compiler emits one, but a wave can jump into data.
 fn has_reserved_selector(code: &[u8]) -> bool {
-    const SDWA_OPERAND: u32 = 0xf9;
     const COMPARISON: u32 = 0x3e;
     let (Some(word), Some(selectors)) = (u32_at(code, 0), u32_at(code, 4)) else {
         return false;
     };
-    let is_sdwa = !bit(word, 31) && Field(8, 0).of(word) == SDWA_OPERAND;
+
     let all_ones = |field: Field| field.of(selectors) == field.of(u32::MAX);
     let has_destination = Field(31, 25).of(word) != COMPARISON;
     let bad_destination = has_destination && (all_ones(Field(10, 8)) || all_ones(Field(12, 11)));
-    is_sdwa && (bad_destination || all_ones(Field(18, 16)) || all_ones(Field(26, 24)))
+    is_sdwa(word) && (bad_destination || all_ones(Field(18, 16)) || all_ones(Field(26, 24)))
 }
 
 fn libraries(choice: &OsStr, wave64: bool) -> Vec<OsString> {

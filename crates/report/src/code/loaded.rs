@@ -13,6 +13,7 @@ use rocr_debug_snapshot::target::Target;
 use rocr_debug_snapshot::uri::Uri;
 use rocr_debug_snapshot::{CodeObject, Missing};
 
+use super::disassembler::MAX_INSTRUCTION_BYTES;
 use super::instructions::InstructionCache;
 use super::{CodeFile, Function, Kernel, KernelDescriptor, KernelMetadata};
 use crate::answers::Answers;
@@ -22,9 +23,6 @@ use crate::missing::MissingLog;
 use crate::model::{Address, Frame};
 use crate::process_memory::ProcessMemory;
 use crate::source::SourceFiles;
-
-/// gfx10's image instructions with separate address registers.
-const MAX_INSTRUCTION_BYTES: u64 = 20;
 
 /// How far a question about code is pursued.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -277,7 +275,7 @@ impl<'s> LoadedCode<'s> {
         let size = range.end.checked_sub(range.start)?;
         let with_tail = self.code_bytes(
             range.start,
-            size.saturating_add(MAX_INSTRUCTION_BYTES) as usize,
+            size.saturating_add(MAX_INSTRUCTION_BYTES as u64) as usize,
         );
         let code = with_tail.or_else(|| self.code_bytes(range.start, size as usize))?;
         self.instructions

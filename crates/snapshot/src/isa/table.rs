@@ -62,6 +62,7 @@ const GFX900: Isa = Isa {
     last_llvm: None,
     has_wave32: false,
     has_architected_scratch: false,
+    has_long_literals: false,
     packs_thread_ids: false,
     launch_ids: LaunchIdLayout::PacketInTtmp6,
     save_area: SaveAreaLayout {
@@ -181,6 +182,7 @@ const GFX1010: Isa = Isa {
     name: "gfx1010",
     family: Family::Gfx101,
     has_wave32: true,
+    has_long_literals: true,
     save_area: SaveAreaLayout {
         vector_file: VectorFile::Rdna,
         lds_blocks: Field(17, 10),
