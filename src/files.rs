@@ -119,7 +119,11 @@ pub fn append(path: &Path) -> io::Result<Opened> {
 
 /// Makes a directory unless it exists.
 pub fn make_directory(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(path);
+    made.map_err(|error| match error.kind() {
+        ErrorKind::AlreadyExists => rustix::io::Errno::NOTDIR.into(),
+        _ => error,
+    })
 }
 
 /// Says why no file could be written at `path`, even once its directories are made.

@@ -24,8 +24,10 @@ impl<'a> Analyst<'a> {
         target: &'a dyn Target,
         undiagnosed: Option<Missing>,
     ) -> Self {
-        let context = Context::new(snapshot, target);
-        undiagnosed.into_iter().for_each(|why| context.missing(why));
+        let context = match undiagnosed {
+            Some(why) => Context::without_diagnosis(snapshot, target, why),
+            None => Context::new(snapshot, target),
+        };
         Self {
             context,
             report: None,

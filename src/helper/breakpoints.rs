@@ -8,8 +8,8 @@ use super::protocol::{Resumption, WaveEvent};
 
 /// What the runtime's handler reports as a wave trap, beside `s_trap 3`.
 const OTHER_TRAPS: Reasons = Reasons::TRAP
-    .with(Reasons::BREAKPOINT)
-    .with(Reasons::WATCHPOINT);
+    .union(Reasons::BREAKPOINT)
+    .union(Reasons::WATCHPOINT);
 
 /// The `failed` queues will never go on.
 pub fn resumption(context: &Context, events: &[WaveEvent], failed: &[u64]) -> Resumption {

@@ -1,6 +1,6 @@
 //! `--guard`.
 
-use rocr_debug_report::snapshot::AllocationKind;
+use rocr_debug_snapshot::AllocationKind;
 
 use crate::harness::{Loading, Outcome, Program, Run, Target, pairings_of, targets};
 use crate::ledger::{CORE, core_of, line_of, range, simulated_on_each_runtime};

@@ -3,7 +3,11 @@
 mod core_files;
 mod corruption;
 mod debug_files;
+mod failures;
 mod json;
+mod later_releases;
+mod limited_cores;
+mod outputs;
 mod symbols;
 mod text;
 mod waves;
@@ -21,7 +25,7 @@ fn plain(name: &str) -> Program {
 }
 
 /// `rocr-debug show`, with no disassembler, as on a machine without ROCm.
-fn show(file: &Path, options: &[&str]) -> Outcome {
+pub fn show(file: &Path, options: &[&str]) -> Outcome {
     let tool = rocr_debug();
     let command = [
         "ROCR_DEBUG_DISASSEMBLER=none".as_ref(),

@@ -222,7 +222,8 @@ volatile int child_signals;
 void take_next_step() {
   const char *step = *next_step++;
   auto is = [&](const char *name) { return strcmp(step, name) == 0; };
-  if (is("launch")) launch();
+  if (is("start")) gpu_count();
+  else if (is("launch")) launch();
   else if (is("enqueue")) LAUNCH(store, 1, 64, buffer);
   else if (is("allocate")) for (int i = 0; i < 200; i++) device_free(device_array<int>(1));
   else if (is("hoard")) for (int i = 0; i < 40000; i++) device_array<int>(1);

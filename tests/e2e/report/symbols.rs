@@ -1,7 +1,7 @@
 //! Lines and disassembly, and what a report says when it cannot have them.
 
 use rocr_debug_report::code::disassembler::Disassembler;
-use rocr_debug_report::isa::{ISAS, Isa};
+use rocr_debug_snapshot::isa::{ISAS, Isa};
 use serde_json::Value;
 
 use super::{missing, plain};
@@ -117,6 +117,10 @@ fn the_disassembler_survives_bytes_that_are_not_code() {
             // Half of them take an SDWA operand, which is where LLVM is known to crash.
             if case % 2 == 0 {
                 (code[0], code[1], code[3]) = (0xf9, code[1] & 0xfe, code[3] & 0x7f);
+            }
+            // A literal, where there may be no room for one.
+            if case % 3 == 0 {
+                code[rng.usize(..8)] = 0xff;
             }
             valid += usize::from(disassembler.decode(&code[..rng.usize(1..=20)], 0).is_some());
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use rocr_debug_report::bytes::Bytes;
+use rocr_debug_report::file;
 use rocr_debug_report::model::WaveState;
 use rocr_debug_report::{CoreFile, read_json};
 
@@ -160,7 +160,7 @@ fn check_wave(target: &Target, wave: &WaveState, lanes: u32, has_ids: bool) -> (
 }
 
 fn check_private_memory(target: &Target, outcome: &Outcome) {
-    let core = CoreFile::open(&Bytes::map(&outcome.path("core")).unwrap(), None).unwrap();
+    let core = CoreFile::open(&file::read(&outcome.path("core")).unwrap(), None).unwrap();
     let cx = core.context();
     assert!(!cx.waves().is_empty(), "{target}");
     for wave in cx.waves() {

@@ -15,9 +15,10 @@ use rocr_debug_snapshot::{
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::driver_note::DriverNote;
-use super::memory::{Memory, link_maps};
+use super::segments::{LoadedSegments, link_maps};
 use crate::bytes::Bytes;
 use crate::elf::Elf;
+use crate::file;
 
 const MAX_XCCS: u32 = 8;
 const ADD_HOST_CORE: &str = "give the same process's own core file with --host-core";
@@ -25,7 +26,7 @@ const ADD_HOST_CORE: &str = "give the same process's own core file with --host-c
 /// `budget` bounds what is copied; `why` says what is wrong with our note, if there is one.
 pub(super) fn snapshot(
     note: &DriverNote,
-    memory: &Memory,
+    memory: &LoadedSegments,
     mut budget: u64,
     why: Option<&str>,
 ) -> Snapshot {
@@ -102,19 +103,14 @@ pub(super) fn snapshot(
 }
 
 /// The ELF file that a URI names: in the core's memory, or on this machine.
-pub(super) fn code_object(uri: &str, memory: &Memory, limit: u64) -> Result<Bytes, String> {
+pub(super) fn code_object(uri: &str, memory: &LoadedSegments, limit: u64) -> Result<Bytes, String> {
     let uri = Uri::parse(uri).ok_or("its URI is malformed")?;
     let Some(path) = &uri.path else {
         return Ok(memory
             .copy(uri.offset, uri.size.unwrap_or(0).min(limit))
             .into());
     };
-    let file = Bytes::map(path).map_err(|error| error.to_string())?;
-    let size = uri
-        .size
-        .unwrap_or((file.len() as u64).saturating_sub(uri.offset));
-    file.slice(uri.offset, size)
-        .ok_or_else(|| "its file has changed".to_owned())
+    file::read_part(path, uri.offset, uri.size).map_err(|error| error.to_string())
 }
 
 fn loaded_range(file: &[u8]) -> Option<(u64, u64)> {

@@ -56,8 +56,9 @@ fn with_no_descriptor_left_every_report_is_whole() {
         .agent(["--core=gpu.core"]);
         let outcome = as_bare_despite(&run, |running| {
             dump(running).assert_success();
-            ["report.json", "gpu.core"]
-                .map(|name| std::fs::remove_file(running.path(name)).unwrap());
+            for name in ["report.json", "gpu.core"] {
+                std::fs::remove_file(running.path(name)).unwrap();
+            }
         });
         assert!(
             !assert_diagnosed(&outcome)["missing"]

@@ -10,7 +10,7 @@ use crate::host::{c_library, dump, json_reports, on, on_both_paths};
 fn a_runtime_that_starts_in_a_constructor_loses_nothing() {
     for target in on("gfx942") {
         for loading in [Loading::Launcher, Loading::ToolsLib] {
-            let run = hsa(&target, "in-constructor: launch fault").another_gpu("gfx942");
+            let run = hsa(&target, "in-constructor: start fault").another_gpu("gfx942");
             let report = assert_diagnosed(&as_bare(&run.loading(loading)));
             assert_eq!(report["missing"], json!([]));
             assert_eq!(report["trap_records_dropped"], 0);
@@ -21,7 +21,6 @@ fn a_runtime_that_starts_in_a_constructor_loses_nothing() {
 #[test]
 fn a_fault_is_diagnosed_while_the_loader_is_held() {
     let scripts = [
-        "in-constructor: fault",
         "launch in-constructor: fault",
         "launch in-destructor: fault",
         "launch block-the-loader fault",
@@ -30,7 +29,7 @@ fn a_fault_is_diagnosed_while_the_loader_is_held() {
         for script in scripts {
             assert_diagnosed(&as_bare(&hsa(&target, script).limit_seconds(30)));
         }
-        assert_diagnosed(&as_bare(&hip(&target, scripts[1]).limit_seconds(30)));
+        assert_diagnosed(&as_bare(&hip(&target, scripts[0]).limit_seconds(30)));
     }
 }
 

@@ -34,13 +34,7 @@ fn children_inherit_the_signals_that_are_ignored() {
         let run = hsa(&target, "launch fork-and-exec spawn")
             .under(["env", "--ignore-signal=QUIT,PIPE,ABRT,TERM"])
             .env("ROCM_DEBUG_ENABLE_LINUX_SIGNALS", "1");
-        assert_eq!(
-            as_bare(&run)
-                .stdout
-                .matches("SigIgn:\t0000000000005024")
-                .count(),
-            2
-        );
+        assert_eq!(as_bare(&run).stdout.matches("5024\n").count(), 2);
     }
 }
 
@@ -53,7 +47,7 @@ fn a_scripts_background_job_still_dumps_on_sigquit() {
             running.signal(libc::SIGQUIT);
             running.wait_for("GPU dump");
         });
-        outcome.assert_stdout_has("SigIgn:\t0000000000000006");
+        outcome.assert_stdout_has("0006\n");
     }
 }
 

@@ -1,0 +1,166 @@
+//! Tells a spinning wave from a busy one, by running it on from its saved registers.
+//!
+//! With memory held as it is, a loop whose branches see the same values on two turns will see them
+//! for ever. What else it computes, such as a count of its turns, does not matter.
+
+use std::collections::{BTreeSet, HashSet};
+use std::ops::Range;
+
+use rocr_debug_emulate::instruction::{Access, Reg};
+use rocr_debug_emulate::memory::{Memory, Space};
+use rocr_debug_emulate::trace::{StackAtStart, Trace};
+
+use crate::diagnose::budget::Budget;
+use crate::diagnose::emulated_wave::EmulatedWave;
+
+const MAX_STEPS: usize = 4000;
+/// One turn to settle, two to compare, and one for the branches that depend on those.
+const TURNS: usize = 4;
+/// How often one turn may pass the same pc: in a delay loop, or a function called twice.
+const MAX_PASSES: usize = 32;
+const MAX_POLLS: usize = 4;
+
+/// A word that decides whether a loop ends.
+pub struct Polled {
+    pub pc: u64,
+    pub space: Space,
+    pub size: u32,
+    pub value: u64,
+}
+
+/// A loop that cannot end unless memory changes.
+pub struct Spin {
+    pub polls: Vec<Polled>,
+    /// The registers that a turn writes.
+    pub scratch: BTreeSet<Reg>,
+}
+
+/// The spin that a wave is in, if it is in one.
+pub fn look_ahead(emulated: &EmulatedWave, budget: &Budget) -> Option<Spin> {
+    let mut trace = Trace::new(emulated.program.dialect, emulated, StackAtStart::Current);
+    trace.reread_memory(HashSet::new());
+    for (register, value) in emulated.saved().iter().chain(&emulated.invariant()) {
+        trace.assume_at_start(*register, value);
+    }
+    let (mut pc, mut passes) = (emulated.wave.pc, Vec::new());
+    while trace.steps().len() < MAX_STEPS && passes.len() <= TURNS * MAX_PASSES && budget.spend(1) {
+        if pc == emulated.wave.pc {
+            passes.push(trace.steps().len());
+            let period = (passes.len() - 1) / TURNS;
+            if period > 0 && (passes.len() - 1) % TURNS == 0 {
+                let [first, second, third] = [1, 2, 3].map(|turn| passes[turn * period]);
+                if let Some(spin) = repeats(emulated, &trace, first..second, second..third) {
+                    return Some(spin);
+                }
+            }
+        }
+        pc = trace.execute(&emulated.program.at(pc)?)?;
+    }
+    None
+}
+
+fn repeats(
+    emulated: &EmulatedWave,
+    trace: &Trace,
+    turn: Range<usize>,
+    next: Range<usize>,
+) -> Option<Spin> {
+    let pcs = |steps: &Range<usize>| {
+        trace.steps()[steps.clone()]
+            .iter()
+            .map(|step| step.instruction.address)
+    };
+    if !pcs(&turn).eq(pcs(&next)) {
+        return None;
+    }
+    let steering = trace.steering_steps();
+    if !turn
+        .clone()
+        .zip(next)
+        .all(|(step, again)| !steering[step] || trace.same_results(step, again))
+    {
+        return None;
+    }
+    // The trace does not follow stores to global or shared memory, where a counter might be kept.
+    let accesses = || turn.clone().filter_map(|step| trace.access(step));
+    let mut polls: Vec<Polled> = Vec::new();
+    for access in accesses().filter(|access| steering[access.step]) {
+        let lanes = access.exec.ones & access.addresses.known;
+        let lane = lanes.trailing_zeros() as usize;
+        let Some(&address) = access.addresses.values.get(lane) else {
+            continue;
+        };
+        let (space, size) = (Space::of(address), access.op.size.min(8));
+        if matches!(space, Space::Private(_))
+            || emulated.is_constant(address)
+            || polls.iter().any(|poll| poll.space == space)
+        {
+            continue;
+        }
+        let mut changes =
+            accesses().filter(|other| other.op.access != Access::Read && other.step != access.step);
+        if changes.any(|other| {
+            other.addresses.matching(|written| written == address) & !other.exec.zeros != 0
+        }) {
+            return None;
+        }
+        polls.extend(emulated.read(space, size, lane).map(|value| Polled {
+            pc: access.pc,
+            space,
+            size,
+            value,
+        }));
+    }
+    polls.truncate(MAX_POLLS);
+    let written = trace.steps()[turn]
+        .iter()
+        .flat_map(|step| step.instruction.writes(emulated.program.dialect));
+    Some(Spin {
+        polls,
+        scratch: written.collect(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use rocr_debug_snapshot::Snapshot;
+
+    use super::*;
+    use crate::diagnose::emulator::Emulator;
+    use crate::diagnose::fixtures::{Assembly, gfx908, memory_and_code, wave};
+    use crate::fake_process::FakeProcess;
+
+    /// The words that a wave spins on, in a loop that ends when the word at 0x2000 is 42.
+    fn polled(memory: &[u64]) -> Option<Vec<(Space, u64)>> {
+        let (process, snapshot) = (
+            FakeProcess::default().with(0x2000, memory),
+            Snapshot::default(),
+        );
+        let (memory, code) = memory_and_code(&process);
+        let emulator = Emulator::new(&snapshot, &code, &memory);
+        let lines = &[
+            "s_mov_b64 s[0:1], 0x2000",
+            "s_load_dword s2, s[0:1], 0x0",
+            "s_add_i32 s3, s3, 1",
+            "s_waitcnt lgkmcnt(0)",
+            "s_cmp_lg_u32 s2, 42",
+            "s_cbranch_scc1 65530",
+            "s_endpgm",
+        ];
+        emulator.program_or(gfx908(), 64, Assembly(0, lines));
+        let spin = look_ahead(&emulator.load(&wave()), &Budget::new(1000))?;
+        Some(
+            spin.polls
+                .iter()
+                .map(|poll| (poll.space, poll.value))
+                .collect(),
+        )
+    }
+
+    #[test]
+    fn a_loop_spins_only_if_the_word_that_it_polls_is_known_to_keep_it_there() {
+        assert_eq!(polled(&[7]), Some(vec![(Space::Global(0x2000), 7)]));
+        assert_eq!(polled(&[42]), None);
+        assert_eq!(polled(&[]), None);
+    }
+}
