@@ -43,19 +43,16 @@ void (*on_open)(), (*on_close)();
 extern "C" void in_constructor() { if (on_open) on_open(); }
 extern "C" void in_destructor() { if (on_close) on_close(); }
 
-// By a relative name, for which the agent must look at the memory map.
-void *open_plugin() {
-  char here[4096];
-  EXPECT(getcwd(here, sizeof here) && chdir(getenv("PLUGIN_DIRECTORY")) == 0);
-  void *plugin = dlopen("./libplugin.so", RTLD_NOW);
-  EXPECT(plugin && chdir(here) == 0);
+void *open_plugin(const char *name = getenv("PLUGIN")) {
+  void *plugin = dlopen(name, RTLD_NOW);
+  EXPECT(plugin);
   return plugin;
 }
 
 void block_the_loader() {
   static volatile bool is_blocked;
   on_open = [] { for (is_blocked = true;;) pause(); };
-  start_thread([] { dlopen(getenv("PLUGIN"), RTLD_NOW); });
+  start_thread([] { open_plugin(); });
   while (!is_blocked) usleep(1000);
 }
 
@@ -67,7 +64,7 @@ void open_and_close_plugins() {
   on_close = [] { CHECK(hsa_executable_destroy(kernels)); };
 #endif
   static volatile bool stop;
-  pthread_t thread = start_thread([] { while (!stop) dlclose(dlopen(getenv("PLUGIN"), RTLD_NOW)); });
+  pthread_t thread = start_thread([] { while (!stop) dlclose(open_plugin()); });
   SAY("step=read");
   getchar();
   stop = true;
@@ -199,7 +196,9 @@ void chain_abort() {
 }
 
 void with_cancellation_pending() {
-  static void *plugin = open_plugin();
+  // For a relative name the agent must read the memory map, and reading is a cancellation point.
+  EXPECT(chdir(getenv("PLUGIN_DIRECTORY")) == 0);
+  static void *plugin = open_plugin("./libplugin.so");
   void *result;
   pthread_join(start_thread([] {
     pthread_cancel(pthread_self());

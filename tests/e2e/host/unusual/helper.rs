@@ -3,35 +3,32 @@
 use std::fs;
 
 use super::{as_bare, as_bare_despite, assert_diagnosed, assert_undiagnosed, hsa};
-use crate::harness::{Loading, Outcome, Run, Target, agent_library, full_matrix, rocr_debug};
+use crate::harness::{Loading, Outcome, agent_library, full_matrix, rocr_debug};
 use crate::host::{c_library, dump, on};
 
-fn with_bad_disassembler(target: &Target, steps: &str) -> Run {
-    static LIBRARY: std::sync::LazyLock<std::path::PathBuf> =
-        std::sync::LazyLock::new(|| c_library("crashing_disassembler"));
-    hsa(target, steps).env("ROCR_DEBUG_DISASSEMBLER", &*LIBRARY)
-}
-
 #[test]
-fn a_crash_of_the_analysis_leaves_the_waves_the_json_and_the_core() {
+fn an_analysis_that_crashes_or_hangs_leaves_the_waves_the_json_and_the_core() {
+    let disassembler = c_library("crashing_disassembler");
     for target in on("gfx908") {
-        let outcome = as_bare(&with_bad_disassembler(&target, "fault").agent(["--core=gpu.core"]));
-        assert_undiagnosed(&outcome, "the analysis crashed");
-        assert_eq!(outcome.files(), ["gpu.core", "report.json"]);
-        let shown = Outcome::of(rocr_debug(), ["show".into(), outcome.path("gpu.core")]);
-        shown.assert_stdout_has("MEMORY_VIOLATION");
-    }
-}
-
-#[test]
-fn so_does_an_analysis_that_never_ends() {
-    // It waits out the agent's limit.
-    for target in on("gfx908").filter(|_| full_matrix()) {
-        let run = with_bad_disassembler(&target, "fault").env("DISASSEMBLER_HANGS", "1");
-        assert_undiagnosed(
-            &as_bare(&run.limit_seconds(120)),
-            "the analysis took more than",
-        );
+        let crashes = hsa(&target, "fault")
+            .agent(["--core=gpu.core"])
+            .env("ROCR_DEBUG_DISASSEMBLER", &disassembler);
+        let hangs = crashes
+            .clone()
+            .env("DISASSEMBLER_HANGS", "1")
+            .limit_seconds(120);
+        let cases = [
+            (crashes, "the analysis crashed"),
+            (hangs, "the analysis took more than"),
+        ];
+        // The second waits out the agent's limit.
+        for (run, why) in &cases[..if full_matrix() { 2 } else { 1 }] {
+            let outcome = as_bare(run);
+            assert_undiagnosed(&outcome, why);
+            assert_eq!(outcome.files(), ["gpu.core", "report.json"]);
+            let shown = Outcome::of(rocr_debug(), ["show".into(), outcome.path("gpu.core")]);
+            shown.assert_stdout_has("MEMORY_VIOLATION");
+        }
     }
 }
 
