@@ -6,7 +6,7 @@ pub mod mailbox;
 pub mod probes;
 mod script;
 
-use crate::helper::{Analysis, Task};
+use crate::helper::{Helper, Task};
 use crate::sys::thread;
 
 /// Whether a debugger, or another user of ptrace, is attached to the calling thread.
@@ -18,23 +18,17 @@ pub fn is_attached() -> bool {
 }
 
 /// Passes a `probe` with a `note` for gdb to print, and answers what gdb asks while it stops there.
-pub fn offer(
-    analysis: &mut Analysis,
-    note: impl FnOnce(&mut Analysis) -> Vec<u8>,
-    probe: impl FnOnce(),
-) {
+pub fn offer(helper: &mut Helper, note: impl FnOnce(&mut Helper) -> Vec<u8>, probe: impl FnOnce()) {
     let text = if is_attached() {
-        note(analysis)
+        note(helper)
     } else {
         Vec::new()
     };
     mailbox::show(&text, probe);
-    answer(analysis);
+    answer(helper);
 }
 
 /// Answers gdb's questions, all from one capture, so that waves keep their numbers.
-pub fn answer(analysis: &mut Analysis) {
-    mailbox::answer_all(|question| {
-        thread::alone(|| analysis.bytes(&Task::Answer(question.into())))
-    });
+pub fn answer(helper: &mut Helper) {
+    mailbox::answer_all(|question| thread::alone(|| helper.bytes(&Task::Answer(question.into()))));
 }

@@ -125,6 +125,6 @@ std::arch::global_asm!(
 
 extern "C" fn helper_main() -> ! {
     let served = contain(helper::serve).is_some_and(|served| served.is_ok());
-    // SAFETY: no exit handler runs, so none can meet the thread that may still be analysing.
+    // SAFETY: no exit handler runs, so none can meet the thread that may still be at work.
     unsafe { libc::_exit((!served).into()) }
 }

@@ -9,14 +9,18 @@ mod tests;
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, ErrorKind, Read};
-use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use object::elf::{ELFMAG, EM_AMDGPU, ET_CORE, ET_DYN};
 use rustix::fs::{Access, access};
 
 pub use sink::Sink;
 
+use crate::sys::descriptor;
+
+const PRIVATE: u32 = 0o600;
 const MOST_NAMESAKES: u32 = 100_000;
 
 /// File times come from a coarser clock than ours.
@@ -25,25 +29,34 @@ const CLOCK_SLACK: Duration = Duration::from_millis(10);
 /// What a file is for, which decides what becomes of one that has its name already.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Contents {
-    /// Added to the end of it.
+    /// Added to the end of it, unless something else is writing there.
     Text,
     /// These take the place of an earlier run's, which is first copied to `NAME.~N~`.
     Json,
-    /// A core file or a code object.
-    Elf,
+    /// See [`Self::Json`].
+    Core,
+    /// See [`Self::Json`].
+    CodeObject,
 }
 
 impl Contents {
     /// Whether a file that starts so is one that the agent could have written.
     fn recognises(self, start: &[u8]) -> bool {
-        let machine = object::elf::EM_AMDGPU.0.to_le_bytes();
-        let first_key = || Some(start.strip_prefix(b"{")?.trim_ascii_start());
+        let is_gpu_elf = |kind: u16| {
+            let kind_and_machine = [kind, EM_AMDGPU.0].map(u16::to_le_bytes).concat();
+            start.starts_with(&ELFMAG) && start.get(16..20) == Some(&kind_and_machine)
+        };
+        let unspaced = || {
+            start
+                .split(u8::is_ascii_whitespace)
+                .collect::<Vec<_>>()
+                .concat()
+        };
         match self {
             Self::Text => false,
-            Self::Json => first_key().is_some_and(|key| key.starts_with(b"\"schema_version\"")),
-            Self::Elf => {
-                start.starts_with(&object::elf::ELFMAG) && start.get(18..20) == Some(&machine)
-            }
+            Self::Json => unspaced().starts_with(br#"{"schema_version":1,"kind":"#),
+            Self::Core => is_gpu_elf(ET_CORE.0),
+            Self::CodeObject => is_gpu_elf(ET_DYN.0),
         }
     }
 }
@@ -101,7 +114,7 @@ impl Opened {
 
 fn appending() -> OpenOptions {
     let mut options = File::options();
-    options.append(true).mode(0o600);
+    options.append(true).mode(PRIVATE);
     options
 }
 
@@ -135,7 +148,14 @@ pub fn check_file(path: &Path) -> io::Result<()> {
         Err(_) if path.as_os_str().as_encoded_bytes().ends_with(b"/") => {
             Err(ErrorKind::IsADirectory.into())
         }
-        Err(error) => check_parent(path, error),
+        Err(error) => match fs::read_link(path) {
+            // No directory is made for what a link leads to.
+            Ok(target) => Ok(access(
+                path.with_file_name(target).with_file_name("."),
+                Access::WRITE_OK,
+            )?),
+            Err(_) => check_parent(path, error),
+        },
     }
 }
 
@@ -163,12 +183,15 @@ impl Writer {
             return append(wanted);
         }
         wanted.parent().map(make_directory).transpose()?;
-        if self.rank.is_none() && wanted.exists() {
-            if contents == Contents::Text {
-                return append(wanted);
-            }
-            if let Ok(Some(file)) = self.take_over(wanted, contents) {
-                return Opened::new(file, wanted, Undo::Empty);
+        if self.rank.is_none() {
+            match contents {
+                Contents::Text if self.is_idle(wanted) => return append(wanted),
+                Contents::Text => {}
+                _ => {
+                    if let Ok(Some(file)) = self.take_over(wanted, contents) {
+                        return Opened::new(file, wanted, Undo::Empty);
+                    }
+                }
             }
         }
         let ranked = self.rank.map(|rank| tagged(wanted, &format!("rank{rank}")));
@@ -183,6 +206,16 @@ impl Writer {
         Opened::new(file, &path, Undo::Remove)
     }
 
+    fn is_older(self, file: &fs::Metadata) -> bool {
+        file.modified()
+            .is_ok_and(|time| time + CLOCK_SLACK < self.started)
+    }
+
+    /// Whether nothing else writes to a file. `tee` would go on at its own offset, on top of ours.
+    fn is_idle(self, path: &Path) -> bool {
+        path.metadata().is_ok_and(|found| self.is_older(&found)) && !descriptor::has_writer(path)
+    }
+
     /// Empties a file from before this process began, if it is empty or an earlier run's.
     fn take_over(self, path: &Path, contents: Contents) -> io::Result<Option<File>> {
         let file = appending().read(true).open(path)?;
@@ -190,7 +223,7 @@ impl Writer {
         file.try_lock()?;
         let (found, mut start) = (file.metadata()?, [0; 64]);
         let length = file.read_at(&mut start, 0)?;
-        let is_old = found.modified()? + CLOCK_SLACK < self.started;
+        let is_old = self.is_older(&found);
         let is_users = found.uid() == rustix::process::geteuid().as_raw();
         if !(is_old && is_users && (length == 0 || contents.recognises(&start[..length]))) {
             return Ok(None);
@@ -198,6 +231,7 @@ impl Writer {
         if length != 0 {
             back_up(&file, path)?;
         }
+        file.set_permissions(fs::Permissions::from_mode(PRIVATE))?;
         file.set_len(0)?;
         Ok(Some(file))
     }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::Duration;
 
 use rocr_debug_snapshot::options::LogLevel;
@@ -12,17 +13,18 @@ use crate::sys::wait::lock;
 
 const WRITE_LIMIT: Duration = Duration::from_secs(2);
 
-static LOG: Mutex<(LogLevel, Sink)> = Mutex::new((LogLevel::Warning, Sink::Stderr));
+static LEVEL: AtomicU8 = AtomicU8::new(LogLevel::Warning as u8);
+static SINK: Mutex<Sink> = Mutex::new(Sink::Stderr);
 
 /// Sets the level, and where messages go.
 pub fn configure(level: LogLevel, sink: Sink) {
-    *lock(&LOG) = (level, sink);
+    LEVEL.store(level as u8, Ordering::Relaxed);
+    *lock(&SINK) = sink;
 }
 
 /// Writes one line, if its level is on.
 pub fn write(level: LogLevel, message: fmt::Arguments) {
-    let (threshold, sink) = lock(&LOG).clone();
-    if level <= threshold {
+    if level as u8 <= LEVEL.load(Ordering::Relaxed) {
         aside(|| {
             let mut line = String::from("rocr-debug-agent: ");
             for character in message.to_string().chars() {
@@ -31,6 +33,7 @@ pub fn write(level: LogLevel, message: fmt::Arguments) {
                     false => line.push(character),
                 }
             }
+            let sink = lock(&SINK).clone();
             sink.write((line + "\n").into(), WRITE_LIMIT)
         });
     }

@@ -1,4 +1,4 @@
-//! Answers the analysis's questions from the live process.
+//! Answers the diagnosis's questions from the live process.
 
 use std::sync::Arc;
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::sys::descriptor::{self, Descriptor};
-use crate::sys::thread;
+use crate::sys::thread::{self, Failure};
 
 /// A standard stream, or a file of ours.
 #[derive(Clone)]
@@ -58,10 +58,17 @@ impl Sink {
     }
 
     /// Writes from a thread of ours, since a closed or full pipe would end or hang the caller.
+    /// With no thread to be had, which may be the very message, it writes only if that is safe.
     pub fn write(&self, bytes: Vec<u8>, limit: Duration) -> io::Result<()> {
-        let sink = self.clone();
+        let (sink, bytes) = (self.clone(), Arc::new(bytes));
         let write = move || descriptor::write_all(&|| sink.descriptor(), &bytes, limit);
-        thread::within(limit, write).map_err(|why| io::Error::new(ErrorKind::TimedOut, why))?
+        match thread::within(limit, write.clone()) {
+            Ok(written) => written,
+            Err(Failure::NoThread(_)) if self.descriptor().is_ok_and(descriptor::can_write_now) => {
+                write()
+            }
+            Err(why) => Err(io::Error::new(ErrorKind::TimedOut, why)),
+        }
     }
 
     pub(super) fn truncate(&self) -> io::Result<()> {

@@ -2,7 +2,7 @@ use std::os::unix::fs::symlink;
 
 use super::*;
 
-const REPORT: &str = "{\n  \"schema_version\": 1, \"run\": 1}";
+const REPORT: &str = "{\n  \"schema_version\": 1, \"kind\": \"trap\"}";
 
 /// A process that begins after every file of the test has been written.
 fn later(rank: Option<u32>) -> Writer {
@@ -54,6 +54,35 @@ fn text_is_added_to_what_a_file_holds() {
 }
 
 #[test]
+fn but_not_to_a_file_that_something_else_writes() {
+    let this_run = Writer {
+        started: SystemTime::UNIX_EPOCH,
+        rank: None,
+    };
+    assert_eq!(
+        after(this_run, Contents::Text, "log", &[("log", "old")]),
+        ["log.2=new", "log=old"]
+    );
+
+    let directory = tempfile::tempdir().unwrap();
+    let log = directory.path().join("log");
+    let _tee = File::create(&log).unwrap();
+    assert_eq!(
+        later(None).open(&log, Contents::Text).unwrap().path,
+        log.with_extension("2")
+    );
+}
+
+#[test]
+fn only_the_agents_own_kinds_of_file_are_recognised() {
+    let core = include_bytes!("../../tests/released/trap-gfx908.core");
+    let json = include_bytes!("../../tests/released/trap-gfx908.json");
+    assert!(Contents::Core.recognises(&core[..64]) && Contents::Json.recognises(&json[..64]));
+    assert!(!Contents::CodeObject.recognises(&core[..64]));
+    assert!(!Contents::Json.recognises(br#"{"schema_version": 1, "my": "settings"}"#));
+}
+
+#[test]
 fn an_earlier_runs_report_is_kept_in_a_copy() {
     let files = [("r.json", REPORT), ("r.json.~1~", "older")];
     assert_eq!(
@@ -77,7 +106,7 @@ fn a_file_that_is_no_earlier_runs_report_stays_as_it_is() {
         ),
         (
             later(None),
-            Contents::Elf,
+            Contents::Core,
             REPORT,
             ["r.2.json=new", "r.json=report"],
         ),
@@ -121,6 +150,8 @@ fn a_path_is_good_if_its_directories_can_be_made() {
     assert_eq!(check("file"), Ok(()));
     assert_eq!(check("new/deeper/file"), Ok(()));
     assert_eq!(check("file/below"), Err(ErrorKind::NotADirectory));
+    symlink("absent/file", directory.path().join("link")).unwrap();
+    assert_eq!(check("link"), Err(ErrorKind::NotFound));
     assert_eq!(check("."), Err(ErrorKind::IsADirectory));
     assert_eq!(check("new/"), Err(ErrorKind::IsADirectory));
 }

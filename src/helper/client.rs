@@ -5,17 +5,17 @@ use std::io::{self, BufWriter, Write};
 use rocr_debug_snapshot::Missing;
 use serde::de::DeserializeOwned;
 
-use super::analyst::Analyst;
 use super::launcher::{Launcher, Process, why_lost};
 use super::protocol::{self, CHUNK, Case, Message, Reply, Task};
+use super::report_writer::ReportWriter;
 use crate::capture::Capture;
 use crate::sys::{allocator, maps, process_memory};
 
 /// What decoding the waves in this process may need, beside a few times their save areas.
 const ROOM_TO_DECODE: usize = 64 << 20;
 
-/// The analysis of one capture.
-pub struct Analysis<'a> {
+/// The helper for one capture, or what stands in for it.
+pub struct Helper<'a> {
     capture: &'a Capture<'a>,
     launcher: &'a Launcher,
     progress: fn(),
@@ -26,16 +26,16 @@ pub struct Analysis<'a> {
 
 enum State<'a> {
     NotStarted,
-    Helper(Process),
+    Running(Process),
     /// No helper can be started. Without a diagnosis, the work is safe enough to do here.
-    InProcess(Box<Analyst<'a>>),
+    InProcess(Box<ReportWriter<'a>>),
     Lost(String),
 }
 
 /// How a task ended that the helper has seen through.
 type Outcome = Result<(), String>;
 
-impl<'a> Analysis<'a> {
+impl<'a> Helper<'a> {
     /// Nothing starts before the first task. `progress` is called on each sign of life.
     pub fn new(capture: &'a Capture, launcher: &'a Launcher, progress: fn()) -> Self {
         Self {
@@ -54,12 +54,12 @@ impl<'a> Analysis<'a> {
             match &mut self.state {
                 State::NotStarted => self.state = self.start(),
                 State::Lost(why) => return Err(why.clone()),
-                State::InProcess(analyst) => {
+                State::InProcess(writer) => {
                     let mut out = BufWriter::with_capacity(CHUNK, out);
-                    analyst.perform(task, &mut out)?;
+                    writer.perform(task, &mut out)?;
                     return out.flush().map_err(|error| error.to_string());
                 }
-                State::Helper(helper) => {
+                State::Running(helper) => {
                     let mut has_written = false;
                     let write = |bytes: &[u8]| {
                         has_written = true;
@@ -77,6 +77,11 @@ impl<'a> Analysis<'a> {
                 }
             }
         }
+    }
+
+    /// Whether the first helper has been lost, and another has taken or will take its place.
+    pub fn has_fallen_back(&self) -> bool {
+        self.undiagnosed.is_some()
     }
 
     /// What the task writes, whole.
@@ -115,7 +120,7 @@ impl<'a> Analysis<'a> {
         match protocol::send(&mut *socket, &case)
             .and_then(|()| protocol::send_snapshot(socket, &self.capture.snapshot))
         {
-            Ok(()) => State::Helper(helper),
+            Ok(()) => State::Running(helper),
             Err(error) => self.after_losing_helper(&why_lost(&error)),
         }
     }
@@ -129,14 +134,14 @@ impl<'a> Analysis<'a> {
     }
 
     fn without_helper(&self, error: &io::Error) -> State<'a> {
-        let why = format!("no process could be started for the analysis: {error}");
+        let why = format!("no helper process could be started: {error}");
         let Capture {
             snapshot, target, ..
         } = self.capture;
         let areas = snapshot.queues.iter().flat_map(|it| &it.state.save_areas);
         let needed = ROOM_TO_DECODE + 4 * areas.map(|area| area.bytes.len()).sum::<usize>();
         match allocator::zeroed(needed) {
-            Ok(_) => State::InProcess(Box::new(Analyst::new(
+            Ok(_) => State::InProcess(Box::new(ReportWriter::new(
                 snapshot,
                 target,
                 Some(undiagnosed(&why)),

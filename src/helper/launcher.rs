@@ -11,20 +11,21 @@ use std::time::Duration;
 
 use rustix::event::PollFlags;
 use rustix::net::{RecvFlags, SendFlags, Shutdown};
-use rustix::process::{Pid, WaitOptions, waitpid};
+use serde_bytes::ByteBuf;
 
-use super::protocol::{self, Greeting};
+use super::protocol;
 use crate::sys::descriptor::{self, Descriptor};
 use crate::sys::loader::{self, Library};
-use crate::sys::wait::{self, Countdown};
-use crate::sys::{environment, maps, orphan};
+use crate::sys::orphan::{self, Orphan};
+use crate::sys::wait::Countdown;
+use crate::sys::{environment, maps};
 
 /// How long a helper may work without writing anything.
 pub const SILENCE_LIMIT: Duration = Duration::from_secs(40);
-const EXIT_LIMIT: Duration = Duration::from_secs(1);
 
-/// These would load the program's tools into the helper.
-const LEFT_OUT: [&str; 2] = ["LD_PRELOAD", "LD_AUDIT"];
+/// How the variables start that a helper reads. Others could load the program's tools into it, or
+/// be too long to pass on.
+const PASSED_ON: [&str; 3] = ["ROCR_DEBUG_", "ROCR_TEST_", "LD_LIBRARY_PATH"];
 
 /// All that starting a helper takes, gathered at start-up: days later the library's file may have
 /// been upgraded, and the environment may be changing.
@@ -48,7 +49,8 @@ impl Launcher {
             true => Some(ours.path),
             false => maps::file_at(ours.base as u64),
         });
-        let variables = env::vars_os().filter(|(name, _)| !LEFT_OUT.iter().any(|it| name == it));
+        let is_passed_on = |name: &[u8]| PASSED_ON.iter().any(|it| name.starts_with(it.as_bytes()));
+        let variables = env::vars_os().filter(|(name, _)| is_passed_on(name.as_encoded_bytes()));
         let launcher = Self {
             dynamic_loader: paths.find(is_loader).unwrap_or_default(),
             library_path: ours.unwrap_or_default(),
@@ -64,7 +66,7 @@ impl Launcher {
         launcher
     }
 
-    /// Starts one, and waits for its greeting.
+    /// Starts one, and waits until it has named its build.
     pub(super) fn start(&self) -> io::Result<Process> {
         let library = self
             .library
@@ -72,8 +74,12 @@ impl Launcher {
         let (ours, theirs) = UnixStream::pair()?;
         let (ours, theirs) = (Descriptor::new(ours)?, Descriptor::new(theirs)?);
         let loader = CString::new(self.dynamic_loader.clone().into_os_string().into_vec())?;
-        let arguments = [loader, c"/proc/self/fd/1".into()];
-        orphan::spawn(&arguments, &self.environment, [theirs.get()?, library])?;
+        let arguments = vec![loader, c"/proc/self/fd/1".into()];
+        let orphan = orphan::spawn(
+            arguments,
+            self.environment.clone(),
+            [theirs.get()?, library],
+        )?;
         drop(theirs);
 
         let socket = Socket {
@@ -82,12 +88,13 @@ impl Launcher {
         };
         let mut process = Process {
             socket: BufReader::new(socket),
-            pid: None,
+            orphan,
         };
-        let greeting: Greeting = protocol::receive(&mut process.socket)
-            .map_err(|_| io::Error::other("the dynamic loader did not run it"))?;
-        process.pid = Pid::from_raw(greeting.pid as i32);
-        if Some(greeting.build_id) != self.build_id {
+        let build_id: ByteBuf = protocol::receive(&mut process.socket).map_err(|_| {
+            let unknown = || io::Error::other("it ended at once");
+            process.orphan.failure().unwrap_or_else(unknown)
+        })?;
+        if Some(build_id.into_vec()) != self.build_id {
             return Err(io::Error::other(format!(
                 "{} has been replaced",
                 self.library_path.display()
@@ -100,7 +107,7 @@ impl Launcher {
 /// A running helper, which ends when this is dropped.
 pub struct Process {
     pub socket: BufReader<Socket>,
-    pid: Option<Pid>,
+    orphan: Orphan,
 }
 
 impl Drop for Process {
@@ -108,12 +115,6 @@ impl Drop for Process {
         // A child that the program has forked meanwhile would keep the socket open.
         let socket = self.socket.get_ref().file.get();
         let _ = socket.map(|socket| rustix::net::shutdown(socket, Shutdown::Both));
-        // An orphan comes back to a program that is a subreaper, or a container's first process.
-        if let Some(pid) = self.pid {
-            wait::until(EXIT_LIMIT, || {
-                !matches!(waitpid(Some(pid), WaitOptions::NOHANG), Ok(None))
-            });
-        }
     }
 }
 
@@ -161,10 +162,13 @@ impl Write for Socket {
 /// Why a helper is lost, in words for a report.
 pub fn why_lost(error: &io::Error) -> String {
     match error.kind() {
-        ErrorKind::TimedOut => format!("the analysis took more than {} s", SILENCE_LIMIT.as_secs()),
+        ErrorKind::TimedOut => format!(
+            "the helper process took more than {} s",
+            SILENCE_LIMIT.as_secs()
+        ),
         _ if error.raw_os_error() == Some(libc::EBADF) => {
             "the program closed the agent's descriptors".into()
         }
-        _ => "the analysis crashed, or ran out of memory".into(),
+        _ => "the helper process crashed, or ran out of memory".into(),
     }
 }

@@ -1,6 +1,6 @@
 //! What the agent and its helper say to each other, in MessagePack. Both are the same build.
 //!
-//! The helper greets, and the agent sends a [`Case`]. Then the agent sets one [`Task`] at a time,
+//! The helper sends its build id, and the agent sends a [`Case`]. Then the agent sets one [`Task`] at a time,
 //! and answers each [`Message`] that asks for something until the helper is done.
 
 use std::io::{self, BufWriter, Read, Write};
@@ -15,14 +15,6 @@ use serde_bytes::ByteBuf;
 /// The most bytes in one message. A brief report fits, and so leaves in one write: ranks that
 /// share a terminal do not interleave.
 pub const CHUNK: usize = 256 << 10;
-
-/// The helper's first words.
-#[derive(Serialize, Deserialize)]
-pub struct Greeting {
-    pub pid: u32,
-    #[serde(with = "serde_bytes")]
-    pub build_id: Vec<u8>,
-}
 
 /// What comes before the snapshot.
 #[derive(Serialize, Deserialize)]
@@ -65,8 +57,8 @@ pub struct Summary {
     pub kernel: String,
     /// The bad address or its page, or 0.
     pub address: u64,
-    /// Whether a hang was looked into, and was not found to be merely slow.
-    pub is_stuck: bool,
+    /// For a hang that could be diagnosed: whether it is more than slow work.
+    pub is_stuck: Option<bool>,
 }
 
 /// The driver's id of a queue, and the exceptions that it has raised.

@@ -10,7 +10,7 @@ pub fn answer(context: &Context, question: &str, out: &mut dyn Write) -> io::Res
     match question.split_whitespace().collect::<Vec<_>>()[..] {
         ["report", ref options @ ..] => {
             let view = view(options).map_err(io::Error::other)?;
-            write_text(&context.analyse(&view), Some(context), &view, out)
+            write_text(&context.report(&view), Some(context), &view, out)
         }
         ["waves"] => write_wave_table(context, out),
         ["wave", id] => {

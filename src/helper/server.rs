@@ -14,9 +14,10 @@ use rocr_debug_snapshot::target::{SharedBytes, Target};
 use rustix::event::PollFlags;
 use rustix::process::DumpableBehavior;
 use rustix::stdio;
+use serde_bytes::ByteBuf;
 
-use super::analyst::Analyst;
-use super::protocol::{self, CHUNK, Case, Greeting, Message, Reply};
+use super::protocol::{self, CHUNK, Case, Message, Reply};
+use super::report_writer::ReportWriter;
 use crate::sys::{descriptor, loader, thread};
 
 /// Serves the agent at descriptor 0, until that hangs up.
@@ -54,11 +55,10 @@ impl Drop for HangUp<'_> {
 }
 
 fn perform_tasks(socket: &UnixStream) -> io::Result<()> {
-    let (pid, build_id) = (
-        std::process::id(),
-        loader::our_build_id().unwrap_or_default(),
-    );
-    protocol::send(socket, &Greeting { pid, build_id })?;
+    protocol::send(
+        socket,
+        &ByteBuf::from(loader::our_build_id().unwrap_or_default()),
+    )?;
     let mut input = BufReader::new(socket);
     let Case { undiagnosed, comgr } = protocol::receive(&mut input)?;
     let snapshot = protocol::receive_snapshot(&mut input)?;
@@ -70,11 +70,11 @@ fn perform_tasks(socket: &UnixStream) -> io::Result<()> {
         input: RefCell::new(input),
         pid: snapshot.process.pid,
     };
-    let mut analyst = Analyst::new(&snapshot, &program, undiagnosed);
+    let mut writer = ReportWriter::new(&snapshot, &program, undiagnosed);
     loop {
         let task = protocol::receive(&mut *program.input.borrow_mut())?;
         let mut out = BufWriter::with_capacity(CHUNK, &program);
-        let outcome = analyst.perform(&task, &mut out);
+        let outcome = writer.perform(&task, &mut out);
         out.flush()?;
         protocol::send(socket, &Message::Done(outcome))?;
     }

@@ -69,7 +69,7 @@ pub fn install(settings: &Settings) {
             .flags
             .store(action.sa_flags as usize, Ordering::Release);
         if [SIG_DFL, SIG_IGN].contains(&action.sa_sigaction) {
-            action.sa_flags = libc::SA_RESTART | libc::SA_ONSTACK;
+            action.sa_flags = libc::SA_RESTART;
         }
         action.sa_flags |= libc::SA_SIGINFO;
         action.sa_sigaction = ours();

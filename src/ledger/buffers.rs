@@ -100,7 +100,8 @@ fn with_room(
 
 /// Does nothing in a forked child, or after shutdown.
 pub fn update<T>(change: impl FnOnce(&mut Book) -> T) -> Option<T> {
-    aside(|| with_room(&mut lock(&BOOK)).ok()?.map(change)).flatten()
+    let mut book = contain(|| lock(&BOOK))?;
+    aside(|| with_room(&mut book).ok()?.map(change)).flatten()
 }
 
 /// [`update`] for the calls that are frequent, which only add to the journal's batch.

@@ -7,14 +7,14 @@ use std::collections::BTreeSet;
 
 use crate::debugger::{self, probes};
 use crate::driver::{QueueEvent, Session};
-use crate::helper::{Analysis, Resumption, Task};
+use crate::helper::{Helper, Resumption, Task};
 use crate::log::log;
 use crate::sys::process_memory;
 
 /// Makes the waves at breakpoints go on once their queues do, and takes them out of `events`.
 /// The `failed` queues will never go on.
 pub fn resume(
-    analysis: &mut Analysis,
+    helper: &mut Helper,
     events: &mut [QueueEvent],
     failed: &BTreeSet<u64>,
     announce: bool,
@@ -25,11 +25,11 @@ pub fn resume(
         edits,
         exceptions,
         failure,
-    } = analysis.value(&task)?;
+    } = helper.value(&task)?;
     // An event may come after its waves have gone on, together with those of an earlier one.
     if announce && !edits.is_empty() {
-        let note = |analysis: &mut Analysis| analysis.bytes(&Task::Breakpoints).unwrap_or_default();
-        debugger::offer(analysis, note, probes::gpu_user_breakpoint);
+        let note = |helper: &mut Helper| helper.bytes(&Task::Breakpoints).unwrap_or_default();
+        debugger::offer(helper, note, probes::gpu_user_breakpoint);
     }
     for (address, bytes) in edits {
         process_memory::write(address, &bytes)

@@ -8,8 +8,9 @@ use rocr_debug_host::dump_request::{REPLY_END, REPLY_START};
 use rocr_debug_report::View;
 use rocr_debug_snapshot::Missing;
 
+use super::INBOX;
 use crate::files::{Contents, Opened, Sink, Writer};
-use crate::helper::{Analysis, Task};
+use crate::helper::{Helper, Task};
 use crate::log::log;
 use crate::settings::{Settings, TextOutput};
 use crate::sys::thread;
@@ -26,19 +27,26 @@ pub struct Output {
 }
 
 /// Writes the JSON and the core file, and says which of them could not be.
-pub fn write_data(settings: &Settings, analysis: &mut Analysis, view: View) -> Vec<Missing> {
+pub fn write_data(settings: &Settings, helper: &mut Helper, view: View) -> Vec<Missing> {
     let options = &settings.options;
     let files = [
         ("JSON file", &options.json, Contents::Json, Task::Json(view)),
-        ("core file", &options.core, Contents::Elf, Task::Core),
+        ("core file", &options.core, Contents::Core, Task::Core),
     ];
     let failures = files
         .into_iter()
         .filter_map(|(what, name, contents, task)| {
             let path = settings.path(name.as_ref()?);
-            let written = write_file(settings.writer, &path, contents, |out| {
-                analysis.write(&task, out)
-            });
+            let write = |helper: &mut Helper| {
+                write_file(settings.writer, &path, contents, |out| {
+                    helper.write(&task, out)
+                })
+            };
+            let had_fallen_back = helper.has_fallen_back();
+            let mut written = write(helper);
+            if written.is_err() && helper.has_fallen_back() != had_fallen_back {
+                written = write(helper);
+            }
             Some(unwritable(what, &path, &written.err()?))
         });
     failures.collect()
@@ -49,7 +57,7 @@ impl Output {
     pub fn write_text(
         &mut self,
         settings: &Settings,
-        analysis: &mut Analysis,
+        helper: &mut Helper,
         view: View,
         mut missing: Vec<Missing>,
     ) {
@@ -65,7 +73,7 @@ impl Output {
         };
         if let Some(path) = path {
             let task = Task::Text(view, missing.clone());
-            match self.add_to(settings.writer, &path, |out| analysis.write(&task, out)) {
+            match self.add_to(settings.writer, &path, |out| helper.write(&task, out)) {
                 Ok(()) => return,
                 Err(why) => missing.push(unwritable("output file", &path, &why)),
             }
@@ -74,7 +82,7 @@ impl Output {
             colour: settings.allows_colour && stream.is_terminal(),
             ..view
         };
-        if let Err(why) = analysis.write(&Task::Text(view, missing), &mut Pieces(&stream)) {
+        if let Err(why) = helper.write(&Task::Text(view, missing), &mut Pieces(&stream)) {
             log!(Error, "the report is cut short: {why}");
         }
     }
@@ -93,11 +101,11 @@ impl Output {
     }
 }
 
-/// Gives `rocr-debug dump` its copy of the text, which is empty if there is no `analysis`.
-pub fn reply(replies: &Sink, analysis: Option<(&mut Analysis, Task)>) {
+/// Gives `rocr-debug dump` its copy of the text, which is empty if there is no `helper`.
+pub fn reply(replies: &Sink, helper: Option<(&mut Helper, Task)>) {
     let _ = replies.write(vec![REPLY_START], LIMIT);
-    if let Some((analysis, task)) = analysis
-        && let Err(why) = analysis.write(&task, &mut Pieces(replies))
+    if let Some((helper, task)) = helper
+        && let Err(why) = helper.write(&task, &mut Pieces(replies))
     {
         let _ = replies.write(format!("\nThe report is cut short: {why}\n").into(), LIMIT);
     }
@@ -122,6 +130,7 @@ pub fn write_file(
 /// With a limit, since a named pipe does not open before it has a reader.
 fn open(writer: Writer, wanted: &Path, contents: Contents) -> Result<Opened, String> {
     let name = wanted.to_owned();
+    INBOX.made_progress();
     let opened = thread::within(LIMIT, move || writer.open(&name, contents))
         .map_err(|why| why.to_string())?
         .map_err(|error| error.to_string())?;

@@ -53,7 +53,7 @@ fn save_as(settings: &Settings, directory: PathBuf, name: &str, file: &[u8]) -> 
         return Some(path);
     }
     let write = |out: &mut dyn std::io::Write| out.write_all(file).map_err(|it| it.to_string());
-    write_file(settings.writer, &path, Contents::Elf, write)
+    write_file(settings.writer, &path, Contents::CodeObject, write)
         .inspect_err(|why| {
             log!(
                 Error,

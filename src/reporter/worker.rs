@@ -17,7 +17,7 @@ use crate::agent::Agent;
 use crate::capture::{self, Capture};
 use crate::debugger::{self, lists, mailbox, probes};
 use crate::files::Sink;
-use crate::helper::{Analysis, Launcher, Summary, Task};
+use crate::helper::{Helper, Launcher, Summary, Task};
 use crate::ledger::queues;
 use crate::log::log;
 use crate::sys::boundary::contain;
@@ -109,17 +109,23 @@ impl Worker {
             return;
         };
         // A kernel that was slow when first reported may get stuck later.
-        let (stalled_ms, mut is_stuck) = (stall.duration.as_millis() as u64, false);
+        let (stalled_ms, mut is_stuck) = (stall.duration.as_millis() as u64, None);
         self.report(Incident::Hang { stalled_ms }, &mut None, |summary| {
             let lasts = stall.lasts();
-            is_stuck = lasts && summary.is_stuck;
-            is_stuck || lasts && stall.first_look
+            is_stuck = if lasts { summary.is_stuck } else { Some(false) };
+            is_stuck == Some(true) || lasts && stall.first_look
         });
-        if is_stuck {
-            self.hang_watch.iter_mut().for_each(HangWatch::settle);
-            if self.agent.settings.options.abort_on_hang {
-                std::process::abort();
-            }
+        if is_stuck == Some(false) {
+            return;
+        }
+        self.hang_watch.iter_mut().for_each(HangWatch::settle);
+        match is_stuck {
+            _ if !self.agent.settings.options.abort_on_hang => {}
+            Some(_) => std::process::abort(),
+            None => log!(
+                Warning,
+                "--abort-on-hang does not abort: without a diagnosis, the work may be only slow"
+            ),
         }
     }
 
@@ -134,7 +140,7 @@ impl Worker {
         let incident = failure.map_or(Incident::Requested, |(incident, _)| incident.clone());
         self.while_stopped(
             |agent| thread::alone(|| capture(agent, incident, &BTreeSet::new())),
-            |_, _, analysis| debugger::answer(analysis),
+            |_, _, helper| debugger::answer(helper),
         );
         mailbox::answer_all(|_| Err("The answer is lost to a bug in the agent.".into()));
     }
@@ -154,7 +160,7 @@ impl Worker {
             let announce = std::mem::take(&mut announce);
             self.while_stopped(
                 |agent| capture(agent, Incident::Breakpoint, &failed),
-                |_, _, analysis| breakpoints::resume(analysis, &mut events, &failed, announce),
+                |_, _, helper| breakpoints::resume(helper, &mut events, &failed, announce),
             )
             .unwrap_or_else(|| Err("a bug in the agent".into()))
         };
@@ -186,13 +192,13 @@ impl Worker {
         let failed = self.failed_queues.clone();
         let made = self.while_stopped(
             |agent| capture(agent, incident, &failed),
-            |worker, capture, analysis| {
+            |worker, capture, helper| {
                 worker.acknowledge(capture);
-                let summary = analysis.value(&Task::Summary(view))?;
+                let summary = helper.value(&Task::Summary(view))?;
                 if wanted(&summary) {
-                    worker.write(capture, analysis, view, reply);
-                    let note = |_: &mut Analysis| summary.headline.clone().into_bytes();
-                    debugger::offer(analysis, note, || announce(&summary));
+                    worker.write(capture, helper, view, reply);
+                    let note = |_: &mut Helper| summary.headline.clone().into_bytes();
+                    debugger::offer(helper, note, || announce(&summary));
                 }
                 Ok(())
             },
@@ -220,14 +226,14 @@ impl Worker {
     fn write(
         &mut self,
         capture: &Capture,
-        analysis: &mut Analysis,
+        helper: &mut Helper,
         view: View,
         reply: &mut Option<Sink>,
     ) {
         let settings = &self.agent.settings;
-        let missing = output::write_data(settings, analysis, view);
+        let missing = output::write_data(settings, helper, view);
         if settings.options.save_code_objects.is_some() {
-            let used: Vec<u64> = analysis.value(&Task::UsedCodeObjects).unwrap_or_default();
+            let used: Vec<u64> = helper.value(&Task::UsedCodeObjects).unwrap_or_default();
             for entry in used
                 .into_iter()
                 .filter_map(|id| capture.target.entry(id).ok())
@@ -240,9 +246,9 @@ impl Worker {
             }
         }
         self.output
-            .write_text(settings, analysis, view, missing.clone());
+            .write_text(settings, helper, view, missing.clone());
         if let Some(replies) = reply.take() {
-            output::reply(&replies, Some((analysis, Task::Text(view, missing))));
+            output::reply(&replies, Some((helper, Task::Text(view, missing))));
         }
     }
 
@@ -251,7 +257,7 @@ impl Worker {
     fn while_stopped<T>(
         &mut self,
         stop: impl FnOnce(&Agent) -> Capture,
-        work: impl FnOnce(&mut Self, &Capture, &mut Analysis) -> T,
+        work: impl FnOnce(&mut Self, &Capture, &mut Helper) -> T,
     ) -> Option<T> {
         let (agent, launcher) = (Arc::clone(&self.agent), Arc::clone(&self.launcher));
         INBOX.reporting(|| {
@@ -262,7 +268,7 @@ impl Worker {
                 work(
                     self,
                     &capture,
-                    &mut Analysis::new(&capture, &launcher, made_progress),
+                    &mut Helper::new(&capture, &launcher, made_progress),
                 )
             });
             self.spares = Spares::take();

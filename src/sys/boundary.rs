@@ -47,6 +47,9 @@ pub fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
 }
 
 /// [`contain`], on a stack of ours, and leaving no trace on the thread. It costs two system calls.
+///
+/// Signals wait meanwhile, so `work` must not wait for a lock that is also taken outside: a garbage
+/// collector may have stopped its holder by a signal, and be waiting for this thread to stop too.
 #[inline]
 pub fn aside<T>(work: impl FnOnce() -> T) -> Option<T> {
     let (mut work, mut result) = (Some(work), None);

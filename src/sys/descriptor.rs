@@ -2,8 +2,11 @@
 //! no number free.
 #![allow(unsafe_code)]
 
+use std::ffi::c_int;
+use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
+use std::path::Path;
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
@@ -175,6 +178,20 @@ impl<const COUNT: usize> Spares<COUNT> {
     }
 }
 
+/// Whether a process on this machine is known to have a file open for writing. Linux then refuses
+/// a lease on it (fcntl(2)).
+pub fn has_writer(path: &Path) -> bool {
+    const F_SETSIG: c_int = 10;
+    // SAFETY: the calls take no pointer, and the lease ends with the file. Should a writer come in
+    // that instant, the process gets SIGURG, which is ignored by default, and not SIGIO.
+    let is_refused = |file: File| unsafe {
+        libc::fcntl(file.as_raw_fd(), F_SETSIG, libc::SIGURG) == 0
+            && libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, libc::F_RDLCK) != 0
+            && io::Error::last_os_error().kind() == ErrorKind::WouldBlock
+    };
+    File::open(path).is_ok_and(is_refused)
+}
+
 /// Waits until one of the files is ready for `events`, or the time is up.
 pub fn poll<const COUNT: usize>(
     files: [Option<BorrowedFd>; COUNT],
@@ -191,6 +208,13 @@ pub fn poll<const COUNT: usize>(
         }
         None => rustix::event::poll(&mut [], timeout.as_ref()),
     };
+}
+
+/// Whether a short write would neither block nor raise SIGPIPE.
+pub fn can_write_now(file: BorrowedFd) -> bool {
+    let mut watched = [PollFd::from_borrowed_fd(file, PollFlags::OUT)];
+    rustix::event::poll(&mut watched, Some(&Timespec::default())).is_ok()
+        && watched[0].revents() == PollFlags::OUT
 }
 
 /// Repeats a call on a non-blocking file until it goes through, or `limit` runs out. The file is
@@ -231,7 +255,6 @@ pub fn write_all<'a>(
 
 #[cfg(test)]
 mod tests {
-    use std::fs::File;
     use std::io::Read;
     use std::os::fd::AsFd;
 

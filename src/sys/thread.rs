@@ -9,15 +9,25 @@ use std::cell::Cell;
 use std::ffi::{CStr, c_void};
 use std::mem::{self, MaybeUninit};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Condvar, Mutex};
+use std::sync::{Arc, Condvar, LazyLock, Mutex};
 use std::time::Duration;
 use std::{io, ptr};
 
+use super::loader::Library;
 use super::signal::Blocked;
 use super::wait::{Countdown, lock};
 
-/// The program's thread-local storage comes out of this too.
-const STACK_SIZE: usize = 8 << 20;
+/// glibc takes the program's static thread-local storage out of a thread's stack. Fortran's and
+/// OpenMP's `threadprivate` arrays make that megabytes.
+static STACK_SIZE: LazyLock<usize> = LazyLock::new(|| {
+    let storage = |library: &Library| {
+        library
+            .segments(libc::PT_TLS)
+            .map(|it| it.len())
+            .sum::<usize>()
+    };
+    (8 << 20) + Library::all().iter().map(storage).sum::<usize>()
+});
 
 /// `None` until the work is done.
 type Outcome<T> = Option<Result<T, Failure>>;
@@ -90,7 +100,7 @@ fn create(body: Body) -> io::Result<libc::pthread_t> {
     // SAFETY: the attributes are made before their use, and the box goes to exactly one owner.
     unsafe {
         libc::pthread_attr_init(attributes.as_mut_ptr());
-        libc::pthread_attr_setstacksize(attributes.as_mut_ptr(), STACK_SIZE);
+        libc::pthread_attr_setstacksize(attributes.as_mut_ptr(), *STACK_SIZE);
         let errno = libc::pthread_create(&mut handle, attributes.as_ptr(), start, body.cast());
         libc::pthread_attr_destroy(attributes.as_mut_ptr());
         if errno != 0 {

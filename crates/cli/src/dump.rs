@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use rocr_debug_host::dump_request::{self, REPLY_END, REPLY_FILE, ThreadName};
 
 const POLL: Duration = Duration::from_millis(5);
@@ -34,7 +34,8 @@ pub fn main(Arguments { pid, timeout }: Arguments) -> Result<ExitCode> {
     };
     let (agent, before) = ReportingThread::find(pid)?;
     let unreachable = || format!("cannot reach the agent in process {pid}");
-    let ask = |request| agent.ask(before.pipe, request).with_context(unreachable);
+    let pipe = before.pipe;
+    let ask = |request| agent.ask(pipe, request).with_context(unreachable);
 
     let Some(replies) = agent.reply_file().with_context(unreachable)? else {
         ask(dump_request::DUMP)?;
@@ -42,24 +43,26 @@ pub fn main(Arguments { pid, timeout }: Arguments) -> Result<ExitCode> {
         while agent.name() == Some(before) {
             pause()?;
         }
-        println!(
-            "Asked process {pid} for a report. It is on that process's stderr, or in its --output."
-        );
-        return Ok(ExitCode::SUCCESS);
+        return Ok(tell_where_it_is(pid));
     };
-    // Another `rocr-debug dump` may be waiting for its reply.
     while replies.try_lock().is_err() {
-        pause()?;
+        pause()
+            .map_err(|_| anyhow!("another `rocr-debug dump` is still waiting for process {pid}"))?;
     }
+    let before = agent.name();
     replies.set_len(0)?;
     ask(dump_request::DUMP_AND_REPLY)?;
     let text = loop {
-        let has_ended = agent.name().is_none();
+        let now = agent.name();
         if let Some(text) = reply(&replies)? {
             break text;
         }
+        // The limit holds for the reply too.
+        if now != before && agent.limits_file_size() {
+            return Ok(tell_where_it_is(pid));
+        }
         ensure!(
-            !has_ended,
+            now.is_some(),
             "process {pid} ended, or shut the runtime down, before it had reported"
         );
         pause()?;
@@ -73,6 +76,13 @@ pub fn main(Arguments { pid, timeout }: Arguments) -> Result<ExitCode> {
     );
     io::stdout().write_all(&text)?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn tell_where_it_is(pid: u32) -> ExitCode {
+    println!(
+        "Asked process {pid} for a report. It is on that process's stderr, or in its --output."
+    );
+    ExitCode::SUCCESS
 }
 
 fn reply(replies: &File) -> io::Result<Option<Vec<u8>>> {
@@ -105,6 +115,14 @@ impl ReportingThread {
 
     fn name(&self) -> Option<ThreadName> {
         ThreadName::parse(&fs::read_to_string(self.0.join("comm")).ok()?)
+    }
+
+    fn limits_file_size(&self) -> bool {
+        let limits = fs::read_to_string(self.0.join("limits")).unwrap_or_default();
+        let limit = limits
+            .lines()
+            .find_map(|line| line.strip_prefix("Max file size"));
+        limit.is_some_and(|limit| !limit.trim_start().starts_with("unlimited"))
     }
 
     fn reply_file(&self) -> io::Result<Option<File>> {

@@ -1,7 +1,7 @@
 //! `rocr-debug show`: prints a report again from a core file or from JSON.
 
 use std::fs::{File, Metadata, OpenOptions};
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Read};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -60,6 +60,12 @@ pub fn main(arguments: Arguments) -> anyhow::Result<ExitCode> {
             name(input)
         );
     }
+    if let Some(output) = arguments.json.as_deref().filter(|path| is_elf(path)) {
+        bail!(
+            "--json would overwrite {}, which is a core file or a program",
+            name(output)
+        );
+    }
     let colour_refused = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
     let view = View {
         format: if arguments.format == "classic" {
@@ -89,7 +95,7 @@ pub fn main(arguments: Arguments) -> anyhow::Result<ExitCode> {
         core.source_map = source_map;
         let cx = core.context();
         print(
-            &cx.analyse(&view),
+            &cx.report(&view),
             Some(&cx),
             &view,
             arguments.json.as_deref(),
@@ -140,6 +146,12 @@ pub fn refuse_printing_into<'a>(inputs: impl Iterator<Item = &'a PathBuf>) -> an
         ),
         None => Ok(()),
     }
+}
+
+fn is_elf(path: &Path) -> bool {
+    let mut start = [0; 4];
+    let read = |mut file: File| file.read_exact(&mut start);
+    path.is_file() && File::open(path).and_then(read).is_ok() && start == object::elf::ELFMAG
 }
 
 fn name(path: &Path) -> String {

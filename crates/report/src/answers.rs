@@ -30,4 +30,6 @@ pub(crate) struct Answers {
     pub unreadable_pages: BTreeSet<u64>,
     /// The writer's diagnosis. It is JSON, so that a form that cannot be read costs nothing else.
     pub diagnosis: Option<String>,
+    /// What the writer's report lacked.
+    pub missing: Vec<Missing>,
 }

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use rocr_debug_snapshot::target::Target;
-use rocr_debug_snapshot::{CodeObject, Missing, Queue, Snapshot};
+use rocr_debug_snapshot::{CodeObject, Incident, Missing, Queue, Snapshot};
 
 use crate::answers::Answers;
 use crate::code::{CodeFile, Depth, LoadedCode};
@@ -12,8 +12,8 @@ use crate::describe::groups::Grouping;
 use crate::describe::{incident, trap_entries, wave_state};
 use crate::diagnose::{self, Diagnosis, Evidence};
 use crate::host_symbols::HostSymbols;
-use crate::missing::MissingLog;
-use crate::model::{Frame, Report, SCHEMA_VERSION, WaveState};
+use crate::missing::{MissingLog, WAVE_GROUPS};
+use crate::model::{Address, Frame, Report, SCHEMA_VERSION, WaveState};
 use crate::process_memory::ProcessMemory;
 use crate::view::View;
 use crate::wave::{self, Edit, Wave, WaveDecoder};
@@ -31,6 +31,7 @@ pub struct Context<'s> {
     waves: OnceCell<Option<Vec<Wave<'s>>>>,
     /// What the writer of a core file made of the snapshot.
     recorded: Option<Diagnosis>,
+    recorded_missing: Vec<Missing>,
 }
 
 impl<'s> Context<'s> {
@@ -79,6 +80,7 @@ impl<'s> Context<'s> {
         Self {
             snapshot,
             target,
+            recorded_missing: std::mem::take(&mut answers.missing),
             recorded: answers
                 .diagnosis
                 .as_deref()
@@ -102,7 +104,7 @@ impl<'s> Context<'s> {
 
     /// Works out the report. It does not fail: what cannot be learned is listed in it, and so is
     /// any part that panics.
-    pub fn analyse(&self, view: &View) -> Report {
+    pub fn report(&self, view: &View) -> Report {
         let (snapshot, waves) = (self.snapshot, self.waves());
         let records = || trap_entries::collect(snapshot, &self.code);
         let (trap_records, trap_records_dropped) = self
@@ -110,11 +112,15 @@ impl<'s> Context<'s> {
             .attempt("trap records", records)
             .unwrap_or_default();
         let Diagnosis {
-            culprit,
+            mut culprit,
             cause,
             dispatch,
             hang,
         } = self.diagnose();
+        // The driver gave it, so it stands even without a diagnosis.
+        if let Incident::MemoryFault { page, .. } = snapshot.incident {
+            culprit.get_or_insert_default().page = Some(Address(page));
+        }
         let kind = incident::kind(snapshot, waves);
         let grouping = Grouping {
             snapshot,
@@ -125,7 +131,7 @@ impl<'s> Context<'s> {
         let groups = || grouping.collect(waves, kind, guilty, view);
         let wave_groups = self
             .missing
-            .attempt("wave groups", groups)
+            .attempt(WAVE_GROUPS, groups)
             .unwrap_or_default();
         Report {
             schema_version: SCHEMA_VERSION,
@@ -172,6 +178,7 @@ impl<'s> Context<'s> {
         match &self.recorded {
             Some(recorded) if went_unanswered && own.lacks_facts_of(recorded) => {
                 let why = "the core file lacks what it needs, so this is the one that was saved";
+                self.missing.replace(self.recorded_missing.clone());
                 self.missing.note(Missing::new("a fresh diagnosis", why));
                 recorded.clone()
             }
@@ -267,7 +274,7 @@ impl<'s> Context<'s> {
 
     /// Asks whatever `show --all` will want to know, and gives the answers.
     pub(crate) fn answers(&self) -> Answers {
-        let report = self.analyse(&View {
+        let report = self.report(&View {
             all: true,
             ..View::default()
         });
@@ -281,6 +288,7 @@ impl<'s> Context<'s> {
             host_frames: self.host_symbols.known_frames(),
             unreadable_pages: self.memory.unreadable_pages(),
             diagnosis: serde_json::to_string(&diagnosis).ok(),
+            missing: report.missing,
             ..self.code.answers()
         }
     }

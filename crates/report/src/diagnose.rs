@@ -27,7 +27,7 @@ use serde_with::skip_serializing_none;
 use crate::code::LoadedCode;
 use crate::host_symbols::HostSymbols;
 use crate::missing::MissingLog;
-use crate::model::{Address, Cause, Culprit, Dispatch, Hang, Kind, Missing};
+use crate::model::{Cause, Culprit, Dispatch, Hang, Kind, Missing};
 use crate::process_memory::ProcessMemory;
 use crate::wave::{Reasons, Wave, WaveDecoder};
 use buffers::Buffers;
@@ -180,10 +180,7 @@ impl<'a> Stages<'a> {
             (suspect, culprit)
         });
         let searched = search.is_some();
-        let (suspect, mut culprit) = search.unwrap_or_default();
-        if let Some(page) = fault.page {
-            culprit.get_or_insert_default().page = Some(Address(page));
-        }
+        let (suspect, culprit) = search.unwrap_or_default();
         let same_launch =
             |a: &Wave, b: &Wave| (a.queue, a.packet_index) == (b.queue, b.packet_index);
         let packet = match (&suspect, &faulted[..]) {

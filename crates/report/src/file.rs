@@ -100,9 +100,11 @@ fn load(
         .len((range.end - range.start) as usize)
         .no_reserve_swap();
     if wanted.iter().map(|part| part.end - part.start).sum::<u64>() > MAX_COPY {
-        // SAFETY: the mapping is private and read-only, and lies within the file. Whoever writes
-        // the file must not do so in place meanwhile: what is this large is a core that is
-        // finished, or a linker's output, which is replaced under a new inode.
+        // The agent rewrites an earlier run's core in place, but only if it can lock it.
+        let _ = file.try_lock_shared();
+        // SAFETY: the mapping is private and read-only, lies within the file, and keeps the lock.
+        // Linkers write a new inode. Whoever else rewrites so large a file in place can end this
+        // process, which is never the user's: see docs/core-files.md.
         let mapping = unsafe { options.offset(range.start).map(file)? };
         return Ok(Bytes::from(Arc::new(mapping) as SharedBytes));
     }

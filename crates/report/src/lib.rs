@@ -1,6 +1,6 @@
 //! Turns a snapshot of a stopped GPU into a diagnosis, as text, JSON or a core file.
 //!
-//! Make a [`Context`] of a snapshot and a target, call [`Context::analyse`], and give the report
+//! Make a [`Context`] of a snapshot and a target, call [`Context::report`], and give the report
 //! to [`write_text`] or [`write_json`].
 
 mod answers;

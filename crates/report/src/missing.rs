@@ -9,6 +9,16 @@ use rocr_debug_snapshot::Missing;
 /// A part that is made for each wave is given up after this many panics.
 const MAX_FAILURES: u32 = 3;
 
+const BUG: &str = "a bug in rocr-debug";
+
+/// The part whose failure leaves it unknown which waves are stopped.
+pub(crate) const WAVE_GROUPS: &str = "wave groups";
+
+/// Whether a line tells of a failure of ours, and not of a limit of the machine or the build.
+pub(crate) fn is_our_failure(missing: &Missing) -> bool {
+    missing.why.starts_with(BUG) || missing.what == "diagnosis"
+}
+
 /// The lines of a report's `missing`.
 #[derive(Default)]
 pub(crate) struct MissingLog {
@@ -32,6 +42,11 @@ impl MissingLog {
         }
     }
 
+    /// Puts other lines in place of these.
+    pub fn replace(&self, lines: Vec<Missing>) {
+        self.lines.replace(lines);
+    }
+
     pub fn lines(&self) -> Vec<Missing> {
         self.lines.borrow().clone()
     }
@@ -53,7 +68,7 @@ impl MissingLog {
         made.map_err(|panic| {
             let message = panic.downcast_ref::<String>().map(String::as_str);
             let message = message.or(panic.downcast_ref::<&str>().copied());
-            let why = format!("a bug in rocr-debug ({})", message.unwrap_or("a panic"));
+            let why = format!("{BUG} ({})", message.unwrap_or("a panic"));
             self.note(Missing::new(part, why).remedy("please report it, with a core file"));
             *self.failures.borrow_mut().entry(part).or_default() += 1;
         })

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rocr_debug_snapshot::bytes::{u32_at, u64_at};
 use rocr_debug_snapshot::target::Target;
 
-const PAGE_SIZE: u64 = 4096;
+pub(crate) const PAGE_SIZE: u64 = 4096;
 
 /// No question needs more; a corrupt size could ask for anything.
 const MAX_READ: usize = 64 << 20;

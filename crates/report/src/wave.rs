@@ -114,12 +114,6 @@ impl Wave<'_> {
         )
     }
 
-    /// The lanes that exec enables, lowest first.
-    pub fn active_lanes(&self) -> impl Iterator<Item = u32> + use<> {
-        let exec = self.exec;
-        (0..self.lanes).filter(move |lane| exec >> lane & 1 != 0)
-    }
-
     /// An SGPR, if it was saved.
     pub fn sgpr(&self, number: u32) -> Option<u32> {
         self.registers?.sgpr(number)

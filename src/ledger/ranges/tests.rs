@@ -118,7 +118,7 @@ fn a_journal_keeps_the_order_of_changes_to_one_address() {
         journal.free(Name::Buffer(8), at(size));
         journal.add(Name::Buffer(8), range(Device, 8, size));
     }
-    assert!(journal.changes.len() < BATCH);
+    assert!(journal.is_full());
     assert_eq!(live(journal.ranges()), [(8, 100)]);
     assert_eq!(journal.ranges().all().count(), 100);
 }

@@ -4,6 +4,6 @@
 #include <unistd.h>
 
 __attribute__((constructor)) static void fail(void) {
-  while (getenv("DISASSEMBLER_HANGS")) pause();
+  while (getenv("ROCR_TEST_DISASSEMBLER_HANGS")) pause();
   *(volatile int *)8 = 0;
 }

@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -216,6 +217,41 @@ void fork_and_exec() {
   waitpid(child, nullptr, 0);
 }
 
+// Stops two allocating threads by signal, one after the other, as a garbage collector does.
+void collect_garbage() {
+#ifdef CATALOGUE_PLAIN_HSA
+  static sem_t stopped;
+  static volatile int round;
+  static volatile bool done;
+  sem_init(&stopped, 0, 0);
+  signal(SIGUSR1, [](int) {
+    int mine = round;
+    for (sem_post(&stopped); round == mine;) usleep(50);
+  });
+  pthread_t threads[] = {start_thread([] { while (!done) CHECK(hsa_amd_memory_pool_free(device_array<int>(1))); }),
+                         start_thread([] { while (!done) hsa_amd_agents_allow_access(1, &gpu().agent, nullptr, buffer); })};
+  for (; round < 2000; round = round + 1, usleep(300))
+    for (pthread_t thread : threads) pthread_kill(thread, SIGUSR1), sem_wait(&stopped);
+  done = true;
+  for (pthread_t thread : threads) pthread_join(thread, nullptr);
+#endif
+}
+
+void use_a_small_signal_stack() {
+  static char bytes[2048];
+  stack_t stack = {bytes, 0, sizeof bytes};
+  CHECK(sigaltstack(&stack, nullptr));
+}
+
+void set_a_long_variable() {
+  static char value[200 << 10];
+  setenv("LONG", (char *)memset(value, 'x', sizeof value - 1), 1);
+}
+
+#ifdef THREAD_LOCAL_BYTES
+thread_local char thread_private[THREAD_LOCAL_BYTES];
+#endif
+
 volatile int child_signals;
 
 void take_next_step() {
@@ -251,7 +287,11 @@ void take_next_step() {
   else if (is("fork-and-exec")) fork_and_exec();
   else if (is("spawn")) { EXPECT(system(SHOW_SIGNALS) == 0); }
   else if (is("count-children")) signal(SIGCHLD, [](int) { child_signals = child_signals + 1; });
-  else if (is("look-for-children")) SAY("children=%d %d", child_signals, waitpid(-1, nullptr, WNOHANG | __WALL));
+  else if (is("look-for-children")) usleep(300000), SAY("children=%d %d", child_signals, waitpid(-1, nullptr, WNOHANG | __WALL));
+  else if (is("adopt-orphans")) prctl(PR_SET_CHILD_SUBREAPER, 1);
+  else if (is("collect-garbage")) collect_garbage();
+  else if (is("use-a-small-signal-stack")) use_a_small_signal_stack();
+  else if (is("set-a-long-variable")) set_a_long_variable();
   else if (is("exit-at-once")) _exit(0);
   else EXPECT(!"a known step");
 }

@@ -297,7 +297,7 @@ fn a_write_to_a_buffer_that_the_ledger_calls_read_only() {
             .iter_mut()
             .filter(|it| it.size == 64 << 20);
         freed.for_each(|buffer| (buffer.freed, buffer.read_only_for) = (None, 1));
-        let report = Context::new(&snapshot, &core).analyse(&View::default());
+        let report = Context::new(&snapshot, &core).report(&View::default());
         assert_eq!(report.cause.unwrap().kind, CauseKind::ReadOnly);
     }
 }

@@ -4,7 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 
 use super::{dump, json_reports, on, on_both_paths, steps};
-use crate::harness::Running;
+use crate::harness::{Outcome, Running};
 
 #[test]
 fn after_a_hundred_dumps_the_result_is_right() {
@@ -67,6 +67,21 @@ fn dump_prints_the_report_for_each_who_asks_and_the_program_keeps_its_copy() {
             kept.len(),
             dumps.iter().map(|dump| dump.stdout.len()).sum::<usize>()
         );
+    }
+}
+
+#[test]
+fn dump_says_where_the_report_is_if_the_program_may_write_no_copy() {
+    for target in on("gfx908") {
+        let mut running = steps(&target, "spin read release")
+            .no_json()
+            .agent(["-o/dev/null"])
+            .spawn();
+        running.wait_for("step=read");
+        let limit = |size| Outcome::of("prlimit", [size, "--pid", &running.pid().to_string()]);
+        limit("--fsize=100:").assert_success();
+        dump(&running).assert_stdout_has("It is on that process's stderr");
+        running.finish().assert_success();
     }
 }
 

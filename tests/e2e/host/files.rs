@@ -52,6 +52,16 @@ fn what_cannot_be_written_goes_to_stderr_with_the_cause() {
             let (_, report) = outcome.stderr.split_once("GPU trap").unwrap();
             assert_eq!(report.matches(cause).count(), 3);
         }
+        // Together these two wait for longer than the runtime's thread does for a sign of life.
+        if crate::harness::full_matrix() {
+            let outcome = steps(&target, "trap hang")
+                .under(["sh", "-c", "mkfifo json core; exec \"$@\"", "sh"])
+                .agent(["--json=json", "--core=core"])
+                .limit_seconds(200)
+                .finish();
+            outcome.assert_stderr_has("End of disassembly");
+            assert_eq!(outcome.stderr.matches("it stalled").count(), 2);
+        }
     }
 }
 

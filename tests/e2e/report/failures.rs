@@ -117,6 +117,34 @@ fn a_stage_takes_only_its_own_facts_and_changes_no_other() {
         }
         let text = show_failing(part, &core, &[]);
         assert!(text.contains(&format!("{part}: {BUG}")), "{text}");
+        assert!(
+            incident.starts_with("spin") || !text.contains(" running ("),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn the_classic_text_names_a_part_that_failed() {
+    for part in ["registers", "kernel names"]
+        .into_iter()
+        .filter(|_| has_switch())
+    {
+        let text = show_failing(part, &released("trap-gfx908.core"), &["--format=classic"]);
+        assert_eq!(text.matches(&format!("{part}: {BUG}")).count(), 1, "{text}");
+    }
+}
+
+#[test]
+fn a_hang_that_cannot_be_diagnosed_is_not_aborted() {
+    for target in targets(&["gfx908"]).iter().filter(|_| has_switch()) {
+        let mut running = Run::new(plain("host/scripted"), target)
+            .args(["spin", "read", "release"])
+            .agent(["--hang-timeout=0.2", "--abort-on-hang"])
+            .env(SWITCH, "progress")
+            .spawn();
+        running.wait_for("--abort-on-hang does not abort");
+        running.finish().assert_success();
     }
 }
 

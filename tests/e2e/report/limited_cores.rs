@@ -30,7 +30,9 @@ fn the_saved_diagnosis_stands_in_where_a_question_goes_unanswered() {
         let kernargs = &live["wave_groups"][0]["wave"]["kernargs"];
         copy_without_memory(&outcome.path("core"), kernargs, &copy);
         let shown = serde_json::from_str(&show(&copy, &["--json"]).stdout).unwrap();
-        missing(&shown, "a fresh diagnosis");
+        let mut lacking = live["missing"].as_array().unwrap().clone();
+        lacking.push(missing(&shown, "a fresh diagnosis").clone());
+        assert_eq!(shown["missing"], Value::Array(lacking));
         for part in ["culprit", "cause", "dispatch"] {
             assert!(
                 live[part].is_object() && shown[part] == live[part],
@@ -59,12 +61,13 @@ fn a_report_without_diagnosis_has_the_waves_and_a_core_to_diagnose() {
         let why = Missing::new("diagnosis", "it ran out of time");
         let snapshot = process.context().snapshot().clone();
         let context = Context::without_diagnosis(&snapshot, &process, why.clone());
-        let report = context.analyse(&View::default());
+        let report = context.report(&View::default());
         assert_eq!(report.missing, [why]);
-        assert_eq!(
-            (&report.culprit, &report.cause, &report.dispatch),
-            (&None, &None, &None)
-        );
+        assert_eq!((&report.cause, &report.dispatch), (&None, &None));
+        let page = then["culprit"]
+            .get("page")
+            .map(|page| serde_json::json!({"page": page}));
+        assert_eq!(serde_json::json!(report.culprit), page.unwrap_or_default());
         let group = &report.wave_groups[0];
         assert_eq!(
             serde_json::to_value(&group.wave).unwrap(),

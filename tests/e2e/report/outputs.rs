@@ -34,6 +34,17 @@ fn run(directory: &TempDir, line: &str) -> Outcome {
 }
 
 #[test]
+fn another_core_is_not_overwritten_with_json() {
+    let (core, directory) = (released("trap-gfx908.core"), tempfile::tempdir().unwrap());
+    let other = directory.path().join("other");
+    fs::copy(&core, &other).unwrap();
+    let option = format!("--json={}", other.display());
+    let outcome = Outcome::of(rocr_debug(), ["show", core.to_str().unwrap(), &option]);
+    outcome.assert_stderr_has("which is a core file");
+    assert_eq!(fs::read(other).unwrap(), fs::read(core).unwrap());
+}
+
+#[test]
 fn an_output_that_is_an_input_is_refused() {
     let directory = directory();
     let path = |name| directory.path().join(name);

@@ -99,7 +99,7 @@ impl CoreFile {
         })
     }
 
-    /// Starts an analysis, which gives the same report as the live one did.
+    /// Starts a diagnosis, which gives the same report as the live one did.
     pub fn context(&self) -> Context<'_> {
         Context::of_core(&self.snapshot, self, self.answers.clone())
     }

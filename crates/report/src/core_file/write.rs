@@ -22,7 +22,7 @@ const ELFOSABI_AMDGPU_HSA: elf::OsAbi = elf::OsAbi(64);
 
 /// Scratch memory is shared out among the waves from this much, lowest addresses first.
 const SCRATCH_BUDGET: u64 = 8 << 20;
-/// A larger code object's loaded image is left out, but for the pages that analysis read.
+/// A larger code object's loaded image is left out, but for the pages that the diagnosis read.
 const MAX_LOADED_IMAGE: u64 = 1 << 20;
 const MAX_KERNARGS: u64 = 64 << 10;
 /// ROCdbgapi reads whole lines of this size.

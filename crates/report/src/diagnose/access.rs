@@ -8,7 +8,7 @@ mod verdict;
 
 use std::collections::HashSet;
 
-pub use verdict::{BadAccess, Fault, PAGE_SIZE, Verdict};
+pub use verdict::{BadAccess, Fault, Verdict};
 
 use rocr_debug_snapshot::isa::Isa;
 
@@ -16,6 +16,7 @@ use super::budget::Budget;
 use super::emulated_wave::EmulatedWave;
 use super::emulator::Emulator;
 use super::grid;
+use crate::process_memory::PAGE_SIZE;
 use crate::wave::{Reasons, Wave};
 use replay::Ending;
 

@@ -6,10 +6,10 @@
 use rocr_debug_emulate::trace::Origin;
 use rocr_debug_snapshot::Allocation;
 
-use super::access::PAGE_SIZE;
 use super::buffers::{Buffers, end, has_gpu, holds, is_foreign};
 use super::host_stacks::HostStacks;
 use crate::model::{Access, Cause, CauseKind, Dispatch, Missing};
+use crate::process_memory::PAGE_SIZE;
 use crate::units::{bytes, duration};
 
 /// Linux maps nothing below `vm.mmap_min_addr`, which is 64 KiB by default.

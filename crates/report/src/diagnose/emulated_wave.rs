@@ -16,12 +16,11 @@ use rocr_debug_snapshot::packet::{DispatchPacket, PACKET_SIZE};
 
 use super::grid::Threads;
 use crate::code::{Kernel, LoadedCode};
-use crate::process_memory::ProcessMemory;
+use crate::process_memory::{PAGE_SIZE, ProcessMemory};
 use crate::wave::Wave;
 
 /// Each page read is kept for the core file, so a gather may not touch all of memory.
 const MAX_PAGE_CHANGES: u32 = 512;
-const PAGE_SIZE: u64 = 4096;
 /// In the kernel descriptor: how many argument words are preloaded into SGPRs, and from where.
 const KERNARG_PRELOAD_OFFSET: u64 = 58;
 /// Firmware that preloads arguments enters a kernel this far in.

@@ -1,10 +1,11 @@
 //! The helper process fails, or its library changes.
 
 use std::fs;
+use std::process::Command;
 
-use super::{as_bare, as_bare_despite, assert_diagnosed, assert_undiagnosed, hsa};
-use crate::harness::{Loading, Outcome, agent_library, full_matrix, rocr_debug};
-use crate::host::{c_library, dump, on};
+use super::{as_bare, assert_diagnosed, assert_undiagnosed, hsa};
+use crate::harness::{Loading, Outcome, Running, agent_library, full_matrix, rocr_debug};
+use crate::host::{c_library, on};
 
 #[test]
 fn an_analysis_that_crashes_or_hangs_leaves_the_waves_the_json_and_the_core() {
@@ -15,11 +16,11 @@ fn an_analysis_that_crashes_or_hangs_leaves_the_waves_the_json_and_the_core() {
             .env("ROCR_DEBUG_DISASSEMBLER", &disassembler);
         let hangs = crashes
             .clone()
-            .env("DISASSEMBLER_HANGS", "1")
+            .env("ROCR_TEST_DISASSEMBLER_HANGS", "1")
             .limit_seconds(120);
         let cases = [
-            (crashes, "the analysis crashed"),
-            (hangs, "the analysis took more than"),
+            (crashes, "the helper process crashed"),
+            (hangs, "the helper process took more than"),
         ];
         // The second waits out the agent's limit.
         for (run, why) in &cases[..if full_matrix() { 2 } else { 1 }] {
@@ -48,27 +49,65 @@ fn a_library_that_is_upgraded_or_removed_meanwhile_still_reports() {
     }
 }
 
+/// How many helpers are alive in a program's process group.
+fn helpers_of(pid: u32) -> usize {
+    let is_helper = |stat: &String| {
+        let fields = stat
+            .split_once("(rocr-debug-help) ")
+            .map(|(_, rest)| rest.split(' '));
+        let fields: Vec<_> = fields.into_iter().flatten().collect();
+        matches!(fields[..], [state, _, group, ..] if state != "Z" && group == pid.to_string())
+    };
+    let processes = fs::read_dir("/proc").unwrap().flatten();
+    let stats =
+        processes.filter_map(|process| fs::read_to_string(process.path().join("stat")).ok());
+    stats.filter(is_helper).count()
+}
+
 #[test]
-fn no_helper_outlives_its_report() {
+fn a_helper_ends_with_its_report_or_with_the_program() {
     for target in on("gfx908") {
-        let mark = format!("HELPER_OF_TEST={}", std::process::id());
-        let run = hsa(&target, "launch read").under(["env", &mark]);
-        as_bare_despite(&run, |running| {
-            dump(running).assert_success();
-            let marked = |process: &fs::DirEntry| {
-                let variables = fs::read(process.path().join("environ")).unwrap_or_default();
-                variables
-                    .split(|&byte| byte == 0)
-                    .any(|it| it == mark.as_bytes())
-            };
-            running.wait_until("only the program is left", |_| {
-                fs::read_dir("/proc")
-                    .unwrap()
-                    .flatten()
-                    .filter(marked)
-                    .count()
-                    == 1
-            });
-        });
+        for is_killed in [false, true] {
+            // The report lasts until the pipe has a reader.
+            let mut running = hsa(&target, "launch read").agent(["--output=pipe"]).spawn();
+            running.wait_for("step=read");
+            Outcome::of("mkfifo", [running.path("pipe")]).assert_success();
+            running.signal(libc::SIGQUIT);
+            let pid = running.pid();
+            running.wait_until("a helper", |_| helpers_of(pid) == 1);
+            match is_killed {
+                true => running.signal(libc::SIGKILL),
+                false => drop(fs::File::open(running.path("pipe")).unwrap()),
+            }
+            Running::command(Command::new("cat")).wait_until("its end", |_| helpers_of(pid) == 0);
+        }
+    }
+}
+
+#[test]
+fn a_variable_too_long_for_exec_costs_nothing() {
+    for target in on("gfx908") {
+        assert_diagnosed(&as_bare(&hsa(&target, "set-a-long-variable fault")));
+    }
+}
+
+#[test]
+fn a_debuggers_breakpoints_in_libc_do_not_reach_the_helper() {
+    let commands = [
+        "set breakpoint pending on",
+        "break syscall if 0",
+        "break execve",
+        "break dup2",
+        "run",
+        "continue",
+    ];
+    for target in on("gfx908") {
+        let outcome = hsa(&target, "fault")
+            .loading(Loading::ToolsLib)
+            .under(["gdb", "-nx", "-batch"])
+            .under(commands.iter().flat_map(|command| ["-ex", command]))
+            .under(["--args"])
+            .finish();
+        assert_eq!(outcome.report()["cause"]["kind"], "null_pointer");
     }
 }

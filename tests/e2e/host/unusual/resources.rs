@@ -2,7 +2,7 @@
 
 use super::{
     as_bare, as_bare_despite, as_bare_despite_a_dump, assert_diagnosed, assert_undiagnosed, hip,
-    hsa, without_privileges,
+    hsa, program, run_of, without_privileges,
 };
 use crate::harness::Outcome;
 use crate::host::{assert_missing, dump, on, on_both_paths};
@@ -34,6 +34,20 @@ fn a_thread_of_16_kib_can_launch_and_allocate_and_is_named_in_the_report() {
         for options in [&[][..], &["--guard"]] {
             let report = assert_diagnosed(&as_bare(&hip(&target, script).agent(options)));
             assert!(report["dispatch"].to_string().contains("take_next_step"));
+        }
+    }
+}
+
+#[test]
+fn megabytes_of_thread_local_storage_leave_the_agents_threads_their_stack() {
+    for target in on("gfx908") {
+        for bytes in [(8 << 20) - 40_000, 16 << 20] {
+            let program = program()
+                .plain_hsa()
+                .flag(&format!("-DTHREAD_LOCAL_BYTES={bytes}"));
+            let run = run_of(program, &target, "fault").under(["prlimit", "--stack=67108864"]);
+            // The simulator's own thread needs the room too.
+            assert_diagnosed(&as_bare(&run.env("RUST_MIN_STACK", "67108864")));
         }
     }
 }
@@ -80,7 +94,7 @@ fn what_there_is_no_memory_for_is_named() {
 #[test]
 fn with_no_thread_or_process_to_be_had_the_waves_are_still_reported() {
     without_privileges("launch limit-processes fault", |outcome| {
-        assert_undiagnosed(outcome, "no process could be started");
+        assert_undiagnosed(outcome, "no helper process could be started");
     });
 }
 

@@ -1,7 +1,7 @@
 //! The program chains, ignores or waits for signals, and cancels its threads.
 
-use super::{as_bare, as_bare_despite, as_bare_despite_a_dump, assert_diagnosed, hip, hsa};
-use crate::host::{on, on_both_paths};
+use super::{as_bare, as_bare_despite, assert_diagnosed, hip, hsa};
+use crate::host::{dump, on, on_both_paths};
 
 #[test]
 fn a_handler_that_chains_to_ours_finishes_and_the_abort_is_fatal() {
@@ -54,10 +54,27 @@ fn a_scripts_background_job_still_dumps_on_sigquit() {
 #[test]
 fn the_program_sees_no_child_of_the_agents() {
     for target in on("gfx908") {
-        let outcome = as_bare_despite_a_dump(&hsa(
-            &target,
-            "launch count-children read look-for-children",
-        ));
-        assert_eq!(outcome.printed("children"), "0 -1");
+        for start in ["launch", "adopt-orphans launch"] {
+            let script = format!("{start} count-children read look-for-children");
+            let outcome = as_bare_despite(&hsa(&target, &script), |running| {
+                // The second shows that the first is over.
+                (0..2).for_each(|_| dump(running).assert_stdout_has("GPU dump: idle"));
+            });
+            assert_eq!(outcome.printed("children"), "0 -1");
+        }
+    }
+}
+
+#[test]
+fn an_abort_needs_no_room_on_a_small_signal_stack() {
+    for target in on("gfx908") {
+        as_bare(&hsa(&target, "launch use-a-small-signal-stack send-abort")).assert_aborted();
+    }
+}
+
+#[test]
+fn a_collector_that_stops_threads_one_by_one_is_not_deadlocked() {
+    for target in on("gfx908") {
+        as_bare(&hsa(&target, "launch collect-garbage")).assert_success();
     }
 }

@@ -7,8 +7,7 @@ use rocr_debug_emulate::value::lanes_of;
 
 use crate::diagnose::buffers::Buffers;
 use crate::diagnose::emulated_wave::EmulatedWave;
-
-pub const PAGE_SIZE: u64 = 4096;
+use crate::process_memory::PAGE_SIZE;
 
 /// What the driver or the runtime said of a fault.
 pub struct Fault<'b> {

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::page::{Page, counted, position};
 use super::{diagnosis, registers, wave};
-use crate::missing::MissingLog;
+use crate::missing::{MissingLog, WAVE_GROUPS};
 use crate::model::{Missing, Report, WaveGroup, WaveState};
 use crate::view::View;
 
@@ -72,6 +72,9 @@ pub(super) fn covers(report: &Report, view: &View, wave: &WaveState) -> bool {
 fn summary(report: &Report, groups: &[&WaveGroup], limit: usize, page: &mut Page) {
     if report.wave_count == 0 {
         return;
+    }
+    if report.missing.iter().any(|it| it.what == WAVE_GROUPS) {
+        return page.row("waves", report.wave_count.to_string());
     }
     let total = |groups: &[&WaveGroup]| {
         groups

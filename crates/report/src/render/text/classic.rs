@@ -7,7 +7,7 @@ use super::page::Page;
 use super::{brief, diagnosis, registers, wave};
 use crate::context::Context;
 use crate::describe::listing;
-use crate::missing::MissingLog;
+use crate::missing::{MissingLog, is_our_failure};
 use crate::model::{Disassembly, Report, WaveState};
 use crate::view::View;
 
@@ -86,6 +86,13 @@ pub(super) fn write(
         diagnosis::write(report, failures, &mut page);
         brief::missing(&report.missing, usize::MAX, &mut page);
         page.flush(out)?;
+    } else {
+        // Decoding the waves above may have added to those of the report.
+        let lines = cx.map_or(Vec::new(), Context::all_missing);
+        let lines = report.missing.iter().chain(&lines);
+        lines
+            .filter(|it| is_our_failure(it))
+            .for_each(|it| failures.note(it.clone()));
     }
     Ok(())
 }

@@ -11,13 +11,13 @@ use rocr_debug_snapshot::{Missing, Snapshot};
 use super::protocol::{self, Summary, Task};
 use super::{breakpoints, questions};
 
-pub struct Analyst<'a> {
+pub struct ReportWriter<'a> {
     context: Context<'a>,
     /// The last report, and the view that it was made for.
     report: Option<(View, Report)>,
 }
 
-impl<'a> Analyst<'a> {
+impl<'a> ReportWriter<'a> {
     /// With a reason to leave it `undiagnosed`, no disassembler and no debug info is opened.
     pub fn new(
         snapshot: &'a Snapshot,
@@ -44,15 +44,15 @@ impl<'a> Analyst<'a> {
 
     fn write(&mut self, task: &Task, out: &mut dyn Write) -> io::Result<()> {
         match task {
-            Task::Summary(view) => protocol::send(out, &summarise(self.report(view).0)),
+            Task::Summary(view) => protocol::send(out, &summarise(self.report_for(view).0)),
             Task::Text(view, more) => {
-                let (report, context) = self.report(view);
+                let (report, context) = self.report_for(view);
                 let mut report = report.clone();
                 report.missing.extend_from_slice(more);
                 write_text(&report, Some(context), view, out)
             }
             Task::Json(view) => {
-                let (report, context) = self.report(view);
+                let (report, context) = self.report_for(view);
                 write_json(report, Some(context), view, out)
             }
             Task::Core => write_core(&self.context, out),
@@ -68,14 +68,14 @@ impl<'a> Analyst<'a> {
         }
     }
 
-    fn report(&mut self, view: &View) -> (&Report, &Context<'a>) {
+    fn report_for(&mut self, view: &View) -> (&Report, &Context<'a>) {
         let view = View {
             colour: false,
             ..*view
         };
         self.report.take_if(|(made_for, _)| *made_for != view);
-        let analyse = || (view, self.context.analyse(&view));
-        (&self.report.get_or_insert_with(analyse).1, &self.context)
+        let make = || (view, self.context.report(&view));
+        (&self.report.get_or_insert_with(make).1, &self.context)
     }
 }
 
@@ -96,6 +96,6 @@ fn summarise(report: &Report) -> Summary {
         is_stuck: report
             .hang
             .as_ref()
-            .is_some_and(|hang| hang.state != Progress::Slow),
+            .map(|hang| hang.state != Progress::Slow),
     }
 }
