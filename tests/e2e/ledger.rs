@@ -4,17 +4,17 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use rocr_debug_report::bytes::Bytes;
+use rocr_debug_report::file;
 use rocr_debug_report::model::Frame;
-use rocr_debug_report::snapshot::{Allocation, AllocationKind, HostEvent};
 use rocr_debug_report::{Context, CoreFile};
+use rocr_debug_snapshot::{Allocation, AllocationKind, HostEvent};
 
 use crate::harness::{Outcome, Program, Run, Target, pairings_of, simulated, targets};
 
 pub const CORE: &str = "--core=gpu.core";
 
 pub fn core_of(outcome: &Outcome) -> CoreFile {
-    CoreFile::open(&Bytes::map(&outcome.path("gpu.core")).unwrap(), None).unwrap()
+    CoreFile::open(&file::read(&outcome.path("gpu.core")).unwrap(), None).unwrap()
 }
 
 pub fn number(text: &str) -> u64 {

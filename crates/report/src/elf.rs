@@ -11,6 +11,7 @@ use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection, ObjectSegment, ObjectSymbol, SymbolKind};
 
 use crate::bytes::Bytes;
+use crate::file;
 use crate::model::Frame;
 
 /// The variable that lists more directories of separate debug files, split by colons.
@@ -78,6 +79,14 @@ impl ElfFile {
             debug_file,
             symbols: OnceCell::new(),
             dwarf: OnceCell::new(),
+        }
+    }
+
+    /// A file of which only the symbols will be read.
+    pub(crate) fn without_debug_info(bytes: Bytes) -> Self {
+        Self {
+            dwarf: OnceCell::from(None),
+            ..Self::with_debug_file(bytes, None)
         }
     }
 
@@ -326,6 +335,6 @@ fn find_debug_file(elf: &Elf, path: Option<&Path>) -> Option<Bytes> {
     };
     candidates
         .iter()
-        .filter_map(|path| Bytes::map(path).ok())
+        .filter_map(|path| file::read(path).ok())
         .find(belongs)
 }

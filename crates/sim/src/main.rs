@@ -5,7 +5,6 @@ mod topology;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::ErrorKind;
-use std::os::unix::process::CommandExt;
 use std::path;
 use std::process::{Command, ExitCode};
 
@@ -57,7 +56,7 @@ fn main() -> ExitCode {
             return ExitCode::from(125);
         }
     };
-    let error = command.exec();
+    let error = rocr_debug_launcher::exec(&mut command);
     eprintln!(
         "rocr-sim: cannot run {}: {error}",
         command.get_program().display()
@@ -75,12 +74,12 @@ fn prepare(arguments: &mut Arguments) -> Result<Command> {
         *path = path::absolute(&*path)?;
         File::create(&*path).with_context(|| format!("cannot write {}", path.display()))?;
     }
-    let library = rocr_debug_companion::locate(LIBRARY, EMBEDDED)?;
+    let library = rocr_debug_launcher::locate(LIBRARY, EMBEDDED)?;
     let mut command = Command::new(&arguments.command[0]);
     command
         .args(&arguments.command[1..])
         .env(MACHINE_VARIABLE, serde_json::to_string(&arguments.machine)?)
         .env(TOPOLOGY_VARIABLE, topology::publish(&arguments.machine)?)
-        .envs(rocr_debug_companion::preload(&library)?);
+        .envs(rocr_debug_launcher::preload(&library)?);
     Ok(command)
 }

@@ -71,7 +71,7 @@ fn parts(core: &[u8]) -> Parts {
         })
         .unwrap();
     let field =
-        |index: usize| rocr_debug_report::bytes::u32_at(stored, index * 4).unwrap() as usize;
+        |index: usize| rocr_debug_snapshot::bytes::u32_at(stored, index * 4).unwrap() as usize;
     Parts {
         headers: 0..range(notes[0]).start,
         driver_note: range(notes[0]),

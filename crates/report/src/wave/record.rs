@@ -1,15 +1,15 @@
 //! Reads a wave out of one of our trap handler's records.
 
+use rocr_debug_snapshot::Snapshot;
+use rocr_debug_snapshot::isa::Isa;
+use rocr_debug_snapshot::kfd::DOORBELL_MASK;
+use rocr_debug_snapshot::trap_record::TrapRecord;
+
 use super::launch::{LaunchIds, PacketFinder, has_launch_ids};
 use super::reason::ExceptionRegisters;
 use super::stop::Convention;
 use super::{PC_MASK, Reasons, Wave, lane_mask};
-use crate::context::Context;
-use crate::isa::{Family, Isa};
-use crate::snapshot::Gpu;
-use crate::trap_record::TrapRecord;
-
-const DOORBELL_MASK: u32 = 0x3ff;
+use crate::code::LoadedCode;
 
 /// A record, decoded.
 pub(crate) struct RecordedWave<'s> {
@@ -21,32 +21,37 @@ pub(crate) struct RecordedWave<'s> {
 
 impl<'s> RecordedWave<'s> {
     /// Decodes the finished records of one of a GPU's rings.
-    pub fn decode_ring(cx: &Context<'s>, gpu_index: usize, records: &[TrapRecord]) -> Vec<Self> {
-        let gpu = &cx.snapshot().gpus[gpu_index];
+    pub fn decode_ring(
+        snapshot: &Snapshot,
+        code: &LoadedCode,
+        gpu_index: usize,
+        records: &[TrapRecord],
+    ) -> Vec<Self> {
+        let gpu = &snapshot.gpus[gpu_index];
         let Some(isa) = Isa::named(&gpu.isa) else {
             return Vec::new();
         };
         let finished = records.iter().filter(|record| record.order != 0);
         finished
-            .map(|record| Self::decode(cx, isa, gpu_index, gpu, *record))
+            .map(|record| Self::decode(snapshot, code, isa, gpu_index, *record))
             .collect()
     }
 
     fn decode(
-        cx: &Context<'s>,
+        snapshot: &Snapshot,
+        code: &LoadedCode,
         isa: &'static Isa,
         gpu_index: usize,
-        gpu: &Gpu,
+
         record: TrapRecord,
     ) -> Self {
-        let snapshot = cx.snapshot();
+        let gpu = &snapshot.gpus[gpu_index];
         let pc = record.pc_and_trap_id & PC_MASK;
         let trap_id = isa
-            .layout
-            .flags
+            .exceptions
             .trap_id
             .of((record.pc_and_trap_id >> 32) as u32) as u8;
-        let alu_flags = if isa.family == Family::Gfx12 {
+        let alu_flags = if isa.registers.alu_flags.is_some() {
             record.user_exceptions
         } else {
             record.exceptions
@@ -57,16 +62,16 @@ impl<'s> RecordedWave<'s> {
             alu_flags,
         };
         let convention = Convention::of(&snapshot.runtime, gpu);
-        let ids = has_launch_ids(&snapshot.runtime, gpu, isa.family)
-            .then(|| LaunchIds::new(isa.family, record.launch_ttmps, convention, false));
+        let ids = has_launch_ids(&snapshot.runtime, gpu, isa)
+            .then(|| LaunchIds::new(isa.launch_ids, record.launch_ttmps, convention, false));
         let queue = snapshot.queues.iter().position(|queue| {
             queue.gpu == Some(gpu_index as u32)
                 && queue.doorbell_id.map(|id| id & DOORBELL_MASK)
                     == Some(record.doorbell & DOORBELL_MASK)
         });
         // A record does not give the wave's size, but a code object has only one.
-        let lanes = if isa.family.has_wave32() {
-            cx.lanes_at(pc).unwrap_or(32)
+        let lanes = if isa.has_wave32 {
+            code.lanes_at(pc).unwrap_or(32)
         } else {
             64
         };
@@ -76,7 +81,7 @@ impl<'s> RecordedWave<'s> {
             isa,
             gpu: gpu_index,
             queue,
-            xcc: if isa.family == Family::Gfx94 {
+            xcc: if isa.traps.records_xcc {
                 record.hardware_id[1] & 0xf
             } else {
                 0
@@ -84,7 +89,7 @@ impl<'s> RecordedWave<'s> {
             lanes,
             pc: if advanced { pc + 4 } else { pc },
             trap_pc: (trap_id != 0).then_some(pc),
-            reasons: Reasons::of_exceptions(isa, registers).with(Reasons::of_trap(trap_id)),
+            reasons: Reasons::of_exceptions(isa, registers).union(Reasons::of_trap(trap_id)),
             halted: true,
             exec: record.exec & lane_mask(lanes),
             packet_index: None,
@@ -105,10 +110,10 @@ impl<'s> RecordedWave<'s> {
     }
 
     /// The wave, with its packet looked up.
-    pub(super) fn placed(self, cx: &Context<'s>) -> Wave<'s> {
+    pub(super) fn placed(self, snapshot: &Snapshot, code: &LoadedCode) -> Wave<'s> {
         let mut wave = self.wave;
-        if let Some(queue) = cx.queue(&wave) {
-            PacketFinder::new(cx, &queue.state).place(&mut wave, self.ids);
+        if let Some(queue) = wave.queue_in(snapshot) {
+            PacketFinder::new(code, &queue.state).place(&mut wave, self.ids);
         }
         wave
     }

@@ -1,0 +1,138 @@
+//! What the hooks noted while the program ran: allocations and launches.
+
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+/// Host frames, innermost first. Each word is a packed [`HostAddress`].
+pub type HostStack = Arc<[u64]>;
+
+/// A return address, and the module that held it when the stack was taken.
+///
+/// The address alone would not do: another library may be loaded there before the report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HostAddress {
+    /// The address in the process.
+    pub address: u64,
+    /// An index into [`crate::Snapshot::host_modules`].
+    pub module: Option<u16>,
+}
+
+impl HostAddress {
+    /// Linux maps nothing higher unless a program asks for it by address.
+    const ADDRESS_BITS: u32 = 48;
+    const ADDRESS_MASK: u64 = (1 << Self::ADDRESS_BITS) - 1;
+
+    /// The word that stands for it in a [`HostStack`].
+    #[must_use]
+    pub fn pack(self) -> u64 {
+        let tag = self.module.map_or(0, |module| module.wrapping_add(1));
+        u64::from(tag) << Self::ADDRESS_BITS | self.address & Self::ADDRESS_MASK
+    }
+
+    /// The inverse of [`Self::pack`].
+    #[must_use]
+    pub fn unpack(word: u64) -> Self {
+        Self {
+            address: word & Self::ADDRESS_MASK,
+            module: ((word >> Self::ADDRESS_BITS) as u16).checked_sub(1),
+        }
+    }
+}
+
+/// An executable or library that some stack passed through. It may have been unloaded since.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HostModule {
+    /// The bytes of its absolute path, which need not be UTF-8.
+    #[serde(with = "serde_bytes")]
+    pub path: Vec<u8>,
+    /// Loaded address minus ELF address.
+    pub load_bias: u64,
+    /// The GNU build id; empty if it has none.
+    #[serde(with = "serde_bytes")]
+    pub build_id: Vec<u8>,
+    /// The file's size and modification time in nanoseconds, which stand in for a build id.
+    pub file_stamp: Option<(u64, i64)>,
+}
+
+impl HostModule {
+    /// The [`Self::file_stamp`] of a file.
+    #[must_use]
+    pub fn stamp(file: &Metadata) -> (u64, i64) {
+        let seconds = file.mtime().wrapping_mul(1_000_000_000);
+        (file.size(), seconds.wrapping_add(file.mtime_nsec()))
+    }
+}
+
+/// When and where the host did something.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HostEvent {
+    /// When.
+    pub time_ns: u64,
+    /// The thread's kernel id; 0 for a launch whose doorbell was not seen, and whose time is
+    /// then only good for ordering.
+    pub thread: u32,
+    /// The thread's stack; empty if unknown.
+    pub stack: HostStack,
+}
+
+/// How a range came to be addressable by a GPU. The memory probes number the kinds in this order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum AllocationKind {
+    /// A GPU's own memory.
+    #[default]
+    Device,
+    /// Host memory allocated through the runtime.
+    Host,
+    /// The program's memory, pinned.
+    Pinned,
+    /// Managed memory, whose release the runtime never hears of.
+    Managed,
+    /// Another process's buffer.
+    Ipc,
+    /// Address space reserved through the virtual-memory API.
+    Reserved,
+    /// A mapping inside such a reservation.
+    Mapped,
+}
+
+/// One range, live or freed.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Allocation {
+    /// The address that the GPU uses.
+    pub address: u64,
+    /// The size asked for.
+    pub size: u64,
+    /// How it was made.
+    pub kind: AllocationKind,
+    /// The GPU whose memory it is.
+    pub gpu: Option<u32>,
+    /// Bit n: GPU n owns it or was granted access.
+    pub accessible_by: u64,
+    /// Bit n: GPU n may only read it.
+    pub read_only_for: u64,
+    /// Its creation.
+    pub allocated: HostEvent,
+    /// Its release.
+    pub freed: Option<HostEvent>,
+}
+
+/// One kernel launch, as seen at the doorbell.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Dispatch {
+    /// The [`crate::Queue::id`].
+    pub queue: u64,
+    /// The packet's index in the queue, not wrapped to the ring.
+    pub packet_index: u64,
+    /// The 64-byte AQL packet. Its header may already say INVALID.
+    #[serde(with = "serde_bytes")]
+    pub packet: Vec<u8>,
+    /// The ringing of the doorbell.
+    pub launched: HostEvent,
+}
