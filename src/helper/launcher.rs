@@ -25,7 +25,8 @@ pub const SILENCE_LIMIT: Duration = Duration::from_secs(40);
 
 /// How the variables start that a helper reads. Others could load the program's tools into it, or
 /// be too long to pass on.
-const PASSED_ON: [&str; 3] = ["ROCR_DEBUG_", "ROCR_TEST_", "LD_LIBRARY_PATH"];
+const PASSED_ON: [&str; 2] = ["ROCR_DEBUG_", "ROCR_TEST_"];
+const SEARCH_PATH: &str = "LD_LIBRARY_PATH";
 
 /// All that starting a helper takes, gathered at start-up: days later the library's file may have
 /// been upgraded, and the environment may be changing.
@@ -40,11 +41,24 @@ pub struct Launcher {
 impl Launcher {
     /// Gathers it. What is lacking is told when a helper is needed.
     pub fn new() -> Self {
-        let is_loader = |path: &PathBuf| {
-            path.file_name()
-                .is_some_and(|name| name.as_encoded_bytes().starts_with(b"ld-"))
+        let loaded = Library::all();
+        let path_of = |name: &str| {
+            let is_named = |path: &&PathBuf| {
+                path.file_name()
+                    .is_some_and(|it| it.as_encoded_bytes().starts_with(name.as_bytes()))
+            };
+            loaded.iter().map(|library| &library.path).find(is_named)
         };
-        let mut paths = Library::all().into_iter().map(|library| library.path);
+        // A program may bring a loader and a libc of its own, and those work only together.
+        let needed = ["libc.so", "libgcc_s.so"]
+            .into_iter()
+            .filter_map(|name| path_of(name)?.parent());
+        let given = env::var_os(SEARCH_PATH).filter(|list| !list.is_empty());
+        let directories = given
+            .iter()
+            .flat_map(env::split_paths)
+            .chain(needed.map(PathBuf::from));
+        let search_path = env::join_paths(directories).map(|list| (SEARCH_PATH.into(), list));
         let ours = Library::ours().and_then(|ours| match ours.path.is_absolute() {
             true => Some(ours.path),
             false => maps::file_at(ours.base as u64),
@@ -52,11 +66,12 @@ impl Launcher {
         let is_passed_on = |name: &[u8]| PASSED_ON.iter().any(|it| name.starts_with(it.as_bytes()));
         let variables = env::vars_os().filter(|(name, _)| is_passed_on(name.as_encoded_bytes()));
         let launcher = Self {
-            dynamic_loader: paths.find(is_loader).unwrap_or_default(),
+            dynamic_loader: path_of("ld-").cloned().unwrap_or_default(),
             library_path: ours.unwrap_or_default(),
             library: Descriptor::none(),
             build_id: loader::our_build_id(),
             environment: variables
+                .chain(search_path)
                 .filter_map(|(name, value)| environment::entry(name, value))
                 .collect(),
         };

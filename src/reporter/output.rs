@@ -136,10 +136,7 @@ fn open(writer: Writer, wanted: &Path, contents: Contents) -> Result<Opened, Str
         .map_err(|error| error.to_string())?;
     if opened.path != wanted {
         let (wanted, got) = (wanted.display(), opened.path.display());
-        log!(
-            Warning,
-            "{wanted} holds something else, so this goes to {got}"
-        );
+        log!(Warning, "{wanted} is taken, so this goes to {got}");
     }
     Ok(opened)
 }

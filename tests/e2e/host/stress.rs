@@ -93,7 +93,8 @@ fn valgrind_finds_no_error_or_leak_of_ours() {
             "--leak-check=full",
             "--show-leak-kinds=definite",
             "--num-callers=40",
-            "--log-file=valgrind.log",
+            "--child-silent-after-fork=yes",
+            "--log-file=valgrind.%p.log",
         ];
         let outcome = super::steps(&target, script)
             .under(valgrind)
@@ -110,8 +111,13 @@ fn valgrind_finds_no_error_or_leak_of_ours() {
             .finish();
         outcome.assert_success();
         assert_eq!(json_reports(&outcome).len(), 2);
-        let log = outcome.read("valgrind.log");
-        assert!(log.contains("ERROR SUMMARY"));
+        // The program's, and those of its helpers.
+        let logs = outcome
+            .files()
+            .into_iter()
+            .filter(|it| it.ends_with(".log"));
+        let log: String = logs.map(|name| outcome.read(name)).collect();
+        assert!(log.contains("ERROR SUMMARY") && log.contains("/proc/self/fd/1"));
         let findings = log
             .split("== \n")
             .filter(|finding| finding.contains("   at 0x"));
@@ -122,6 +128,10 @@ fn valgrind_finds_no_error_or_leak_of_ours() {
 
 /// Whether the agent is on a finding's stack other than as a hook that passed the call on.
 fn is_ours(finding: &str) -> bool {
+    // glibc's loader compares a library's `$ORIGIN` a word at a time, past the string's end.
+    if finding.contains(": strncmp (") && finding.contains(": is_dst (") {
+        return false;
+    }
     let frames = finding
         .lines()
         .filter(|line| line.contains(" 0x") && line.contains(": "));

@@ -5,7 +5,7 @@ use rocr_debug_snapshot::isa::{ISAS, Isa};
 use serde_json::Value;
 
 use super::{missing, plain};
-use crate::harness::{Run, targets};
+use crate::harness::{Program, Run, targets};
 
 const KERNEL: &str = "validate(int*, unsigned int)";
 
@@ -37,6 +37,32 @@ fn a_group_gives_its_line_through_inlined_calls_with_either_disassembler() {
                 (&KERNEL.into(), &outcome.line("call").into())
             );
             assert_eq!(current_instruction(&report), "s_trap 2", "{disassembler}");
+        }
+    }
+}
+
+#[test]
+fn unused_sources_that_llvm_23_fills_with_a_constant_are_read_as_unused() {
+    let cases = [
+        ([0xd503_0000, 0x0202_0501], "v_add_f32_e64 v0, v1, v2"),
+        ([0xd503_0000, 0x0201_0101], "v_add_f32_e64 v0, v1, 0"),
+        ([0xd581_0000, 0x0201_0101], "v_mov_b32_e64 v0, v1"),
+        ([0xcc0f_4000, 0x1a02_0501], "v_pk_add_f16 v0, v1, v2"),
+    ];
+    let words = cases.map(|([first, second], _): ([u32; 2], _)| format!("{first},{second}"));
+    let source = format!(
+        "#include \"catalogue.h\"
+         __global__ void newer() {{ asm volatile(\".long {}\" ::: \"v0\", \"v2\"); __builtin_trap(); }}
+         int main() {{ LAUNCH(newer, 1, 32); synchronize(); }}",
+        words.join(",")
+    );
+    for target in targets(&["gfx1030", "gfx1201"]) {
+        let outcome = Run::new(Program::from_source("newer", &source).plain_hsa(), &target)
+            .env("ROCR_DEBUG_DISASSEMBLER", "libLLVM.so.19.1")
+            .agent(["--format=classic"])
+            .finish();
+        for (_, text) in cases {
+            outcome.assert_stderr_has(&format!("{text}\n"));
         }
     }
 }

@@ -69,9 +69,41 @@ impl Disassembler {
         {
             return None;
         }
-        let (size, text) = self.engine.decode(&padded, address)?;
+        let decoded = self.engine.decode(&padded, address);
+        let (size, text) = decoded.or_else(|| self.decode_llvm_23(padded, address))?;
         let fits = size != 0 && size % 4 == 0 && size as usize <= code.len();
         fits.then(|| (size, text.trim().to_owned()))
+    }
+
+    /// From gfx10 on, LLVM 23 fills the sources that a long vector instruction has no use for with
+    /// the constant 0. Earlier releases refuse anything there but zero bits, which mean `s0`.
+    fn decode_llvm_23(
+        &self,
+        mut code: [u8; MAX_INSTRUCTION_BYTES],
+        address: u64,
+    ) -> Option<(u32, String)> {
+        const CONSTANT_ZERO: u32 = 0x80;
+        const ANOTHER_REGISTER: u32 = 4;
+        let (first, mut sources) = (u32_at(&code, 0)?, u32_at(&code, 4)?);
+        let is_vop3_or_vop3p = Field(31, 26).of(first) == 0x35 || Field(31, 24).of(first) == 0xcc;
+        let mut decode_with = |sources: u32| {
+            code[4..8].copy_from_slice(&sources.to_le_bytes());
+            self.engine.decode(&code, address)
+        };
+        for source in [Field(26, 18), Field(17, 9), Field(8, 0)] {
+            if !is_vop3_or_vop3p || source.of(sources) != CONSTANT_ZERO {
+                break;
+            }
+            sources ^= CONSTANT_ZERO << source.1;
+            if let Some(decoded) = decode_with(sources) {
+                // A source that is in use would now read `s0`, and change with the register.
+                let changed = decode_with(sources | ANOTHER_REGISTER << source.1);
+                return changed
+                    .is_none_or(|changed| changed == decoded)
+                    .then_some(decoded);
+            }
+        }
+        None
     }
 }
 

@@ -110,6 +110,9 @@ impl Engine for Llvm {
                 text.len(),
             )
         };
+        if size == 0 {
+            return None;
+        }
         Some((
             size as u32,
             CStr::from_bytes_until_nul(&text)
