@@ -169,6 +169,7 @@ impl<'s> Context<'s> {
             host_symbols: &self.host_symbols,
             missing: &self.missing,
         };
+        let missing_before = self.missing.lines();
         let own = self
             .missing
             .attempt("diagnosis", || diagnose::diagnose(&evidence));
@@ -178,7 +179,11 @@ impl<'s> Context<'s> {
         match &self.recorded {
             Some(recorded) if went_unanswered && own.lacks_facts_of(recorded) => {
                 let why = "the core file lacks what it needs, so this is the one that was saved";
-                self.missing.replace(self.recorded_missing.clone());
+                // What the discarded diagnosis lacked is not what this one lacks.
+                self.missing.replace(missing_before);
+                for line in &self.recorded_missing {
+                    self.missing.note(line.clone());
+                }
                 self.missing.note(Missing::new("a fresh diagnosis", why));
                 recorded.clone()
             }
