@@ -1,5 +1,6 @@
 // Sixteen threads make and destroy queues, buffers and code objects while the process asks for
-// dumps. Then, with them still at it, it ends as its argument says: exit, trap or fault.
+// dumps. Then, with them still at it, it ends as its first argument says: exit, trap or fault.
+// A second argument is for a runtime that keeps a list of its queues.
 #include "catalogue.h"
 
 #include <execinfo.h>
@@ -59,7 +60,7 @@ int main(int, char **argv) {
   signal(SIGSEGV, show_stack);
   // The runtime makes its own queues on first use, which is not safe from many threads at once.
   churn_once();
-  grow_the_runtimes_list_of_queues();
+  if (argv[2]) grow_the_runtimes_list_of_queues();
   pthread_t threads[THREADS];
   for (pthread_t &thread : threads) pthread_create(&thread, nullptr, churn, nullptr);
   while (__atomic_load_n(&threads_under_way, __ATOMIC_RELAXED) < THREADS) usleep(1000);

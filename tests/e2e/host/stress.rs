@@ -15,7 +15,12 @@ const DUMPS: usize = 2;
 const AT_ONCE: u64 = 6;
 
 fn run(target: &Target, ending: &str) -> Run {
-    Run::new(Program::new("host/stress").plain_hsa(), target).args([ending])
+    // ROCr 5.2.3 needs no room made, and would hang making it, even without the agent: on an idle
+    // machine, one `hsa_queue_destroy` in several hundred misses its wake-up.
+    let make_room = (!target.runtime.is_old()).then_some("make-room");
+    Run::new(Program::new("host/stress").plain_hsa(), target)
+        .args([ending])
+        .args(make_room)
 }
 
 fn assert_outcome(outcome: &Outcome, kind: Option<&str>) {

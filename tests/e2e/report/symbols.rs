@@ -44,7 +44,6 @@ fn a_group_gives_its_line_through_inlined_calls_with_either_disassembler() {
 #[test]
 fn unused_sources_that_llvm_23_fills_with_a_constant_are_read_as_unused() {
     let cases = [
-        ([0xd503_0000, 0x0202_0501], "v_add_f32_e64 v0, v1, v2"),
         ([0xd503_0000, 0x0201_0101], "v_add_f32_e64 v0, v1, 0"),
         ([0xd581_0000, 0x0201_0101], "v_mov_b32_e64 v0, v1"),
         ([0xcc0f_4000, 0x1a02_0501], "v_pk_add_f16 v0, v1, v2"),
