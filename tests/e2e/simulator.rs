@@ -246,3 +246,11 @@ fn the_launcher_names_what_it_refuses() {
         outcome.assert_stderr_has(message);
     }
 }
+
+#[test]
+fn cached_code_does_not_outlive_the_last_queue() {
+    for target in debuggable().filter(|target| target.isa == "gfx942") {
+        let outcome = bare("simulator/new_code", &target).finish();
+        assert_eq!(outcome.printed("result"), "trapped");
+    }
+}

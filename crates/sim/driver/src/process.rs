@@ -32,6 +32,9 @@ pub struct Device {
     pub fault: Option<MemoryException>,
     /// A page fault or a reset has stopped its queues for good.
     pub is_evicted: bool,
+    /// Its last queue has gone, and with it the VMID that tagged the cached code
+    /// (kfd_device_queue_manager.c: destroy_queue_nocpsch_locked).
+    pub has_lost_vmid: bool,
 }
 
 impl Device {
@@ -81,6 +84,7 @@ impl Process {
                 exceptions: 0,
                 fault: None,
                 is_evicted: false,
+                has_lost_vmid: false,
             })
         };
         let is_taken = machine.faults.debug_session == DebugSession::Taken;

@@ -201,6 +201,9 @@ impl Driver {
         let gpu = queue.gpu;
         let mut process = self.wait_until(process, |process| !process.queues[&id].is_suspended);
         process.queues.remove(&id);
+        if process.queues.values().all(|queue| queue.gpu != gpu) {
+            process.devices[gpu].has_lost_vmid = true;
+        }
         process.tell_debugger(Source::Device(gpu), exception::QUEUE_DELETE);
         Ok(())
     }

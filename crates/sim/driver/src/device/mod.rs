@@ -132,6 +132,9 @@ impl Core {
     }
 
     fn run_queues(&mut self, process: &mut Process, gpu: usize) -> Activity {
+        if mem::take(&mut process.devices[gpu].has_lost_vmid) {
+            self.shader.iter_mut().for_each(Shader::invalidate_code);
+        }
         let controls = process.controls();
         let device = &process.devices[gpu];
         device.memory.begin_round();
