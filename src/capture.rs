@@ -101,6 +101,9 @@ impl<'a> Capture<'a> {
             code_objects: or_missing(target.code_objects(), &mut missing),
             allocations: or_missing(buffers::allocations(), &mut missing),
             dispatches: or_missing(launches::dispatches(), &mut missing),
+            failed_allocations: Vec::new(),
+            transfers: Vec::new(),
+            unloaded_code: Vec::new(),
             // After the stacks that refer to them.
             host_modules: stack::modules(),
             host_mappings,

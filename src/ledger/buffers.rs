@@ -135,6 +135,7 @@ pub fn acquired(name: Name, address: u64, size: u64, describe: impl Fn(&Gpus, &m
             gpu: None,
             accessible_by: 0,
             read_only_for: 0,
+            host_address: None,
             allocated,
             freed: None,
         };

@@ -122,6 +122,7 @@ impl LaunchLog {
                     time_ns,
                     ..HostEvent::default()
                 }),
+                arguments: Vec::new(),
             })
         })
     }

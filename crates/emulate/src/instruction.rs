@@ -5,10 +5,11 @@
 mod arithmetic;
 mod lower;
 mod memory_op;
+mod op;
 mod operand;
 
-pub use arithmetic::{Function, Op};
 pub use memory_op::{Access, Addressing, Counter, MemoryOp};
+pub use op::{Comparison, Function, Modifier, NumberKind, Op, PartialFunction};
 pub use operand::Reg;
 
 /// KFD gives every gfx9 or later GPU these flat apertures (`kfd_flat_memory.c`).
@@ -52,15 +53,8 @@ pub enum Place {
 pub enum Source {
     /// Registers.
     Place(Place),
-    /// Part of a register, as SDWA selects it.
-    Field {
-        /// The register.
-        register: Reg,
-        /// The lowest bit.
-        shift: u8,
-        /// The width.
-        bits: u8,
-    },
+    /// A word or a pair, with a modifier.
+    Modified(Place, Modifier),
     /// A constant.
     Constant(u64),
     /// Something that is not modelled.

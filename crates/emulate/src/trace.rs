@@ -19,7 +19,7 @@ pub use access::{ADD_THREAD_ID, AccessRecord};
 pub use origin::Origin;
 
 use crate::instruction::{
-    Addressing, Condition, Dialect, Flow, Instruction, Op, Place, Reg, Source,
+    Addressing, Condition, Dialect, Flow, Instruction, Modifier, Op, Place, Reg, Source,
 };
 use crate::memory::Memory;
 use crate::value::{Bits, Column, Learned, Value, lanes_of};
@@ -38,7 +38,8 @@ enum Term {
     Word(Id),
     Pair([Id; 2]),
     Mask([Id; 2]),
-    Field { id: Id, shift: u8, bits: u8 },
+    ModifiedWord(Id, Modifier),
+    ModifiedPair([Id; 2], Modifier),
     Constant(u64),
     Unknown,
 }
@@ -46,8 +47,8 @@ enum Term {
 impl Term {
     fn ids(&self) -> &[Id] {
         match self {
-            Self::Word(id) | Self::Field { id, .. } => std::slice::from_ref(id),
-            Self::Pair(ids) | Self::Mask(ids) => ids,
+            Self::Word(id) | Self::ModifiedWord(id, _) => std::slice::from_ref(id),
+            Self::Pair(ids) | Self::ModifiedPair(ids, _) | Self::Mask(ids) => ids,
             Self::Constant(_) | Self::Unknown => &[],
         }
     }
@@ -359,14 +360,10 @@ impl<'m> Trace<'m> {
     fn term(&self, source: Source) -> Term {
         match source {
             Source::Place(place) => self.place(place),
-            Source::Field {
-                register,
-                shift,
-                bits,
-            } => Term::Field {
-                id: self.id(register),
-                shift,
-                bits,
+            Source::Modified(place, modifier) => match self.place(place) {
+                Term::Word(id) => Term::ModifiedWord(id, modifier),
+                Term::Pair(ids) => Term::ModifiedPair(ids, modifier),
+                _ => Term::Unknown,
             },
             Source::Constant(value) => Term::Constant(value),
             Source::Unknown => Term::Unknown,

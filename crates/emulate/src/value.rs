@@ -113,6 +113,14 @@ impl Column {
         column
     }
 
+    /// The same lanes, each changed alike.
+    pub fn map(self, change: impl Fn(u64) -> u64) -> Self {
+        Self {
+            known: self.known,
+            values: self.values.map(change),
+        }
+    }
+
     /// A lane's number, if it is known.
     pub fn get(&self, lane: usize) -> Option<u64> {
         (self.known >> lane & 1 != 0).then(|| self.values[lane])

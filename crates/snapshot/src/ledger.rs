@@ -98,6 +98,8 @@ pub enum AllocationKind {
     Reserved,
     /// A mapping inside such a reservation.
     Mapped,
+    /// A block of `hipMallocAsync`, which lies in one of the other kinds.
+    Pooled,
 }
 
 /// One range, live or freed.
@@ -116,6 +118,8 @@ pub struct Allocation {
     pub accessible_by: u64,
     /// Bit n: GPU n may only read it.
     pub read_only_for: u64,
+    /// For pinned memory, the address that the host uses.
+    pub host_address: Option<u64>,
     /// Its creation.
     pub allocated: HostEvent,
     /// Its release.
@@ -135,4 +139,45 @@ pub struct Dispatch {
     pub packet: Vec<u8>,
     /// The ringing of the doorbell.
     pub launched: HostEvent,
+    /// The first bytes of its arguments as they were then; empty if they were not kept.
+    #[serde(with = "serde_bytes")]
+    pub arguments: Vec<u8>,
+}
+
+/// An allocation that the runtime refused.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct FailedAllocation {
+    /// The size asked for.
+    pub size: u64,
+    /// The call.
+    pub asked: HostEvent,
+}
+
+/// A copy or a fill that the program asked for.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Transfer {
+    /// The first byte that it writes.
+    pub destination: u64,
+    /// The first byte that it reads; none for a fill.
+    pub source: Option<u64>,
+    /// The bytes from the first that it writes to the last.
+    pub size: u64,
+    /// The call.
+    pub asked: HostEvent,
+}
+
+/// A code object that has been unloaded.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct UnloadedCode {
+    /// The first address that it had.
+    pub load_base: u64,
+    /// The size of that range.
+    pub load_size: u64,
+    /// The address that each kernel's descriptor had, and its mangled name without `.kd`.
+    pub kernels: Vec<(u64, String)>,
+    /// The unloading.
+    pub unloaded: HostEvent,
 }

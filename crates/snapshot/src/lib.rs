@@ -18,6 +18,7 @@ pub mod uri;
 
 pub use device::{Gpu, Queue, QueueState, Region, RuntimeHandler};
 pub use ledger::{
-    Allocation, AllocationKind, Dispatch, HostAddress, HostEvent, HostModule, HostStack,
+    Allocation, AllocationKind, Dispatch, FailedAllocation, HostAddress, HostEvent, HostModule,
+    HostStack, Transfer, UnloadedCode,
 };
 pub use snapshot::{CodeObject, HostMapping, Incident, Missing, Process, Runtime, Snapshot};

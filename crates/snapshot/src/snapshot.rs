@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::device::{Gpu, Queue};
-use crate::ledger::{Allocation, Dispatch, HostModule};
+use crate::ledger::{Allocation, Dispatch, FailedAllocation, HostModule, Transfer, UnloadedCode};
 
 /// The state of one process and its GPUs at one incident.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -32,7 +32,13 @@ pub struct Snapshot {
     pub allocations: Vec<Allocation>,
     /// Recent launches, oldest first.
     pub dispatches: Vec<Dispatch>,
-    /// The modules that the stacks of both refer to.
+    /// The latest allocations that failed, oldest first.
+    pub failed_allocations: Vec<FailedAllocation>,
+    /// Recent copies and fills, oldest first.
+    pub transfers: Vec<Transfer>,
+    /// The code objects that were unloaded last, oldest first.
+    pub unloaded_code: Vec<UnloadedCode>,
+    /// The modules that all these stacks refer to.
     pub host_modules: Vec<HostModule>,
     /// For a page fault, the mappings that the host can read, by address.
     pub host_mappings: Vec<HostMapping>,

@@ -1,43 +1,6 @@
 //! The table of operations: what each modelled opcode computes from its inputs.
 
-/// A function of three inputs, each zero-extended. Its result is cut to the destination's width.
-pub type Function = fn(u64, u64, u64) -> u64;
-
-/// An operation. Those other than [`Op::Function`] can also be run backwards or on partial inputs.
-#[derive(Clone, Copy, Debug)]
-pub enum Op {
-    /// The first input.
-    Copy,
-    /// Bit by bit. Bit `2a + b` of the table is the result for input bits `a` and `b`.
-    Bitwise(u8),
-    /// The sum of the inputs.
-    Add,
-    /// The first input less the other two.
-    Subtract,
-    /// A function of the first two inputs, plus the third.
-    Accumulate(Function),
-    /// The second input where the third is set, else the first.
-    Select,
-    /// 1 if the input is not zero. It reads what the instruction wrote, not what was there before.
-    NonZero,
-    /// Any other function of the inputs.
-    Function(Function),
-    /// The first input, in the lane that the second names.
-    ReadLane,
-    /// The first input, in the first active lane.
-    ReadFirstLane,
-    /// Puts the first input in the lane that the second names, whatever exec says.
-    WriteLane,
-    /// The second input, plus the bits of the first below this lane.
-    CountLanes {
-        /// Whether the first input stands for lanes 32 to 63.
-        high: bool,
-    },
-    /// Not modelled. It leaves inactive lanes alone.
-    Unknown,
-    /// Not modelled, and it ignores exec.
-    UnknownEverywhere,
-}
+use super::op::{Function, Op};
 
 /// How an opcode's operands map to the inputs of its operation. A letter stands for each operand
 /// after the destination: `w` 32 bits, `d` 64 bits, `m` a lane mask.

@@ -487,11 +487,14 @@ impl Lowering<'_> {
             _ => return Source::Unknown,
         };
         match source {
-            Source::Place(Place::Word(register)) => Source::Field {
-                register,
-                shift,
-                bits,
-            },
+            Source::Place(Place::Word(register)) => Source::Modified(
+                Place::Word(register),
+                super::Modifier::Field {
+                    shift,
+                    bits,
+                    signed: false,
+                },
+            ),
             Source::Constant(value) => Source::Constant(value >> shift & ((1 << bits) - 1)),
             _ => Source::Unknown,
         }

@@ -1,6 +1,6 @@
 //! Spreading knowledge through one instruction, forwards and backwards.
 
-use super::{Bits, Column, Id, Node, Term, Trace, lanes_of};
+use super::{Bits, Column, Id, Node, Term, Trace};
 use crate::instruction::Op;
 
 impl Trace<'_> {
@@ -12,7 +12,11 @@ impl Trace<'_> {
             Term::Mask([low, _]) if self.dialect.lanes == 32 => word(low),
             Term::Pair([low, high]) | Term::Mask([low, high]) => Bits::join(word(low), word(high)),
             Term::Constant(value) => Bits::exactly(value),
-            Term::Field { .. } | Term::Unknown => Bits::UNKNOWN,
+            Term::ModifiedWord(..) | Term::ModifiedPair(..) => {
+                let value = self.column(term).get(0);
+                value.map_or(Bits::UNKNOWN, Bits::exactly)
+            }
+            Term::Unknown => Bits::UNKNOWN,
         }
     }
 
@@ -37,13 +41,11 @@ impl Trace<'_> {
                     values: std::array::from_fn(|lane| bits.ones >> lane & 1),
                 }
             }
-            Term::Field { id, shift, bits } => {
-                let mut column = self.values[id].column();
-                column
-                    .values
-                    .iter_mut()
-                    .for_each(|value| *value = *value >> shift & ((1 << bits) - 1));
-                column
+            Term::ModifiedWord(id, modifier) => {
+                (self.column(Term::Word(id))).map(|value| modifier.apply(value))
+            }
+            Term::ModifiedPair(ids, modifier) => {
+                (self.column(Term::Pair(ids))).map(|value| modifier.apply(value))
             }
             Term::Constant(value) => Column::uniform(Some(value)),
             Term::Unknown => Column::UNKNOWN,
@@ -52,7 +54,7 @@ impl Trace<'_> {
 
     fn learn_bits(&mut self, term: Term, bits: Bits) {
         let words = match term {
-            Term::Field { .. } => 0,
+            Term::ModifiedWord(..) | Term::ModifiedPair(..) => 0,
             Term::Mask(_) => self.dialect.lanes as usize / 32,
             _ => 2,
         };
@@ -175,7 +177,7 @@ impl Trace<'_> {
                 .value()
                 .zip(b.value())
                 .zip(c.value())
-                .and_then(|((a, b), c)| apply(op, 0, [a, b, c])),
+                .and_then(|((a, b), c)| op.apply(0, [a, b, c])),
         };
         value.map_or(Bits::UNKNOWN, Bits::exactly)
     }
@@ -193,11 +195,15 @@ impl Trace<'_> {
             self.column(from[2]),
         ];
         match op {
+            Op::Gather => Column::collect(lanes & b.known & c.known, |lane| {
+                let source = (b.values[lane] + c.values[lane]) / 4 % u64::from(self.dialect.lanes);
+                a.get(source as usize).filter(|_| lanes >> source & 1 != 0)
+            }),
             Op::Select => Column::collect(lanes & c.known, |lane| {
                 if c.values[lane] == 0 { &a } else { &b }.get(lane)
             }),
             _ => Column::collect(lanes & a.known & b.known & c.known, |lane| {
-                apply(op, lane, [a.values[lane], b.values[lane], c.values[lane]])
+                op.apply(lane, [a.values[lane], b.values[lane], c.values[lane]])
             }),
         }
     }
@@ -293,8 +299,7 @@ impl Trace<'_> {
                 if let Op::Select = op {
                     return (inputs[2].get(lane)? == sought as u64).then_some(result);
                 }
-                let rest = apply(
-                    op,
+                let rest = op.apply(
                     lane,
                     [
                         inputs[0].get(lane)?,
@@ -312,30 +317,4 @@ impl Trace<'_> {
             self.learn(term, &found, lanes);
         }
     }
-}
-
-fn apply(op: Op, lane: usize, [a, b, c]: [u64; 3]) -> Option<u64> {
-    Some(match op {
-        Op::Copy | Op::WriteLane => a,
-        Op::Bitwise(table) => {
-            let rows = [!a & !b, !a & b, a & !b, a & b];
-            lanes_of(table.into()).fold(0, |result, row| result | rows[row])
-        }
-        Op::Add => a.wrapping_add(b).wrapping_add(c),
-        Op::Subtract => a.wrapping_sub(b).wrapping_sub(c),
-        Op::Accumulate(function) => function(a, b, 0).wrapping_add(c),
-        Op::Function(function) => function(a, b, c),
-        Op::CountLanes { high } => {
-            let below = ((1_u64 << lane) - 1) >> if high { 32 } else { 0 };
-            u64::from((a & below).count_ones()) + b
-        }
-        Op::Select
-        | Op::NonZero
-        | Op::ReadLane
-        | Op::ReadFirstLane
-        | Op::Unknown
-        | Op::UnknownEverywhere => {
-            return None;
-        }
-    })
 }
