@@ -3,10 +3,15 @@
 //! Integer arithmetic is modelled exactly. Any other instruction makes what it writes unknown.
 
 mod arithmetic;
+mod comparison;
+mod floating;
+mod logic;
 mod lower;
 mod memory_op;
+mod narrow;
 mod op;
 mod operand;
+mod recipe;
 
 pub use memory_op::{Access, Addressing, Counter, MemoryOp};
 pub use op::{Comparison, Function, Modifier, NumberKind, Op, PartialFunction};

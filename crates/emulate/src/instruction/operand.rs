@@ -48,7 +48,7 @@ pub enum Operand {
     /// Half of a register, or one whose sign or magnitude is taken.
     Modified(Reg, u16),
     Integer(i64),
-    Float(f32),
+    Float(f64),
     /// `off` or `null`: reads as zero, and a write to it is lost.
     Absent,
     Other,
@@ -79,9 +79,6 @@ impl Operand {
             Self::Integer(value)
         } else if let Ok(value) = text.parse() {
             Self::Float(value)
-        } else if let Some((first, count)) = text.rsplit_once('.').and_then(|half| numbered(half.0))
-        {
-            Self::Modified(first, count)
         } else {
             Self::Other
         }
@@ -100,7 +97,7 @@ impl Operand {
         match self {
             Self::Registers(first, _) => Source::word(first),
             Self::Integer(value) => Source::Constant(u64::from(value as u32)),
-            Self::Float(value) => Source::Constant(u64::from(value.to_bits())),
+            Self::Float(value) => Source::Constant(u64::from((value as f32).to_bits())),
             Self::Absent => Source::ZERO,
             Self::Modified(..) | Self::Other => Source::Unknown,
         }
@@ -113,8 +110,17 @@ impl Operand {
             // Whether such a literal's sign is extended depends on the opcode.
             Self::Integer(0x8000_0000..=0xffff_ffff) => Source::Unknown,
             Self::Integer(value) => Source::Constant(value as u64),
+            Self::Float(value) => Source::Constant(value.to_bits()),
             Self::Absent => Source::ZERO,
             _ => Source::Unknown,
+        }
+    }
+
+    /// As a 64-bit float, of which a literal gives the high half.
+    pub fn double(self) -> Source {
+        match self {
+            Self::Integer(high @ 65..=0xffff_ffff) => Source::Constant((high as u64) << 32),
+            _ => self.pair(),
         }
     }
 
@@ -136,6 +142,37 @@ impl Operand {
             Self::Integer(-1) => Source::Constant(1),
             _ => Source::Unknown,
         }
+    }
+}
+
+/// What is written around an operand, as in `-|v1|`, `sext(v1)` and `v1.h`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Marks {
+    pub negated: bool,
+    pub absolute: bool,
+    pub sign_extended: bool,
+    /// Which half of the register it names.
+    pub half: Option<u8>,
+}
+
+impl Marks {
+    /// The marks, and the text inside them.
+    fn strip(mut text: &str) -> (Self, &str) {
+        let mut unwrap = |open: &str, close: &str| {
+            let inner = text
+                .strip_prefix(open)
+                .and_then(|it| it.strip_suffix(close));
+            // The sign of a number is part of it.
+            let inner = inner.filter(|it| open != "-" || !it.starts_with(char::is_numeric));
+            inner.map(|inner| text = inner).is_some()
+        };
+        let marks = Self {
+            negated: unwrap("-", "") || unwrap("neg(", ")"),
+            absolute: unwrap("|", "|") || unwrap("abs(", ")"),
+            sign_extended: unwrap("sext(", ")"),
+            half: (0..2).find(|&half| unwrap("", [".l", ".h"][usize::from(half)])),
+        };
+        (marks, text)
     }
 }
 
@@ -178,7 +215,7 @@ fn integer(text: &str) -> Option<i64> {
 pub struct Syntax<'a> {
     /// The mnemonic, without a suffix that only names its encoding.
     pub name: &'a str,
-    operands: Vec<Operand>,
+    operands: Vec<(Operand, Marks)>,
     /// What follows the last operand, such as `offset:8`, `glc` or `vmcnt(0)`.
     pub modifiers: Vec<&'a str>,
 }
@@ -201,13 +238,14 @@ impl<'a> Syntax<'a> {
             if token.is_empty() {
                 return syntax;
             }
-            let operand = Operand::parse(token);
+            let (marks, bare) = Marks::strip(token);
+            let operand = Operand::parse(bare);
             if let Some(more) = after.strip_prefix(',') {
-                syntax.operands.push(operand);
+                syntax.operands.push((operand, marks));
                 rest = more;
                 continue;
             }
-            syntax.operands.push(operand);
+            syntax.operands.push((operand, marks));
             syntax
                 .modifiers
                 .extend((operand == Operand::Other).then_some(token));
@@ -223,7 +261,33 @@ impl<'a> Syntax<'a> {
 
     /// The operand at `index`.
     pub fn operand(&self, index: usize) -> Operand {
-        self.operands.get(index).copied().unwrap_or(Operand::Other)
+        match self.marked(index) {
+            (operand, marks) if marks == Marks::default() => operand,
+            (Operand::Registers(first, count), _) => Operand::Modified(first, count),
+            _ => Operand::Other,
+        }
+    }
+
+    /// The operand at `index`, apart from its marks.
+    pub fn marked(&self, index: usize) -> (Operand, Marks) {
+        let absent = (Operand::Other, Marks::default());
+        self.operands.get(index).copied().unwrap_or(absent)
+    }
+
+    /// Whether each of its modifiers is one of these, with any value.
+    pub fn has_only(&self, keys: &[&str]) -> bool {
+        let is_listed = |text: &str| keys.contains(&text.split_once(':').map_or(text, |it| it.0));
+        self.modifiers.iter().all(|modifier| is_listed(modifier))
+    }
+
+    /// One bit of a modifier such as `op_sel:[0,1]`.
+    pub fn bit(&self, key: &str, index: usize) -> Option<bool> {
+        Some(*self.setting(key)?.as_bytes().get(1 + 2 * index)? == b'1')
+    }
+
+    /// The value of a modifier such as `bitop3:0xc8`.
+    pub fn number(&self, key: &str) -> Option<i64> {
+        self.setting(key).and_then(integer)
     }
 
     /// Whether it has a modifier such as `offen`.
@@ -240,7 +304,7 @@ impl<'a> Syntax<'a> {
 
     /// The immediate offset of a memory instruction.
     pub fn offset(&self) -> i64 {
-        self.setting("offset").and_then(integer).unwrap_or(0)
+        self.number("offset").unwrap_or(0)
     }
 }
 
