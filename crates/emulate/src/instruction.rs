@@ -1,6 +1,7 @@
 //! What machine code does, as far as addresses depend on it, read from the disassembler's text.
 //!
-//! Integer arithmetic is modelled exactly. Any other instruction makes what it writes unknown.
+//! Integer arithmetic and the common operations on 32- and 64-bit floats are modelled. Any other
+//! instruction makes what it writes unknown.
 
 mod arithmetic;
 mod comparison;
@@ -11,6 +12,7 @@ mod memory_op;
 mod narrow;
 mod op;
 mod operand;
+mod packed;
 mod recipe;
 
 pub use memory_op::{Access, Addressing, Counter, MemoryOp};

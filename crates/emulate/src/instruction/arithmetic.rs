@@ -304,6 +304,8 @@ fn vector_function(name: &str) -> Option<(Function, &'static str)> {
         "bfe_u32" => (|a, b, c| a >> (b & 31) & low_bits(c & 31), "www"),
         "bfe_i32" => (|a, b, c| extract_signed(signed(a), b & 31, c & 31), "www"),
         "alignbit_b32" => (|a, b, c| (a << 32 | b) >> (c & 31), "wwh"),
+        "alignbyte_b32" => (|a, b, c| (a << 32 | b) >> (8 * (c & 3)), "wwh"),
+        "cvt_pk_u16_u32" => (|a, b, _| b.min(0xffff) << 16 | a.min(0xffff), "ww"),
         "perm_b32" => (permute, "www"),
         "min_u32" => (MIN, "ww"),
         "max_u32" => (MAX, "ww"),

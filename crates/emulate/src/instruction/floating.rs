@@ -9,7 +9,7 @@ use super::recipe::Recipe;
 macro_rules! precision {
     ($module:ident, $float:ty, $bits:ty, $letter:literal, $destination:literal, $error:expr) => {
         mod $module {
-            use super::{Approximate, Partial, Recipe, scaled};
+            use super::{Approximate, Partial, Recipe, scaled, split};
 
             /// An input, unless the wave's mode decides what is made of it.
             pub fn read(bits: u64) -> Option<$float> {
@@ -37,6 +37,11 @@ macro_rules! precision {
                 write(read(a)?.mul_add(read(b)?, read(c)?))
             }
 
+            /// The manuals leave open a difference that is rounded up to 1.
+            fn fraction(value: $float) -> Option<u64> {
+                write(Some(value - value.floor()).filter(|&rest| rest < 1.0)?)
+            }
+
             pub fn recipe(stem: &str) -> Option<Recipe> {
                 const ONE: &str = $letter;
                 const TWO: &str = concat!($letter, $letter);
@@ -59,6 +64,15 @@ macro_rules! precision {
                     "ceil" => (Partial(|a, _, _| write(read(a)?.ceil())), ONE),
                     "trunc" => (Partial(|a, _, _| write(read(a)?.trunc())), ONE),
                     "rndne" => (Partial(|a, _, _| write(read(a)?.round_ties_even())), ONE),
+                    "fract" => (Partial(|a, _, _| fraction(read(a)?)), ONE),
+                    "frexp_mant" => (
+                        Partial(|a, _, _| write(split(read(a)?.into()).0 as $float)),
+                        ONE,
+                    ),
+                    "frexp_exp_i32" => (
+                        Partial(|a, _, _| Some(split(read(a)?.into()).1 as u64)),
+                        ONE,
+                    ),
                     "ldexp" => (
                         Partial(|a, b, _| write(scaled(read(a)?.into(), b as i32)? as $float)),
                         concat!($letter, "w"),
@@ -97,6 +111,16 @@ fn scaled(value: f64, power: i32) -> Option<f64> {
     let two_to = |power: i32| f64::from_bits(((1023 + power) as u64) << 52);
     let result = value * two_to(power / 3) * two_to(power / 3) * two_to(power - power / 3 * 2);
     (result != 0.0 || value == 0.0).then_some(result)
+}
+
+/// A mantissa from 0.5 up to 1, and its exponent.
+fn split(value: f64) -> (f64, i32) {
+    if !value.is_normal() {
+        return (value, 0);
+    }
+    let exponent = (value.to_bits() >> 52 & 0x7ff) as i64 - 1022;
+    let mantissa = value.to_bits().wrapping_sub((exponent << 52) as u64);
+    (f64::from_bits(mantissa), exponent as i32)
 }
 
 /// A multiply-add that rounds the product too.

@@ -2,6 +2,7 @@
 
 use super::Source;
 use super::op::{Function, Op};
+use super::recipe::every_pair;
 
 pub const AND: u8 = 0b1000;
 pub const OR: u8 = 0b1110;
@@ -73,12 +74,5 @@ fn by_table<const SET: u8, const CLEAR: u8>(a: u64, b: u64, c: u64) -> u64 {
     a & rest(SET) | !a & rest(CLEAR)
 }
 
-/// An operation captures nothing, so each table has a function of its own.
-static BY_TABLE: [[Function; 16]; 16] = {
-    macro_rules! square {
-        (row $set:literal [$($clear:literal)*]) => { [$(by_table::<$set, $clear>),*] };
-        ([$($set:literal)*] $all:tt) => { [$(square!(row $set $all)),*] };
-        ($all:tt) => { square!($all $all) };
-    }
-    square!([0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15])
-};
+static BY_TABLE: [[Function; 16]; 16] =
+    every_pair!(by_table [0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15]);

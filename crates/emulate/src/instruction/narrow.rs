@@ -2,7 +2,7 @@
 //! destination. The third input of each operation supplies the rest of the register.
 
 use super::op::{Function, Op};
-use super::recipe::Recipe;
+use super::recipe::{Recipe, every_pair};
 
 /// A byte or a half of a register.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -102,4 +102,35 @@ pub fn word(name: &str, part: Part) -> Option<Recipe> {
         _ => return None,
     };
     Some(Recipe::new(Op::Function(function), "ww"))
+}
+
+/// The recipe of a 16-bit opcode with three operands, named without `v_`. It has no input to spare
+/// for the rest of the register, so its operation is of use only as [`in_place`] gives it.
+pub fn of_three(name: &str) -> Option<Recipe> {
+    match name {
+        "mad_u16" | "mad_i16" => Some(Recipe::new(Op::Unknown, "hhh")),
+        "cndmask_b16" => Some(Recipe::new(Op::Unknown, "hhm")),
+        _ => None,
+    }
+}
+
+/// The operation of such an opcode, where input `holder` is the whole destination, of which it uses
+/// the high half if `reads_high`.
+pub fn in_place(name: &str, holder: usize, reads_high: bool, writes_high: bool) -> Op {
+    // The bits of `FORM` are `reads_high`, `writes_high` and whether it selects.
+    fn function<const HOLDER: usize, const FORM: u32>(a: u64, b: u64, c: u64) -> u64 {
+        let mut inputs = [a, b, c];
+        let rest = inputs[HOLDER];
+        inputs[HOLDER] >>= 16 * (FORM & 1);
+        let result = match inputs {
+            [a, b, c] if FORM & 4 == 0 => a.wrapping_mul(b).wrapping_add(c),
+            [a, _, 0] => a,
+            [_, b, _] => b,
+        };
+        insert(result, rest, 8 * (FORM & 2), 16)
+    }
+    static FUNCTIONS: [[Function; 8]; 3] = every_pair!(function rows [0 1 2] [0 1 2 3 4 5 6 7]);
+    let selects = name == "cndmask_b16";
+    let form = usize::from(reads_high) | usize::from(writes_high) << 1 | usize::from(selects) << 2;
+    Op::Function(FUNCTIONS[holder][form])
 }

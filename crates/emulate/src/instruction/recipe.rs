@@ -58,3 +58,11 @@ impl Recipe {
         self.inputs.bytes().filter(u8::is_ascii_lowercase).count()
     }
 }
+
+/// A generic function's instances for every pair of the values, since an operation captures nothing.
+macro_rules! every_pair {
+    ($function:ident $all:tt) => { every_pair!($function rows $all $all) };
+    ($function:ident rows [$($row:literal)*] $all:tt) => { [$(every_pair!($function row $row $all)),*] };
+    ($function:ident row $row:literal [$($column:literal)*]) => { [$($function::<$row, $column>),*] };
+}
+pub(super) use every_pair;

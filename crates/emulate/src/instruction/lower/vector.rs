@@ -6,7 +6,7 @@ use crate::instruction::narrow::{self, Part};
 use crate::instruction::operand::Operand;
 use crate::instruction::recipe::{Flag, Recipe};
 use crate::instruction::{Modifier, Op, Place, Reg, Source};
-use crate::instruction::{arithmetic, comparison, floating, logic};
+use crate::instruction::{arithmetic, comparison, floating, logic, packed};
 
 /// The modifiers that are modelled for some opcodes. DPP and the scaling of a result are for none.
 const MODELLED: [&str; 7] = [
@@ -59,10 +59,11 @@ impl Lowering<'_> {
             Some(selection) => Some(Part::named(selection)?),
         };
         if let Some(recipe) = narrow::half_word(name, clamped, Part::half(false)) {
-            let high = self.syntax.marked(0).1.half == Some(1)
-                || self.syntax.bit("op_sel", recipe.operands()) == Some(true);
-            let part = part.unwrap_or(Part::half(high));
+            let part = part.unwrap_or(Part::half(self.writes_high(&recipe)));
             return self.write_part(&narrow::half_word(name, clamped, part)?, to);
+        }
+        if let (Some(recipe), false) = (narrow::of_three(name), clamped) {
+            return self.write_in_place(name, &recipe, to);
         }
         let recipe = match (part, clamped) {
             (Some(_), true) => return None,
@@ -115,6 +116,50 @@ impl Lowering<'_> {
         Some(())
     }
 
+    fn writes_high(&self, recipe: &Recipe) -> bool {
+        self.syntax.marked(0).1.half == Some(1)
+            || self.syntax.bit("op_sel", recipe.operands()) == Some(true)
+    }
+
+    /// Writes half of a register that is one of three inputs too.
+    fn write_in_place(&mut self, name: &str, recipe: &Recipe, to: Reg) -> Option<()> {
+        let mut from = self.inputs(recipe, 1)?;
+        let (holder, reads_high) = (0..3).find_map(|number| match from[number] {
+            Source::Place(place) if place == Place::Word(to) => Some((number, false)),
+            Source::Modified(place, _) if place == Place::Word(to) => Some((number, true)),
+            _ => None,
+        })?;
+        from[holder] = Source::word(to);
+        let op = narrow::in_place(name, holder, reads_high, self.writes_high(recipe));
+        self.assign(Place::Word(to), op, from);
+        Some(())
+    }
+
+    /// Operations on both halves of a word.
+    fn packed_halves(&mut self, name: &str, to: Reg) -> Option<()> {
+        if !self.syntax.has_only(&["op_sel", "op_sel_hi", "clamp"]) {
+            return None;
+        }
+        let choices = [("op_sel", false), ("op_sel_hi", true)].map(|(key, default)| {
+            let bit = |number| u8::from(self.syntax.bit(key, number).unwrap_or(default)) << number;
+            (0..3).map(bit).sum()
+        });
+        let [a, b, c] = [1, 2, 3].map(|index| match self.syntax.operand(index) {
+            // Releases of LLVM differ on which bits they print as a float.
+            Operand::Float(_) => Source::Unknown,
+            operand => operand.word(),
+        });
+        let (op, third) = match (name, self.syntax.has("clamp")) {
+            ("mad_u16" | "mad_i16", false) => (packed::multiply_add(choices), c),
+            (_, clamped) => (
+                packed::of_two(name, clamped)?,
+                Source::Constant(u16::from_le_bytes(choices).into()),
+            ),
+        };
+        self.assign(Place::Word(to), op, [a, b, third]);
+        Some(())
+    }
+
     /// Moves and logic.
     fn vector_logic(&mut self, name: &str, to: Reg) -> Option<()> {
         let immediate = self.syntax.number("bitop3").unwrap_or(0) as u8;
@@ -158,7 +203,7 @@ impl Lowering<'_> {
         let recipe = match name {
             "mov_b32" if self.syntax.has_only(&["op_sel"]) => Recipe::new(Op::Copy, "w"),
             "add_f32" | "mul_f32" | "fma_f32" => floating::recipe(name)?,
-            _ => return None,
+            _ => return self.packed_halves(name, to),
         };
         if !self
             .syntax
