@@ -6,6 +6,7 @@
 mod arithmetic;
 mod comparison;
 mod floating;
+mod halves;
 mod logic;
 mod lower;
 mod memory_op;
@@ -15,6 +16,7 @@ mod operand;
 mod packed;
 mod recipe;
 
+pub use halves::with_halves_shown;
 pub use memory_op::{Access, Addressing, Counter, MemoryOp};
 pub use op::{Comparison, Function, Modifier, NumberKind, Op, PartialFunction};
 pub use operand::Reg;

@@ -242,10 +242,8 @@ pub fn vector(name: &str) -> Option<Recipe> {
         "subb_co_u32" | "sub_co_ci_u32" | "subbrev_co_u32" | "subrev_co_ci_u32" => {
             (Subtract, "wwm", BORROW)
         }
-        "mad_u64_u32" | "mad_co_u64_u32" => {
-            let carry = flag(|a, b, c| (a * b).overflowing_add(c).1.into());
-            (Accumulate(MULTIPLY), "wwd", carry)
-        }
+        // Compilers discard the carry of these.
+        "mad_u64_u32" | "mad_co_u64_u32" => (Accumulate(MULTIPLY), "wwd", Flag::Unknown),
         "mad_i64_i32" | "mad_co_i64_i32" => (Accumulate(MULTIPLY_SIGNED), "wwd", Flag::Unknown),
         _ => match (vector_operation(name), vector_function(name)) {
             (Some((op, inputs)), _) => (op, inputs, Flag::None),

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
 
+use rocr_debug_emulate::instruction::with_halves_shown;
 use rocr_debug_emulate::program::Disassembled;
 use rocr_debug_snapshot::Missing;
 use rocr_debug_snapshot::bytes::u32_at;
@@ -75,7 +76,7 @@ impl InstructionCache {
         address: u64,
     ) -> Option<(u32, Option<String>)> {
         let decoded = match disassembler.decode(code, address) {
-            Some((size, text)) => (size, Some(text)),
+            Some((size, text)) => (size, Some(with_halves_shown(text, code))),
             None if disassembler.processor == isa.name => (4, None),
             None => {
                 let why = format!(

@@ -16,6 +16,7 @@ mod unit;
 mod unknowns;
 mod wave;
 
+pub use decode::{Disassembler, Release};
 pub use device::{
     Access, Device, FailedAccess, LDS_APERTURE, PRIVATE_APERTURE, PageFault, TrapSetup,
 };

@@ -30,12 +30,23 @@ pub(crate) enum StoreInFlight {
     End,
 }
 
+/// Which of the two floats around the true result `v_rcp` and its kin give.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Approximation {
+    /// The one that the CPU gives.
+    #[default]
+    Exact,
+    Low,
+    High,
+}
+
 /// One reading of each piece of unknown hardware behaviour.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Unknowns {
     pub(crate) failed_load: FailedLoad,
     pub(crate) run_on: RunOn,
     pub(crate) store_in_flight: StoreInFlight,
+    pub(crate) approximation: Approximation,
     /// One bad lane fails the access for all lanes.
     pub(crate) drops_good_lanes: bool,
     /// With traps off, a memory fault leaves the wave running rather than halted.
@@ -50,6 +61,7 @@ impl Unknowns {
         ("store-in-flight", &["trap", "late", "end"]),
         ("good-lanes", &["complete", "drop"]),
         ("untrapped-exception", &["halt", "ignore"]),
+        ("approximation", &["exact", "low", "high"]),
     ];
 
     /// Chooses a reading from [`Unknowns::SWITCHES`]. Returns false if it is not listed there.
@@ -69,6 +81,9 @@ impl Unknowns {
             ("untrapped-exception", "halt" | "ignore") => {
                 self.ignores_untrapped_exception = reading == "ignore";
             }
+            ("approximation", "exact") => self.approximation = Approximation::Exact,
+            ("approximation", "low") => self.approximation = Approximation::Low,
+            ("approximation", "high") => self.approximation = Approximation::High,
             _ => return false,
         }
         true

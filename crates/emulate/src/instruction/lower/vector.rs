@@ -84,6 +84,10 @@ impl Lowering<'_> {
         if self.syntax.bit("op_sel", recipe.operands()) == Some(true) {
             return None;
         }
+        // Families differ on whether these can take their count from an upper half.
+        if name.starts_with("align") && self.syntax.setting("op_sel").is_some() {
+            return None;
+        }
         let has_flag = !matches!(recipe.flag, Flag::None);
         let mut from = self.inputs(&recipe, 1 + usize::from(has_flag))?;
         // A shift by zero is how gfx942 adds two 64-bit numbers, either of which may be a pointer.

@@ -8,6 +8,12 @@ const VOP1: u32 = 0b011_1111;
 const VOPC: u32 = 0b011_1110;
 const DESTINATION: u32 = 1 << 3;
 
+/// Whether it is one of gfx10's opcodes without a short form, which alone take halves there.
+pub(super) fn is_only_vop3(bytes: &[u8]) -> bool {
+    let first = bytes.first_chunk().map_or(0, |&it| u32::from_le_bytes(it));
+    first >> 26 == VOP3 && first >> 16 & 0x3ff >= 0x300
+}
+
 /// Disassembles, and adds the modifier `halves`, which has a bit for each upper half as VOP3's
 /// `op_sel` does: three sources, then the destination.
 pub(super) fn disassemble(llvm: &mut Disassembler, bytes: &[u8]) -> Option<(String, usize)> {

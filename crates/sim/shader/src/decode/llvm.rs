@@ -11,8 +11,10 @@ use crate::target::{Family, Target};
 
 /// The releases of LLVM that are used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Release {
+pub enum Release {
+    /// LLVM 19.
     Llvm19,
+    /// LLVM 22.
     Llvm22,
 }
 
@@ -25,7 +27,7 @@ impl Release {
         }
     }
 
-    pub fn major(self) -> u32 {
+    pub(crate) fn major(self) -> u32 {
         match self {
             Self::Llvm19 => 19,
             Self::Llvm22 => 22,
@@ -91,7 +93,7 @@ fn has_reserved_selector(bytes: &[u8]) -> bool {
 }
 
 /// A disassembler for one processor and wave size.
-pub(crate) struct Disassembler {
+pub struct Disassembler {
     api: &'static Api,
     context: NonNull<c_void>,
     has_sdwa: bool,
@@ -101,6 +103,7 @@ pub(crate) struct Disassembler {
 unsafe impl Send for Disassembler {}
 
 impl Disassembler {
+    /// Loads the release, or says why it cannot.
     pub fn new(release: Release, target: Target, lanes: usize) -> Result<Self, String> {
         static APIS: [OnceLock<Result<Api, String>>; 2] = [const { OnceLock::new() }; 2];
         let api =

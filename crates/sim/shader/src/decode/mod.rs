@@ -8,6 +8,7 @@ mod syntax;
 
 use std::collections::HashMap;
 
+pub use llvm::{Disassembler, Release};
 pub(crate) use operand::{Field, Operand, Place};
 pub(crate) use syntax::{Syntax, Type};
 
@@ -15,7 +16,6 @@ use crate::device::{Device, PageFault};
 use crate::isa::Instruction;
 use crate::shader::Error;
 use crate::target::{Family, Target};
-use llvm::{Disassembler, Release};
 
 pub(crate) const PAGE_SIZE: u64 = 4096;
 const WORDS_PER_PAGE: usize = PAGE_SIZE as usize / 4;
@@ -152,6 +152,7 @@ fn disassemble(llvm: &mut Disassembler, family: Family, bytes: &[u8]) -> Option<
         Family::Gfx11 | Family::Gfx12 => {
             encoding::with_known_opcode(family, bytes, |bytes| halves::disassemble(llvm, bytes))
         }
+        _ if family.is_rdna() && halves::is_only_vop3(bytes) => halves::disassemble(llvm, bytes),
         _ => llvm.disassemble(bytes),
     };
     match as_encoded(bytes) {

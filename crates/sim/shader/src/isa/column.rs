@@ -1,6 +1,7 @@
 //! A value in every lane, and the [`Kernel`]s that map such columns to another.
 
 use super::simd;
+use crate::unknowns::Approximation;
 use crate::wave::Lanes;
 
 /// The low and the high word of a value in every lane.
@@ -35,6 +36,7 @@ pub(super) struct Sources<'a> {
     pub has_upper_lanes: bool,
     /// MODE.FP16_OVFL: a result too large for a narrow format becomes its largest value.
     pub saturates: bool,
+    pub approximation: Approximation,
 }
 
 impl Sources<'_> {

@@ -55,6 +55,7 @@ pub(super) fn look_up(syntax: &Syntax) -> Option<Lanewise> {
     let (to, from) = (Side::named(to, syntax)?, Side::named(from, syntax)?);
     let (destination, operands) = syntax.operands.split_first()?;
     let mut sources: Vec<(Operand, Type)> = operands.iter().map(|&it| (it, Type::F32)).collect();
+    let scale_index = sources.len().checked_sub(1)?;
     if from.0.is_some() {
         // A modifier of a 16-bit value acts on bit 15.
         let width = from.bits() * count;
@@ -62,7 +63,6 @@ pub(super) fn look_up(syntax: &Syntax) -> Option<Lanewise> {
         sources[0].0.field = source_field(syntax, width);
     }
 
-    let scale_index = sources.len() - 1;
     let convert = move |sources: &Sources, lane: usize, index: u32| {
         let value = match from.0 {
             Some(format) => format.widen(sources.value::<u32>(0, lane) >> (index * format.bits)),

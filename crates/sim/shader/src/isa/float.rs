@@ -1,13 +1,14 @@
 //! What the floating-point instructions compute, and the exceptions that they raise.
 //!
 //! An `f16` arrives widened to `f32`. Results are rounded to nearest, and the approximations
-//! (`rcp`, `sqrt`, `sin`, ...) are as exact as the host's.
+//! (`rcp`, `sqrt`, `sin`, ...) are as exact as the host's, until [`approximation`] skews them.
 
 use std::f64::consts::TAU;
 use std::num::FpCategory;
 
 use half::f16;
 
+use super::approximation;
 use super::column::{Column, Kernel, Sources, Value, binary, each_lane, ternary, unary};
 use super::lanewise::Lanewise;
 use super::vector::Operation;
@@ -236,7 +237,7 @@ pub(super) fn look_up(stem: &str, result: Type, source: Type) -> Option<Operatio
         _ => (result, [source; 3]),
     };
     Some(Operation {
-        kernel,
+        kernel: approximation::skewed(kernel, stem, source),
         result,
         sources,
     })

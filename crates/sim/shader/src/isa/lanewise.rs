@@ -10,6 +10,7 @@ use super::{Semantics, float, simd};
 use crate::decode::{Field, Operand, Place, Type};
 use crate::registers::MODE_FP16_OVERFLOW;
 use crate::unit::{LANE_BITS, Unit, lanes_of};
+use crate::unknowns::Approximation;
 use crate::wave::{Lanes, Wave};
 
 const MODE_F32_DENORMAL_SOURCES: u32 = 1 << 4;
@@ -194,7 +195,7 @@ impl Lanewise {
             ..
         } = &mut *unit.columns;
         let active = unit.wave.active();
-        let mut sources = Self::no_sources(unit.wave, active);
+        let mut sources = Self::no_sources(unit.wave, active, unit.unknowns.approximation);
         for (([word, _], [column, _]), (operand, _)) in
             sources.words.iter_mut().zip(columns).zip(&self.sources)
         {
@@ -211,11 +212,12 @@ impl Lanewise {
     }
 
     #[inline(always)]
-    fn no_sources(wave: &Wave, active: u64) -> Sources<'static> {
+    fn no_sources(wave: &Wave, active: u64, approximation: Approximation) -> Sources<'static> {
         Sources {
             words: [[&ZEROS; 2]; 3],
             has_upper_lanes: active >> 32 != 0,
             saturates: wave.hardware.mode & MODE_FP16_OVERFLOW != 0,
+            approximation,
         }
     }
 
@@ -233,7 +235,7 @@ impl Lanewise {
         } = &mut *unit.columns;
         let (wave, result) = (&*unit.wave, &mut results[slot]);
         let mut active = if self.is_scalar() { 1 } else { wave.active() };
-        let mut sources = Self::no_sources(wave, active);
+        let mut sources = Self::no_sources(wave, active, unit.unknowns.approximation);
         let mut dpp = self.dpp.as_deref();
         for ((words, column), (operand, kind)) in
             sources.words.iter_mut().zip(columns).zip(&self.sources)

@@ -5,6 +5,7 @@
 mod access;
 mod action;
 mod addressing;
+mod approximation;
 mod atomic;
 mod column;
 mod control;

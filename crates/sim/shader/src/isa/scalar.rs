@@ -164,7 +164,11 @@ pub(super) fn look_up(syntax: &Syntax) -> Option<Semantics> {
         "lshr" | "ashr" => form
             .counted()
             .testing(move |a, b| (number(a) >> position(b)) as u64),
-        "bfm" => form.plain(move |a, b| ((1 << position(a)) - 1) << position(b)),
+        "bfm" => Form {
+            sources: form.sources.map(|(source, _)| (source, Type::U32)),
+            ..form
+        }
+        .plain(move |a, b| ((1 << position(a)) - 1) << position(b)),
         "bfe" => form.counted().testing(move |a, b| {
             let shifted = (number(a) >> position(b)) as u64;
             match (b >> 16 & 0x7f).min(64) as u32 {

@@ -66,6 +66,10 @@ fn comparison(name: &str, kind: Type) -> Option<Operation> {
     let kernel = match (Predicate::from_name(name), kind) {
         (None, _) if name == "class" => {
             sources[1] = Type::Unsigned(kind.bits().min(32));
+            // It tells a denormal from zero in every mode.
+            if kind == Type::F32 {
+                sources[0] = Type::U32;
+            }
             float::class(kind)
         }
         (None, _) => return None,
@@ -172,7 +176,15 @@ fn plain(syntax: &Syntax, stem: &str, result: Type, source: Type) -> Option<Lane
 /// Applies `op_sel`, `halves` and the SDWA selections.
 fn select_fields(lanewise: &mut Lanewise, syntax: &Syntax) {
     let halves = syntax.number("halves").unwrap_or(0);
-    let is_upper = |bit: usize, kind: Type| kind.bits() == 16 && halves >> bit & 1 != 0;
+    // A shift's count is read as a word, though it may lie in either half.
+    let count = match syntax.stem() {
+        ("alignbit" | "alignbyte", ..) => Some(2),
+        ("lshlrev" | "lshrrev" | "ashrrev", kind, _) if kind.bits() == 16 => Some(0),
+        _ => None,
+    };
+    let is_upper = |bit: usize, kind: Type| {
+        (kind.bits() == 16 || count == Some(bit)) && halves >> bit & 1 != 0
+    };
     // The bit of `halves` for each source, where the text does not list them as they are encoded.
     let bits = match syntax.stem().0 {
         "fmac" => [0, 1, 3],

@@ -1,6 +1,7 @@
 //! Single waves of hand-written code: how faults reach them, and which handlers are refused.
 
 mod decoding;
+mod engine;
 mod errata;
 mod faults;
 mod machine;
