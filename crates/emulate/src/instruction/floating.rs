@@ -167,6 +167,14 @@ pub fn recipe(name: &str) -> Option<Recipe> {
         "mac_f32" => (Partial(unfused), "ffW"),
         "min3_f32" | "min3_num_f32" => (Partial(|a, b, c| write(sorted([a, b, c])?[0])), "fff"),
         "max3_f32" | "max3_num_f32" => (Partial(|a, b, c| write(sorted([a, b, c])?[2])), "fff"),
+        "minmax_f32" | "minmax_num_f32" => (
+            Partial(|a, b, c| write(sorted([write(sorted([a, b])?[0])?, c])?[1])),
+            "fff",
+        ),
+        "maxmin_f32" | "maxmin_num_f32" => (
+            Partial(|a, b, c| write(sorted([write(sorted([a, b])?[1])?, c])?[0])),
+            "fff",
+        ),
         "med3_f32" | "med3_num_f32" => (Partial(median), "fff"),
         "exp_f32" => (
             Approximate(|a, _, _| write(f64::from(read(a)?).exp2() as f32), 1),
@@ -183,6 +191,27 @@ pub fn recipe(name: &str) -> Option<Recipe> {
                 _ => None,
             };
         }
+    };
+    Some(Recipe::new(op, inputs))
+}
+
+/// The recipe of an opcode with the `clamp` modifier, which holds its result between 0 and 1.
+pub fn clamped(name: &str) -> Option<Recipe> {
+    use single::{read, sorted, write};
+    // The manuals do not give the sign of a zero that is clamped.
+    fn clamp(value: f32) -> Option<u64> {
+        write(value.clamp(0.0, 1.0)).filter(|&bits| bits != 1 << 31)
+    }
+    let (op, inputs) = match name {
+        "add_f32" => (Partial(|a, b, _| clamp(read(a)? + read(b)?)), "ff"),
+        "sub_f32" => (Partial(|a, b, _| clamp(read(a)? - read(b)?)), "ff"),
+        "mul_f32" => (Partial(|a, b, _| clamp(read(a)? * read(b)?)), "ff"),
+        "max_f32" | "max_num_f32" => (Partial(|a, b, _| clamp(sorted([a, b])?[1])), "ff"),
+        "fma_f32" => (
+            Partial(|a, b, c| clamp(read(a)?.mul_add(read(b)?, read(c)?))),
+            "fff",
+        ),
+        _ => return None,
     };
     Some(Recipe::new(op, inputs))
 }

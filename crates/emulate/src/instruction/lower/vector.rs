@@ -68,7 +68,7 @@ impl Lowering<'_> {
         let recipe = match (part, clamped) {
             (Some(_), true) => return None,
             (Some(part), false) => return self.write_part(&narrow::word(name, part)?, to),
-            (None, true) => arithmetic::clamped(name)?,
+            (None, true) => arithmetic::clamped(name).or_else(|| floating::clamped(name))?,
             (None, false) => match arithmetic::vector(name) {
                 Some(recipe) => recipe,
                 None => match floating::recipe(name.strip_prefix("s_").unwrap_or(name)) {

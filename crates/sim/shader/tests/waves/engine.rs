@@ -2,10 +2,12 @@
 //! of instructions.
 
 mod encodings;
+mod indices;
 mod model;
 mod values;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::env;
 
 use fastrand::Rng;
 use rocr_debug_emulate::instruction::{Dialect, Flow, Instruction, Reg, with_halves_shown};
@@ -15,8 +17,13 @@ use crate::machine::{Machine, shader, target};
 use crate::{CODE, DATA, launch, load};
 use encodings::Encoder;
 
-/// How often each opcode is tried under each reading of `approximation`.
-const ROUNDS: usize = 16;
+/// How often each encoding is tried under each reading of `approximation`.
+fn rounds() -> usize {
+    match env::var_os("ROCR_TEST_FULL") {
+        Some(value) if value == "1" => 100,
+        _ => 6,
+    }
+}
 
 /// Whether the engine gave a first result to compare, or else the first difference.
 fn compare(
@@ -63,8 +70,8 @@ fn compare(
     Ok(compared.first() == Some(&true))
 }
 
-/// Asserts that the two agree on at least `least` opcodes, as `release` prints them, and differ on none.
-fn agree(isa: &str, lanes: usize, release: Release, least: usize) {
+/// Asserts that the two agree on most ALU opcodes, as `release` prints them, and differ on none.
+fn agree(isa: &str, lanes: usize, release: Release) {
     let target = target(isa);
     let dialect = Dialect {
         lanes: lanes as u32,
@@ -75,7 +82,7 @@ fn agree(isa: &str, lanes: usize, release: Release, least: usize) {
     let (mut opcodes, mut instances, mut differences) = (BTreeSet::new(), 0, BTreeMap::new());
     for reading in ["exact", "low", "high"] {
         let mut shader = shader(isa, &[("approximation", reading)]);
-        for _ in 0..ROUNDS {
+        for _ in 0..rounds() {
             let waves = [(); 16].map(|()| values::wave(target, lanes, &mut random));
             let mut encoder = Encoder {
                 family: target.family,
@@ -131,37 +138,37 @@ fn agree(isa: &str, lanes: usize, release: Release, least: usize) {
         "on {isa}:\n{}",
         differences.join("\n")
     );
-    assert!(opcodes.len() >= least && instances >= 20 * least);
+    assert!(opcodes.len() >= 450 && instances >= 7000);
 }
 
 #[test]
 fn the_engine_agrees_on_gfx9() {
-    agree("gfx900", 64, Release::Llvm19, 1);
-    agree("gfx90a", 64, Release::Llvm22, 1);
+    agree("gfx900", 64, Release::Llvm19);
+    agree("gfx90a", 64, Release::Llvm22);
 }
 
 #[test]
 fn the_engine_agrees_on_gfx94() {
-    agree("gfx942", 64, Release::Llvm19, 1);
-    agree("gfx950", 64, Release::Llvm22, 1);
+    agree("gfx942", 64, Release::Llvm19);
+    agree("gfx950", 64, Release::Llvm22);
 }
 
 #[test]
 fn the_engine_agrees_on_gfx10() {
-    agree("gfx1010", 64, Release::Llvm22, 1);
-    agree("gfx1030", 32, Release::Llvm19, 1);
+    agree("gfx1010", 64, Release::Llvm22);
+    agree("gfx1030", 32, Release::Llvm19);
 }
 
 #[test]
 fn the_engine_agrees_on_gfx11() {
-    agree("gfx1100", 64, Release::Llvm19, 1);
-    agree("gfx1151", 32, Release::Llvm22, 1);
+    agree("gfx1100", 64, Release::Llvm19);
+    agree("gfx1151", 32, Release::Llvm22);
 }
 
 #[test]
 fn the_engine_agrees_on_gfx12() {
-    agree("gfx1200", 32, Release::Llvm19, 1);
-    agree("gfx1201", 32, Release::Llvm22, 1);
+    agree("gfx1200", 32, Release::Llvm19);
+    agree("gfx1201", 32, Release::Llvm22);
 }
 
 #[test]

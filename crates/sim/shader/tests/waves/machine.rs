@@ -11,10 +11,10 @@ use rocr_sim_shader::{
 };
 
 pub const DOORBELL: u32 = 0x155;
+pub static CLANG: LazyLock<Clang> = LazyLock::new(|| Clang::find(&["gfx942", "gfx1201"]).unwrap());
 
 /// The machine code of `source`.
 pub fn assemble(isa: &str, source: &str) -> Vec<u8> {
-    static CLANG: LazyLock<Clang> = LazyLock::new(|| Clang::find(&["gfx942", "gfx1201"]).unwrap());
     let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join("code.s");
     fs::write(&path, source).unwrap();
