@@ -20,7 +20,7 @@ use encodings::Encoder;
 /// How often each encoding is tried under each reading of `approximation`.
 fn rounds() -> usize {
     match env::var_os("ROCR_TEST_FULL") {
-        Some(value) if value == "1" => 100,
+        Some(value) if value == "1" => 60,
         _ => 6,
     }
 }

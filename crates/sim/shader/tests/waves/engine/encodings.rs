@@ -52,6 +52,8 @@ impl Encoder<'_> {
         let permute = if rdna { 0xb3 << 18 } else { 63 << 17 };
         let registers = self.register() << 24 | self.register() << 8 | self.register();
         all.push((0x36 << 26 | permute | self.rarely(16), Some(registers)));
+        // LLVM 22 crashes on some operands of gfx950's scaled matrix products.
+        all.retain(|(first, _)| !(0xd3ac..=0xd3ae).contains(&(first >> 16)));
         all
     }
 
