@@ -1,6 +1,7 @@
 //! Device code: code objects, their kernels, and the disassembler.
 
 pub mod disassembler;
+mod encoding;
 mod instructions;
 mod kernel;
 mod loaded;

@@ -67,6 +67,35 @@ fn unused_sources_that_llvm_23_fills_with_a_constant_are_read_as_unused() {
 }
 
 #[test]
+fn an_instruction_newer_than_the_disassembler_is_listed_whole() {
+    // `v_mov_b16_e64 v1.h, v2.l`, `v_swap_b16 v1.l, v2.h`, and a `v_dual_dot2acc_f32_bf16`.
+    let newer = [
+        ".long 0xd59c4001, 0x02010102",
+        ".long 0x7e02cd82",
+        ".long 0xcb500703, 0x04040102",
+    ];
+    let source = format!(
+        r#"#include "catalogue.h"
+        __global__ void newer() {{
+          asm volatile("{}" ::: "v1", "v2", "v3", "v4", "v5");
+          __builtin_trap();
+        }}
+        int main() {{ LAUNCH(newer, 1, 32); synchronize(); }}"#,
+        newer.join("\\n")
+    );
+    for target in targets(&["gfx1201"]) {
+        let outcome = Run::new(Program::from_source("newer", &source).plain_hsa(), &target)
+            .env("ROCR_DEBUG_DISASSEMBLER", "libLLVM.so.19.1")
+            .finish();
+        let report = outcome.report();
+        let listed = report["wave_groups"][0]["disassembly"]["instructions"].as_array();
+        let texts: Vec<_> = listed.unwrap().iter().map(|it| &it["text"]).collect();
+        assert!(texts.windows(3).any(|three| three == newer), "{texts:?}");
+        assert_eq!(current_instruction(&report), "s_trap 2");
+    }
+}
+
+#[test]
 fn without_debug_info_or_a_disassembler_it_gives_an_offset_and_the_remedies() {
     for target in targets(&["gfx908"]) {
         let outcome = Run::new(plain("trap").flag("-g0"), &target)

@@ -7,7 +7,9 @@ use std::ffi::{OsStr, OsString};
 
 use rocr_debug_snapshot::Missing;
 use rocr_debug_snapshot::bytes::{Field, bit, u32_at};
-use rocr_debug_snapshot::isa::Isa;
+use rocr_debug_snapshot::isa::{Family, Isa};
+
+use super::encoding::{self, LITERAL};
 
 /// The variable that chooses the disassembler: `none`, `comgr`, `llvm`, or a library of either.
 pub const DISASSEMBLER_VARIABLE: &str = "ROCR_DEBUG_DISASSEMBLER";
@@ -26,6 +28,7 @@ trait Engine {
 /// A disassembler for one processor and wave size.
 pub struct Disassembler {
     engine: Box<dyn Engine>,
+    family: Family,
     has_long_literals: bool,
     /// The library that does the work.
     pub library: String,
@@ -48,6 +51,7 @@ impl Disassembler {
                 let engine = open_engine(library, isa, wave64)?;
                 Some(Self {
                     engine,
+                    family: isa.family,
                     has_long_literals: isa.has_long_literals,
                     library: library.display().to_string(),
                     processor: isa.name,
@@ -67,6 +71,10 @@ impl Disassembler {
         padded[..present].copy_from_slice(&code[..present]);
         if has_reserved_selector(&padded) || !self.has_long_literals && asks_for_third_word(&padded)
         {
+            return None;
+        }
+        // It also crashes on `v_fmaak_f16` and its kin if their constant is the mark of a literal.
+        if encoding::constant(self.family, &padded) == Some(LITERAL) {
             return None;
         }
         let decoded = self.engine.decode(&padded, address);
@@ -115,7 +123,6 @@ fn is_sdwa(word: u32) -> bool {
 /// A gfx9 instruction of two words with a literal among its operands. LLVM reads no more than two
 /// for these processors, however many it is given.
 fn asks_for_third_word(code: &[u8]) -> bool {
-    const LITERAL: u32 = 0xff;
     const VOP3: u32 = 0x34;
     const MUBUF: u32 = 0x38;
     const MTBUF: u32 = 0x3a;

@@ -7,10 +7,10 @@ use std::rc::Rc;
 
 use rocr_debug_emulate::program::Disassembled;
 use rocr_debug_snapshot::Missing;
-use rocr_debug_snapshot::bytes::u32_at;
 use rocr_debug_snapshot::isa::Isa;
 
 use super::disassembler::Disassembler;
+use super::encoding::encoded_size;
 use crate::answers::Instructions;
 use crate::missing::MissingLog;
 
@@ -76,7 +76,7 @@ impl InstructionCache {
     ) -> Option<(u32, Option<String>)> {
         let decoded = match disassembler.decode(code, address) {
             Some((size, text)) => (size, Some(text)),
-            None if disassembler.processor == isa.name => (4, None),
+            None if disassembler.processor == isa.name => (encoded_size(isa.family, code), None),
             None => {
                 let why = format!(
                     "{} does not know {}, so its code was read as {}'s",
@@ -88,8 +88,7 @@ impl InstructionCache {
                 );
                 self.caveats
                     .note(Missing::new("some instructions", why).remedy(remedy));
-                // In every family, the encodings whose top two bits are set take two words.
-                (if u32_at(code, 0)? >> 30 == 3 { 8 } else { 4 }, None)
+                (encoded_size(isa.family, code), None)
             }
         };
         self.known.borrow_mut().insert(address, decoded.clone());
