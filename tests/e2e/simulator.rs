@@ -191,7 +191,9 @@ fn managed_memory_is_the_programs_own_until_it_is_unmapped() {
 #[test]
 fn virtual_memory_aliases_and_unmaps() {
     for target in simulated(&["gfx942"]) {
-        let outcome = bare("simulator/virtual_memory", &target).finish();
+        // The mappings must go to the first of two GPUs.
+        let run = bare("simulator/virtual_memory", &target);
+        let outcome = run.sim(["--gpu", target.isa]).finish();
         assert_eq!(outcome.printed("sum"), "42");
         assert_faults_at_printed_address(&outcome);
     }

@@ -1,7 +1,7 @@
 //! The parts of libdrm that the runtime calls (xf86drm.h, amdgpu.h).
 //!
-//! Handles are opaque to the caller: a device's is its render descriptor, and a buffer object's
-//! is its id.
+//! Handles are opaque to the caller: a device's is its GPU's index plus one, and a buffer
+//! object's is its id.
 
 use std::collections::BTreeMap;
 use std::ffi::{c_char, c_int, c_ulong};
@@ -33,7 +33,8 @@ fn render_nodes() -> std::sync::MutexGuard<'static, BTreeMap<c_int, Gpu>> {
 
 /// The GPU of a device handle.
 fn gpu_of(device: usize) -> Result<Gpu> {
-    let gpu = render_nodes().get(&(device as c_int)).copied();
+    let gpus = driver::machine().map(Machine::gpus).unwrap_or_default();
+    let gpu = gpus.get(device.wrapping_sub(1)).copied();
     gpu.ok_or(Errno(libc::EINVAL))
 }
 
@@ -65,9 +66,12 @@ unsafe extern "C" fn drmClose(fd: c_int) -> c_int {
 #[unsafe(no_mangle)]
 extern "C" fn amdgpu_device_initialize(fd: c_int, major: u64, minor: u64, device: u64) -> c_int {
     attempt(|_| {
+        // The caller may close the descriptor, and get the same number for the next GPU.
+        let gpu = render_nodes().get(&fd).copied();
+        let gpu = gpu.ok_or(Errno(libc::EBADF))?;
         host::write_user(major, &3u32)?;
         host::write_user(minor, &59u32)?;
-        host::write_user(device, &(fd as u64))
+        host::write_user(device, &(gpu.index as u64 + 1))
     })
 }
 
