@@ -121,6 +121,11 @@ fn plain(syntax: &Syntax, stem: &str, result: Type, source: Type) -> Option<Lane
             {
                 return None;
             }
+            if syntax.mnemonic.ends_with("bf16_bf16")
+                && let Place::Float(value) = operands.get(3)?.place
+            {
+                operands[3].place = Place::Literal((value as f32).to_bits() >> 16);
+            }
             dot::look_up(syntax)?
         }
         _ => {

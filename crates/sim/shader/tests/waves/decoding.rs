@@ -64,6 +64,18 @@ fn opcodes_that_llvm_19_lacks_are_executed() {
 }
 
 #[test]
+fn a_constant_added_to_a_bf16_dot_product_is_a_bf16() {
+    let kernel = "v_dot2_bf16_bf16 v1, v2, v2, 1.0\n s_endpgm";
+    let (two_and_three, fourteen) = (0x4000_4040, 0x4160);
+    let mut wave = launch("gfx1100", 0, DATA);
+    wave.vgprs[2] = [two_and_three; 64];
+    load("gfx1100", kernel, "")
+        .run(&mut shader("gfx1100", &[]), &mut wave)
+        .unwrap();
+    assert_eq!(wave.vgprs[1][0] & 0xffff, fourteen);
+}
+
+#[test]
 fn gfx950_has_bitop3() {
     // v_bitop3_b32 v1, v2, v3, v4 bitop3:0xd8
     let mut machine = load("gfx950", ".long 0xd2340301, 0x1c120702\n s_endpgm", "");
