@@ -17,7 +17,7 @@ mod packed;
 mod recipe;
 
 pub use halves::with_halves_shown;
-pub use memory_op::{Access, Addressing, Counter, MemoryOp};
+pub use memory_op::{Access, Addressing, Counter, MemoryOp, extended};
 pub use op::{Comparison, Function, Modifier, NumberKind, Op, PartialFunction};
 pub use operand::Reg;
 
@@ -55,6 +55,17 @@ pub enum Place {
     Pair(Reg),
     /// One bit for each lane, in scalar registers.
     Mask(Reg),
+}
+
+impl Place {
+    /// The first of its registers, and how many they are.
+    pub fn registers(self, dialect: Dialect) -> (Reg, u16) {
+        match self {
+            Self::Word(first) => (first, 1),
+            Self::Pair(first) => (first, 2),
+            Self::Mask(first) => (first, dialect.lanes as u16 / 32),
+        }
+    }
 }
 
 /// Where an instruction takes an input from.
@@ -146,13 +157,23 @@ impl Instruction {
         self.text == "s_barrier" || self.text.starts_with("s_barrier_wait")
     }
 
+    /// Every register that its results or its address are known to rest on.
+    pub fn reads(&self, dialect: Dialect) -> impl Iterator<Item = Reg> {
+        let inputs = self.assigns.iter().flat_map(|assign| assign.from);
+        let parts = self.memory.iter().flat_map(|memory| memory.parts);
+        let places = inputs.chain(parts).filter_map(|source| match source {
+            Source::Place(place) | Source::Modified(place, _) => Some(place),
+            Source::Constant(_) | Source::Unknown => None,
+        });
+        places.flat_map(move |place| {
+            let (first, count) = place.registers(dialect);
+            (0..count).map(move |n| first.plus(n))
+        })
+    }
+
     /// Every register that it writes.
     pub fn writes(&self, dialect: Dialect) -> impl Iterator<Item = Reg> {
-        let assigned = self.assigns.iter().map(move |assign| match assign.to {
-            Place::Word(first) => (first, 1),
-            Place::Pair(first) => (first, 2),
-            Place::Mask(first) => (first, dialect.lanes as u16 / 32),
-        });
+        let assigned = (self.assigns.iter()).map(move |assign| assign.to.registers(dialect));
         let loaded = self.memory.iter().filter_map(|memory| memory.result);
         assigned
             .chain(loaded)

@@ -3,6 +3,8 @@
 //! The caller supplies disassembly through [`program::Code`] and memory through
 //! [`memory::Memory`]. Nothing here knows of snapshots, files or reports.
 
+mod definitions;
+pub mod expression;
 pub mod instruction;
 pub mod memory;
 pub mod program;

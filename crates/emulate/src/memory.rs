@@ -14,6 +14,15 @@ pub enum Space {
 }
 
 impl Space {
+    /// Its flat address.
+    pub fn flat(self) -> u64 {
+        match self {
+            Self::Global(address) => address,
+            Self::Private(offset) => PRIVATE_APERTURE | u64::from(offset),
+            Self::Shared(offset) => SHARED_APERTURE | u64::from(offset),
+        }
+    }
+
     /// Tells the three apart by their apertures.
     pub fn of(address: u64) -> Self {
         match address & !0xffff_ffff {

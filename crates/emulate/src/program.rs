@@ -1,7 +1,7 @@
 //! Functions, disassembled when first needed, and the edges between their instructions.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -99,6 +99,27 @@ impl Body {
             .into_iter()
             .chain(branches)
             .collect()
+    }
+
+    /// The instructions from which no way leaves the function but through `pc`, and that one.
+    pub fn leading_only_to(&self, pc: u64) -> HashSet<u64> {
+        let before = |mut open: Vec<u64>, stop: Option<u64>| {
+            let mut seen = HashSet::new();
+            while let Some(next) = open.pop() {
+                if Some(next) != stop && seen.insert(next) {
+                    open.extend(self.predecessors(next).iter().map(|it| it.address));
+                }
+            }
+            seen
+        };
+        let is_end = |text: &String| text.starts_with("s_endpgm") || text == "s_trap 2";
+        let ends = self
+            .listing
+            .iter()
+            .filter(|it| it.text.as_ref().is_some_and(is_end));
+        let exits = self.exits().iter().map(|exit| exit.address);
+        let escaping = before(ends.map(|it| it.address).chain(exits).collect(), Some(pc));
+        &before(vec![pc], None) - &escaping
     }
 
     /// The returns and tail calls.

@@ -5,9 +5,12 @@
 //! backwards. A value is never guessed. If two facts disagree, the wave did not run this way.
 
 mod access;
+mod demand;
+mod estimate;
 mod evaluate;
-mod origin;
+mod slice;
 mod stack;
+mod steering;
 #[cfg(test)]
 mod tests;
 mod unsure;
@@ -16,10 +19,10 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 pub use access::{ADD_THREAD_ID, AccessRecord};
-pub use origin::Origin;
+pub use slice::{Slicer, Surroundings};
 
 use crate::instruction::{
-    Addressing, Condition, Dialect, Flow, Instruction, Modifier, Op, Place, Reg, Source,
+    Addressing, Dialect, Flow, Instruction, Modifier, Op, Place, Reg, Source,
 };
 use crate::memory::Memory;
 use crate::value::{Bits, Column, Learned, Value, lanes_of};
@@ -34,18 +37,48 @@ type Id = usize;
 
 /// A [`Source`] or a [`Place`], bound to the values that it named at the time.
 #[derive(Clone, Copy, Debug)]
-enum Term {
-    Word(Id),
-    Pair([Id; 2]),
-    Mask([Id; 2]),
-    ModifiedWord(Id, Modifier),
-    ModifiedPair([Id; 2], Modifier),
+enum Term<T = Id> {
+    Word(T),
+    Pair([T; 2]),
+    Mask([T; 2]),
+    ModifiedWord(T, Modifier),
+    ModifiedPair([T; 2], Modifier),
     Constant(u64),
     Unknown,
 }
 
-impl Term {
-    fn ids(&self) -> &[Id] {
+impl<T: Copy> Term<T> {
+    fn bound(source: Source, dialect: Dialect, value: impl Fn(Reg) -> T) -> Self {
+        let pair = |first: Reg| [value(first), value(first.plus(1))];
+        match source {
+            Source::Place(Place::Word(register)) => Self::Word(value(register)),
+            Source::Place(Place::Pair(first)) => Self::Pair(pair(first)),
+            Source::Place(Place::Mask(first)) if dialect.lanes == 32 => {
+                Self::Mask([value(first); 2])
+            }
+            Source::Place(Place::Mask(first)) => Self::Mask(pair(first)),
+            Source::Modified(Place::Word(register), how) => {
+                Self::ModifiedWord(value(register), how)
+            }
+            Source::Modified(Place::Pair(first), how) => Self::ModifiedPair(pair(first), how),
+            Source::Constant(value) => Self::Constant(value),
+            Source::Modified(Place::Mask(_), _) | Source::Unknown => Self::Unknown,
+        }
+    }
+
+    fn map<U>(self, change: impl Fn(T) -> U) -> Term<U> {
+        match self {
+            Self::Word(id) => Term::Word(change(id)),
+            Self::Pair(ids) => Term::Pair(ids.map(change)),
+            Self::Mask(ids) => Term::Mask(ids.map(change)),
+            Self::ModifiedWord(id, how) => Term::ModifiedWord(change(id), how),
+            Self::ModifiedPair(ids, how) => Term::ModifiedPair(ids.map(change), how),
+            Self::Constant(value) => Term::Constant(value),
+            Self::Unknown => Term::Unknown,
+        }
+    }
+
+    fn ids(&self) -> &[T] {
         match self {
             Self::Word(id) | Self::ModifiedWord(id, _) => std::slice::from_ref(id),
             Self::Pair(ids) | Self::ModifiedPair(ids, _) | Self::Mask(ids) => ids,
@@ -84,6 +117,19 @@ pub struct Step {
     /// False inside a block that the wave may have jumped over.
     is_sure: bool,
     nodes: Vec<Node>,
+    /// The lanes in which its results have been worked out.
+    evaluated: u64,
+}
+
+/// Where a value came to be.
+#[derive(Clone, Copy)]
+struct Birth {
+    register: Reg,
+    /// The step that writes it; or for one that stands for skipped steps, the step after those.
+    step: usize,
+    /// The address that follows that instruction, or those steps.
+    pc: u64,
+    is_skipped: bool,
 }
 
 /// What the stack held when the trace began.
@@ -103,16 +149,22 @@ pub struct Trace<'m> {
     dialect: Dialect,
     memory: &'m dyn Memory,
     values: Vec<Value>,
-    /// The step that writes each value, from [`Reg::COUNT`] on.
-    writers: Vec<usize>,
+    /// Of each value from [`Reg::COUNT`] on.
+    births: Vec<Birth>,
+    /// For a value that rests on an approximation, what it is if that errs down, not at all, or up.
+    estimates: HashMap<Id, [Value; 3]>,
+    /// While those are worked out, which way approximations err.
+    error: Option<i64>,
+    /// How many steps have been evaluated.
+    evaluations: usize,
     /// The value now in each register.
     registers: Vec<Id>,
     steps: Vec<Step>,
     unsure: Vec<UnsureBlock>,
     has_gaps: bool,
     stack: Stack,
-    /// For a value loaded from the stack, the one that was stored there.
-    reloaded: HashMap<Id, Id>,
+    /// For a value loaded from the stack, those that were stored there, each with its lanes.
+    reloaded: HashMap<Id, Vec<(Id, u64)>>,
     /// Whether global memory is taken to hold what it held at the time, but for these words.
     reread_except: Option<HashSet<u64>>,
     progress: Learned,
@@ -127,7 +179,10 @@ impl<'m> Trace<'m> {
             values: (0..Reg::COUNT)
                 .map(|n| Value::unknown(Reg(n as u16).is_vector()))
                 .collect(),
-            writers: Vec::new(),
+            births: Vec::new(),
+            estimates: HashMap::new(),
+            error: None,
+            evaluations: 0,
             registers: (0..Reg::COUNT).collect(),
             steps: Vec::new(),
             unsure: Vec::new(),
@@ -159,7 +214,12 @@ impl<'m> Trace<'m> {
         self.progress == Learned::Conflict
     }
 
-    /// What a register holds after the last step.
+    /// How many times a step has been evaluated, which is most of a trace's cost.
+    pub fn evaluations(&self) -> usize {
+        self.evaluations
+    }
+
+    /// What a register holds after the last step, as far as that has been worked out.
     pub fn register(&self, register: Reg) -> &Value {
         &self.values[self.registers[usize::from(register.0)]]
     }
@@ -170,7 +230,7 @@ impl<'m> Trace<'m> {
     }
 
     fn writer_of(&self, id: Id) -> Option<usize> {
-        Some(self.writers[id.checked_sub(Reg::COUNT)?])
+        Some(self.births[id.checked_sub(Reg::COUNT)?].step)
     }
 
     /// States what a register held before the first step.
@@ -194,7 +254,9 @@ impl<'m> Trace<'m> {
 
     /// Appends an instruction without evaluating it. `next` is where the wave went from there.
     pub fn append(&mut self, instruction: &Rc<Instruction>, next: Option<u64>) {
-        let mut nodes = Vec::new();
+        let write =
+            |trace: &mut Self, first, count| trace.write(first, count, instruction.next, false);
+        let mut nodes = Vec::with_capacity(instruction.assigns.len());
         if let (
             Flow::Branch {
                 target,
@@ -221,11 +283,8 @@ impl<'m> Trace<'m> {
                 from[0] = self.term(assign.from[0]);
             }
             let before = self.place(assign.to);
-            match assign.to {
-                Place::Word(first) => self.write(first, 1),
-                Place::Pair(first) => self.write(first, 2),
-                Place::Mask(first) => self.write(first, self.dialect.lanes as u16 / 32),
-            };
+            let (first, count) = assign.to.registers(self.dialect);
+            write(self, first, count);
             let (op, to) = (assign.op, self.place(assign.to));
             nodes.push(Node::Assign {
                 op,
@@ -255,15 +314,11 @@ impl<'m> Trace<'m> {
                 Addressing::Buffer(first) => Some([0, 1, 2, 3].map(|n| self.id(first.plus(n)))),
                 _ => None,
             };
-            let data = self.ids(
-                memory
-                    .data
-                    .map(|first| (first, memory.size.div_ceil(4) as u16)),
-            );
+            let data = memory.stored().map(|register| self.id(register)).collect();
             let before = self.ids(memory.result);
             let result = memory
                 .result
-                .map_or(0, |(first, count)| self.write(first, count));
+                .map_or(0, |(first, count)| write(self, first, count));
             nodes.push(Node::Access {
                 parts,
                 descriptor,
@@ -277,34 +332,8 @@ impl<'m> Trace<'m> {
             exec,
             is_sure: self.unsure.is_empty(),
             nodes,
+            evaluated: 0,
         });
-    }
-
-    /// Appends and evaluates an instruction, and gives the address of the next if that is known.
-    pub fn execute(&mut self, instruction: &Rc<Instruction>) -> Option<u64> {
-        let next = match instruction.flow {
-            Flow::Next => Some(instruction.next),
-            Flow::Branch { target, condition } => self
-                .holds(condition)
-                .map(|taken| if taken { target } else { instruction.next }),
-            Flow::Call(pair) | Flow::Jump(pair) => self.pair(pair),
-            Flow::End | Flow::Opaque => None,
-        };
-        self.append(instruction, next);
-        self.forward(self.steps.len() - 1);
-        next
-    }
-
-    /// The value of a scalar register pair after the last step.
-    pub fn pair(&self, first: Reg) -> Option<u64> {
-        self.bits(self.place(Place::Pair(first))).value()
-    }
-
-    fn holds(&self, condition: Option<Condition>) -> Option<bool> {
-        let Some(condition) = condition else {
-            return Some(true);
-        };
-        Some(self.bits(self.place(condition.place)).is_set()? == condition.taken_if_set)
     }
 
     /// Spreads what is known until nothing more follows. Returns the number of sweeps.
@@ -318,7 +347,10 @@ impl<'m> Trace<'m> {
                 .rev()
                 .for_each(|step| self.backward(step));
             self.restart_stack();
-            (0..self.steps.len()).for_each(|step| self.forward(step));
+            for step in 0..self.steps.len() {
+                self.forward(step);
+                self.steps[step].evaluated = u64::MAX;
+            }
             if self.progress == Learned::Nothing {
                 return sweep;
             }
@@ -338,35 +370,26 @@ impl<'m> Trace<'m> {
     }
 
     /// Gives registers new, unknown values, and returns the first one's id.
-    fn write(&mut self, first: Reg, count: u16) -> Id {
+    fn write(&mut self, first: Reg, count: u16, pc: u64, is_skipped: bool) -> Id {
         let id = self.values.len();
         for n in 0..count {
             self.registers[usize::from(first.plus(n).0)] = self.values.len();
             self.values.push(Value::unknown(first.is_vector()));
-            self.writers.push(self.steps.len());
+            self.births.push(Birth {
+                register: first.plus(n),
+                step: self.steps.len(),
+                pc,
+                is_skipped,
+            });
         }
         id
     }
 
     fn place(&self, place: Place) -> Term {
-        match place {
-            Place::Word(register) => Term::Word(self.id(register)),
-            Place::Pair(first) => Term::Pair([self.id(first), self.id(first.plus(1))]),
-            Place::Mask(first) if self.dialect.lanes == 32 => Term::Mask([self.id(first); 2]),
-            Place::Mask(first) => Term::Mask([self.id(first), self.id(first.plus(1))]),
-        }
+        self.term(Source::Place(place))
     }
 
     fn term(&self, source: Source) -> Term {
-        match source {
-            Source::Place(place) => self.place(place),
-            Source::Modified(place, modifier) => match self.place(place) {
-                Term::Word(id) => Term::ModifiedWord(id, modifier),
-                Term::Pair(ids) => Term::ModifiedPair(ids, modifier),
-                _ => Term::Unknown,
-            },
-            Source::Constant(value) => Term::Constant(value),
-            Source::Unknown => Term::Unknown,
-        }
+        Term::bound(source, self.dialect, |register| self.id(register))
     }
 }

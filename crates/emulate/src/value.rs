@@ -189,6 +189,30 @@ impl Value {
         self.clone().merge(other) != Learned::Conflict
     }
 
+    /// What the two agree on.
+    pub fn common(&self, other: &Self) -> Self {
+        match (self, other) {
+            (Self::Vector { known, words }, Self::Vector { words: others, .. }) => Self::Vector {
+                known: lanes_of(known & other.known())
+                    .filter(|&lane| words[lane] == others[lane])
+                    .fold(0, |lanes, lane| lanes | 1 << lane),
+                words: words.clone(),
+            },
+            _ => Self::Scalar(Bits {
+                ones: self.bits().ones & other.bits().ones,
+                zeros: self.bits().zeros & other.bits().zeros,
+            }),
+        }
+    }
+
+    /// Its word in one lane.
+    pub fn in_lane(&self, lane: usize) -> Option<u64> {
+        match self {
+            Self::Scalar(bits) => bits.value(),
+            Self::Vector { known, words } => (known >> lane & 1 != 0).then(|| words[lane].into()),
+        }
+    }
+
     /// Its bits, if it is a scalar.
     pub fn bits(&self) -> Bits {
         match self {

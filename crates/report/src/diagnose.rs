@@ -7,7 +7,10 @@ mod access;
 mod budget;
 mod buffers;
 mod cause;
+mod check;
+mod code_fault;
 mod culprit;
+mod derivation;
 mod emulated_wave;
 mod emulator;
 mod fault;
@@ -15,9 +18,15 @@ mod fault;
 mod fixtures;
 mod grid;
 mod hang;
+mod hoisted;
 mod host_stacks;
 mod launch;
+mod names;
+mod replay;
 mod scope;
+mod shared_values;
+mod way;
+mod why;
 
 use rocr_debug_snapshot::{Incident, Snapshot};
 use serde::{Deserialize, Serialize};
@@ -31,9 +40,11 @@ use crate::model::{Cause, Culprit, Dispatch, Hang, Kind, Missing};
 use crate::process_memory::ProcessMemory;
 use crate::wave::{Reasons, Wave, WaveDecoder};
 use buffers::Buffers;
+use cause::Case;
+use code_fault::BadCall;
 use culprit::Blame;
+use derivation::Derivation;
 use emulator::Emulator;
-use fault::FaultFacts;
 use hang::Samples;
 use host_stacks::HostStacks;
 use launch::{Launches, Packet};
@@ -138,14 +149,26 @@ impl<'a> Stages<'a> {
         let Some(wave) = first else {
             return self.without_wave();
         };
-        let count = Some(waves.len() as u64);
+        let (count, packet) = (Some(waves.len() as u64), self.packet_of(wave));
+        let check = || {
+            check::failed(
+                &self.emulator.load(wave),
+                &self.buffers,
+                self.launches,
+                packet,
+            )
+        };
+        let is_failure = reasons == Reasons::ASSERT_TRAP;
         Diagnosis {
             culprit: self.blame_stop(wave).map(|culprit| Culprit {
                 waves: count,
                 ..culprit
             }),
-            dispatch: self.launch(self.packet_of(wave)),
-            ..Diagnosis::default()
+            cause: is_failure
+                .then(|| self.missing.attempt("cause", check)?)
+                .flatten(),
+            dispatch: self.launch(packet),
+            hang: None,
         }
     }
 
@@ -167,6 +190,12 @@ impl<'a> Stages<'a> {
         } else {
             Reasons::MEMORY
         });
+        let call = self
+            .missing
+            .attempt("culprit", || self.bad_call(&faulted, fault.page));
+        if let Some(diagnosis) = call.flatten() {
+            return diagnosis;
+        }
         let search = self.missing.attempt("culprit", || {
             let suspect = fault::find(&self.emulator, &self.scope, &fault, &faulted);
             let culprit = match &suspect {
@@ -180,7 +209,7 @@ impl<'a> Stages<'a> {
             (suspect, culprit)
         });
         let searched = search.is_some();
-        let (suspect, culprit) = search.unwrap_or_default();
+        let (suspect, mut culprit) = search.unwrap_or_default();
         let same_launch =
             |a: &Wave, b: &Wave| (a.queue, a.packet_index) == (b.queue, b.packet_index);
         let packet = match (&suspect, &faulted[..]) {
@@ -191,30 +220,69 @@ impl<'a> Stages<'a> {
             }
             (None, _) => None,
         };
-        let dispatch = self.launch(packet);
-        let facts = FaultFacts {
-            page: fault.page,
-            gpu: self.evidence.gpu,
-            suspect: suspect.as_ref(),
-            access: culprit.as_ref().and_then(|culprit| culprit.access),
-            packet,
-            dispatch: dispatch.as_ref(),
-            launch_time: packet.and_then(|packet| self.launches.time(&packet)),
+        let mut dispatch = self.launch(packet);
+        let judge = || {
+            let snapshot = self.evidence.snapshot;
+            let unloaded = (packet.zip(fault.page)).and_then(|(it, page)| {
+                code_fault::unloaded_kernel(snapshot, self.stacks, &it, page)
+            });
+            let derivation = suspect.as_ref().and_then(|it| Derivation::of(it, &fault));
+            let case = Case {
+                snapshot,
+                code: self.evidence.code,
+                buffers: &self.buffers,
+                stacks: self.stacks,
+                launches: self.launches,
+                page: fault.page,
+                gpu: self.evidence.gpu,
+                suspect: suspect.as_ref(),
+                derivation: derivation.as_ref(),
+                access: culprit.as_ref().and_then(|culprit| culprit.access),
+                packet,
+                dispatch: dispatch.as_ref(),
+            };
+            unloaded.map_or_else(|| case.verdict(), |cause| Ok((cause, None)))
         };
         // The rules take an absent fact as one that cannot be known, and would judge by less.
-        let cause = if searched && packet.is_some() == dispatch.is_some() {
-            let judge = || facts.cause(&self.buffers, self.stacks, self.evidence.code);
+        let verdict = if searched && packet.is_some() == dispatch.is_some() {
             self.missing.attempt("cause", judge)
         } else {
             Some(Err(Missing::new("cause", "it rests on a part that failed")))
         };
-        let cause = cause.and_then(|cause| cause.map_err(|why| self.missing.note(why)).ok());
+        let verdict = verdict.and_then(|it| it.map_err(|why| self.missing.note(why)).ok());
+        let (cause, guilty) = verdict.unzip();
+        if let Some(dispatch) = &mut dispatch {
+            launch::mark_guilty(dispatch, guilty.flatten());
+            if let Some(culprit) = culprit.as_mut().filter(|it| it.wave.is_some()) {
+                culprit.kernel = culprit.kernel.take().or_else(|| dispatch.kernel.clone());
+            }
+        }
         Diagnosis {
             culprit,
             cause,
             dispatch,
             hang: None,
         }
+    }
+
+    fn bad_call(&self, faulted: &[&Wave<'a>], page: Option<u64>) -> Option<Diagnosis> {
+        let astray = faulted
+            .iter()
+            .filter(|it| self.evidence.code.loaded_at(it.pc).is_none());
+        let emulated = self
+            .emulator
+            .load(astray.min_by_key(|it| it.thread_order())?);
+        let call = BadCall::of(&emulated, page)?;
+        let dispatch = self.launch(self.packet_of(&emulated.wave));
+        Some(Diagnosis {
+            culprit: Some(Culprit {
+                waves: Some(faulted.len() as u64),
+                ..Blame::new(&emulated, self.missing).call(&call)
+            }),
+            cause: Some(call.cause(&self.buffers, self.stacks, dispatch.as_ref())),
+            dispatch,
+            hang: None,
+        })
     }
 
     fn hang(&self) -> Diagnosis {

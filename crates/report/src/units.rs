@@ -15,6 +15,14 @@ pub fn bytes(count: u64) -> String {
     }
 }
 
+/// `65,536`.
+pub fn grouped(count: u64) -> String {
+    match count {
+        ..1000 => count.to_string(),
+        _ => format!("{},{:03}", grouped(count / 1000), count % 1000),
+    }
+}
+
 /// `40 us`, `3 ms`, `12 s`.
 pub fn duration(nanoseconds: u64) -> String {
     match nanoseconds / 1000 {

@@ -64,6 +64,9 @@ pub struct MemoryOp {
     pub offset: i64,
     /// The first register of what it stores.
     pub data: Option<Reg>,
+    /// For an access to two places of shared memory: the bytes from the first to the second, and
+    /// the first register stored there. Each place has [`Self::size`] bytes.
+    pub second: Option<(i64, Option<Reg>)>,
     /// The registers that it loads, and how many.
     pub result: Option<(Reg, u16)>,
     /// Whether a byte or short that it loads is sign-extended.
@@ -86,8 +89,8 @@ impl MemoryOp {
         let scalar_buffer = class == "s" && operation.starts_with("buffer_");
         let operation = operation.strip_prefix("buffer_").unwrap_or(operation);
         let access = match operation.split_once('_')?.0 {
-            "load" | "read" => Access::Read,
-            "store" | "write" => Access::Write,
+            "load" | "read" | "read2" | "read2st64" => Access::Read,
+            "store" | "write" | "write2" | "write2st64" => Access::Write,
             "atomic" => Access::Atomic,
             "cmpst" | "cmpstore" | "wrxchg" | "storexchg" if class == "ds" => Access::Atomic,
             _ => return None,
@@ -111,11 +114,12 @@ impl MemoryOp {
             parts: [Source::ZERO; 3],
             offset: syntax.offset(),
             data: None,
+            second: None,
             result: syntax.operand(0).registers().filter(|_| returns),
             signed: ["sbyte", "sshort", "_i8", "_i16"]
                 .iter()
                 .any(|name| operation.contains(name)),
-            plain: !["d16", "format", "2addr", "_tr"]
+            plain: !["d16", "format", "_tr"]
                 .iter()
                 .any(|name| operation.contains(name)),
             idempotent: ["swap", "cmpst", "xchg", "_or", "_and", "max", "min"]
@@ -132,10 +136,41 @@ impl MemoryOp {
             "buffer" => memory.buffer_address(syntax, to_shared),
             _ => memory.vector_address(syntax, class),
         }
-        if operation.contains("addtid") || operation.contains("2addr") {
+        let is_double = ["read2", "write2", "2addr"]
+            .iter()
+            .any(|name| operation.contains(name));
+        if operation.contains("addtid") || is_double && access == Access::Atomic {
             memory.parts[0] = Source::Unknown;
+        } else if is_double {
+            memory.two_places(syntax, operation.contains("64_"));
         }
         Some(memory)
+    }
+
+    /// The bytes from its address to the `word`th word that it moves.
+    pub fn distance(&self, word: u32) -> i64 {
+        match (self.second, word.checked_sub(self.size.div_ceil(4))) {
+            (Some((distance, _)), Some(word)) => distance + 4 * i64::from(word),
+            _ => 4 * i64::from(word),
+        }
+    }
+
+    /// The registers that it stores, word by word.
+    pub fn stored(&self) -> impl Iterator<Item = Reg> {
+        let words = self.size.div_ceil(4) as u16;
+        let firsts = self.data.into_iter().chain(self.second.and_then(|it| it.1));
+        firsts.flat_map(move |first| (0..words).map(move |n| first.plus(n)))
+    }
+
+    /// Its two offsets count elements, or rows of 64 of them.
+    fn two_places(&mut self, syntax: &Syntax, in_rows: bool) {
+        let unit = i64::from(self.size) * if in_rows { 64 } else { 1 };
+        let [first, second] = ["offset0", "offset1"].map(|key| {
+            let count = syntax.setting(key).and_then(|text| text.parse::<u8>().ok());
+            unit * i64::from(count.unwrap_or(0))
+        });
+        let data = self.data.and(syntax.operand(2).registers());
+        (self.offset, self.second) = (first, Some((second - first, data.map(|it| it.0))));
     }
 
     /// `data, base, offset`.
@@ -206,6 +241,16 @@ impl MemoryOp {
             }
         };
     }
+}
+
+/// The register that a load makes of a word, or of a byte or a short, of memory.
+pub fn extended(value: u64, size: u32, signed: bool) -> u64 {
+    let unused = 32 - 8 * size.min(4);
+    let top = (value as u32) << unused;
+    u64::from(match signed {
+        true => (top as i32 >> unused) as u32,
+        false => top >> unused,
+    })
 }
 
 /// The bytes that an operation such as `load_dwordx2` or `atomic_add_u64` moves.

@@ -57,6 +57,14 @@ pub enum Op {
 }
 
 impl Op {
+    /// Whether it is an operation on floats, or a conversion to or from one.
+    pub fn reads_floats(self) -> bool {
+        match self {
+            Self::Compare(comparison) => comparison.kind == NumberKind::Float,
+            _ => matches!(self, Self::Partial(_) | Self::Approximate(..)),
+        }
+    }
+
     /// Its result in one lane, unless that depends on other lanes. An approximation is taken to be
     /// exact.
     #[inline]
@@ -120,6 +128,14 @@ impl Comparison {
     pub const ABOVE: u8 = 4;
     /// One of them is a NaN.
     pub const UNORDERED: u8 = 8;
+
+    /// The same test, with its two sides exchanged.
+    pub fn mirrored(self) -> Self {
+        let outcomes = self.outcomes & (Self::EQUAL | Self::UNORDERED)
+            | (self.outcomes & Self::BELOW) << 2
+            | (self.outcomes & Self::ABOVE) >> 2;
+        Self { outcomes, ..self }
+    }
 
     /// Whether it holds. For a denormal that depends on the wave's mode.
     #[inline]

@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use super::stack::Contents;
 use super::{Bits, Column, Id, Node, Term, Trace, lanes_of};
 use crate::instruction::{
-    Access, Addressing, Counter, MemoryOp, PRIVATE_APERTURE, Reg, SHARED_APERTURE,
+    Access, Addressing, Counter, Dialect, MemoryOp, PRIVATE_APERTURE, Reg, SHARED_APERTURE,
+    extended,
 };
 use crate::memory::Space;
 
@@ -24,6 +25,8 @@ pub struct AccessRecord<'t> {
     pub exec: Bits,
     /// Flat addresses.
     pub addresses: Column,
+    /// The lanes that a descriptor's limit kept from memory. They have no address, and load zero.
+    pub dropped: u64,
     /// Whether the instruction can reach nothing but the stack or shared memory.
     pub is_local: bool,
 }
@@ -44,7 +47,7 @@ impl AccessRecord<'_> {
 
     /// The lanes that may have taken part, at an address that is not known.
     pub fn unknown_lanes(&self) -> u64 {
-        !self.exec.zeros & !self.addresses.known
+        !self.exec.zeros & !self.addresses.known & !self.dropped
     }
 
     /// The aligned words of global memory that it may have touched.
@@ -80,25 +83,36 @@ impl Trace<'_> {
         let [a, b, index] = parts.map(|part| self.column(part));
         let words = descriptor.map(|ids| ids.map(|id| self.values[id].bits()));
         let is_stack = words.is_some_and(|words| words[3].ones & ADD_THREAD_ID != 0);
-        let addresses = Column::collect(!exec.zeros & a.known & b.known & index.known, |lane| {
-            let (a, b) = (
-                a.values[lane].wrapping_add_signed(op.offset),
-                b.values[lane],
-            );
-            let within = |aperture: u64, offset: u64| Some(aperture | offset & 0xffff_ffff);
-            match op.addressing {
-                Addressing::Flat | Addressing::Global => Some(a.wrapping_add(b)),
-                Addressing::Scalar => Some(a.wrapping_add(b) & !u64::from(op.size.min(4) - 1)),
-                Addressing::Scratch => within(PRIVATE_APERTURE, a.wrapping_add(b)),
-                Addressing::Shared => within(SHARED_APERTURE, a),
-                // The scalar offset is not interleaved, so it counts the bytes of all lanes.
-                Addressing::Buffer(_) if is_stack => within(
-                    PRIVATE_APERTURE,
-                    a.wrapping_add(b / u64::from(self.dialect.lanes)),
-                ),
-                Addressing::Buffer(_) => buffer_address(words?, a, b, index.values[lane]),
-            }
-        });
+        let mut dropped_lanes = 0;
+        if let (Some(words), false) = (words, is_stack) {
+            let dropped = lanes_of(a.known & lanes).filter(|&lane| {
+                let offset = a.values[lane].wrapping_add_signed(op.offset);
+                is_dropped(words, offset, self.dialect) == Some(true)
+            });
+            dropped_lanes = dropped.fold(0, |lanes, lane| lanes | 1 << lane);
+        }
+        let addresses = Column::collect(
+            !dropped_lanes & !exec.zeros & a.known & b.known & index.known,
+            |lane| {
+                let (a, b) = (
+                    a.values[lane].wrapping_add_signed(op.offset),
+                    b.values[lane],
+                );
+                let within = |aperture: u64, offset: u64| Some(aperture | offset & 0xffff_ffff);
+                match op.addressing {
+                    Addressing::Flat | Addressing::Global => Some(a.wrapping_add(b)),
+                    Addressing::Scalar => Some(a.wrapping_add(b) & !u64::from(op.size.min(4) - 1)),
+                    Addressing::Scratch => within(PRIVATE_APERTURE, a.wrapping_add(b)),
+                    Addressing::Shared => within(SHARED_APERTURE, a),
+                    // The scalar offset is not interleaved, so it counts the bytes of all lanes.
+                    Addressing::Buffer(_) if is_stack => within(
+                        PRIVATE_APERTURE,
+                        a.wrapping_add(b / u64::from(self.dialect.lanes)),
+                    ),
+                    Addressing::Buffer(_) => buffer_address(words?, a, b, index.values[lane]),
+                }
+            },
+        );
         let is_local =
             is_stack || matches!(op.addressing, Addressing::Scratch | Addressing::Shared);
         Some(AccessRecord {
@@ -107,8 +121,14 @@ impl Trace<'_> {
             op,
             exec,
             addresses,
+            dropped: dropped_lanes,
             is_local,
         })
+    }
+
+    /// The access of the last step.
+    pub fn last_access(&self) -> Option<AccessRecord<'_>> {
+        self.access(self.steps.len().checked_sub(1)?)
     }
 
     /// The threads that an access was made for, given the lanes that made it. A scalar access serves
@@ -141,9 +161,13 @@ impl Trace<'_> {
         forces_all.then_some(0)
     }
 
-    /// Every access, in order.
+    /// Every access but those of the instructions for shared memory, in order.
     pub fn accesses(&self) -> impl DoubleEndedIterator<Item = AccessRecord<'_>> {
-        (0..self.steps.len()).filter_map(|step| self.access(step))
+        let steps = (0..self.steps.len()).filter(|&step| {
+            let op = self.steps[step].instruction.memory.as_ref();
+            op.is_some_and(|op| op.addressing != Addressing::Shared)
+        });
+        steps.filter_map(|step| self.access(step))
     }
 
     /// For each step, whether it is an access that no wait among the first `waits` steps covers.
@@ -239,11 +263,13 @@ impl Trace<'_> {
             let to = Term::Word(result + word);
             self.learn(to, column, exec.ones);
             self.keep(Term::Word(before), to, exec.zeros);
-            let slot = offsets
-                .first()
-                .map(|group| group.0.wrapping_add(4 * word as u32));
-            if let Some(source) = slot.and_then(|offset| self.stack.source(offset)) {
-                self.reloaded.insert(result + word, source);
+            let sources = offsets.iter().flat_map(|&(offset, lanes)| {
+                let stored = self.stack.sources(offset.wrapping_add(4 * word as u32));
+                stored.iter().map(move |&(id, its)| (id, its & lanes))
+            });
+            let sources: Vec<_> = sources.filter(|source| source.1 != 0).collect();
+            if !sources.is_empty() {
+                self.reloaded.insert(result + word, sources);
             }
         }
     }
@@ -280,27 +306,28 @@ impl Trace<'_> {
             return Column::UNKNOWN;
         }
         let size = op.size.min(4);
-        let unused = 64 - 8 * size;
         let mut last = None;
-        Column::collect(access.exec.ones & access.addresses.known, |lane| {
-            let space = Space::of(access.addresses.values[lane].wrapping_add(4 * u64::from(word)));
+        let lanes = access.addresses.known | access.dropped;
+        Column::collect(access.exec.ones & lanes, |lane| {
+            if access.dropped >> lane & 1 != 0 {
+                return Some(0);
+            }
+            let space =
+                Space::of(access.addresses.values[lane].wrapping_add_signed(op.distance(word)));
             let value = match space {
                 Space::Private(offset) => match self.stack.load(offset, size, lane) {
                     Contents::Stored(value) => Some(value),
                     Contents::Current => self.memory.read(space, size, lane),
                     Contents::Unknown => None,
                 },
-                Space::Shared(_) => self.memory.read(space, size, lane).filter(|_| looks_ahead),
+                Space::Shared(_) if self.rereads() => self.memory.read(space, size, lane),
+                Space::Shared(_) => None,
                 Space::Global(address) => match last {
                     Some((same, value)) if same == address => value,
                     _ => last.insert((address, self.load_global(address, size))).1,
                 },
-            }? << unused;
-            Some(if op.signed {
-                (value as i64 >> unused) as u64
-            } else {
-                value >> unused
-            })
+            }?;
+            Some(extended(value, op.size, op.signed))
         })
     }
 
@@ -314,8 +341,16 @@ impl Trace<'_> {
     }
 }
 
-/// The address through a descriptor that is not swizzled. One past its records is dropped, and
-/// cannot fault: it counts as unknown, since the rule for that differs between families.
+/// Whether an offset is past the limit of a descriptor of plain bytes, by which Triton and rocBLAS
+/// mask their lanes. From gfx10, the top of the last word chooses that check (ROCr `registers.h`).
+fn is_dropped(descriptor: [Bits; 4], offset: u64, dialect: Dialect) -> Option<bool> {
+    let [_, high, records, flags] = descriptor.map(Bits::value);
+    let counts_bytes = high? >> 16 == 0 && (!dialect.rdna || flags? >> 28 & 3 == 3);
+    Some(counts_bytes && offset & 0xffff_ffff >= records?)
+}
+
+/// The address through a descriptor that is not swizzled. Past its records it counts as unknown,
+/// since the rule for that differs between families.
 fn buffer_address(
     descriptor: [Bits; 4],
     offset: u64,
@@ -324,7 +359,11 @@ fn buffer_address(
 ) -> Option<u64> {
     let [low, high, records, flags] = descriptor.map(Bits::value);
     let (high, stride) = (high?, high? >> 16 & 0x3fff);
-    let position = if stride == 0 { offset } else { index };
+    let position = if stride == 0 {
+        offset & 0xffff_ffff
+    } else {
+        index
+    };
     let plain = high >> 30 == 0 && flags? & ADD_THREAD_ID == 0;
     let base = low? | (high & 0xffff) << 32;
     (plain && position < records?)

@@ -83,14 +83,14 @@ impl Trace<'_> {
         }
     }
 
-    fn is_vector(&self, term: Term) -> bool {
+    pub(super) fn is_vector(&self, term: Term) -> bool {
         term.ids()
             .first()
             .is_some_and(|&id| self.values[id].is_vector())
     }
 
     /// The lanes that an operation writes, and those that it leaves alone.
-    fn written(&self, step: usize, op: Op, from: &[Term; 3]) -> Bits {
+    pub(super) fn written(&self, step: usize, op: Op, from: &[Term; 3]) -> Bits {
         match op {
             Op::UnknownEverywhere => Bits::UNKNOWN,
             Op::WriteLane => match self.bits(from[1]).value() {
@@ -102,42 +102,48 @@ impl Trace<'_> {
     }
 
     pub(super) fn forward(&mut self, step: usize) {
+        self.evaluations += 1;
         for node in 0..self.steps[step].nodes.len() {
-            match self.steps[step].nodes[node] {
-                Node::Assign {
-                    op,
-                    from,
-                    to: to @ Term::Mask(_),
-                    ..
-                } => {
-                    // Inactive lanes get zero.
-                    let exec = self.bits(self.steps[step].exec);
-                    let result = self.compute(op, &from, !exec.zeros);
-                    let ones = result.matching(|bit| bit != 0);
-                    self.learn_bits(
-                        to,
-                        Bits {
-                            ones: ones & exec.ones,
-                            zeros: result.known & !ones | exec.zeros,
-                        },
-                    );
-                }
-                Node::Assign {
-                    op,
-                    from,
+            self.forward_node(step, node);
+            self.estimate(step, node);
+        }
+    }
+
+    pub(super) fn forward_node(&mut self, step: usize, node: usize) {
+        match self.steps[step].nodes[node] {
+            Node::Assign {
+                op,
+                from,
+                to: to @ Term::Mask(_),
+                ..
+            } => {
+                // Inactive lanes get zero.
+                let exec = self.bits(self.steps[step].exec);
+                let result = self.compute(op, &from, !exec.zeros);
+                let ones = result.matching(|bit| bit != 0);
+                self.learn_bits(
                     to,
-                    before,
-                } if self.is_vector(to) => {
-                    let written = self.written(step, op, &from);
-                    self.learn(to, &self.compute(op, &from, written.ones), written.ones);
-                    self.keep(before, to, written.zeros);
-                }
-                Node::Assign { op, from, to, .. } => {
-                    self.learn_bits(to, self.compute_scalar(step, op, &from))
-                }
-                Node::Access { .. } => self.perform_access(step),
-                Node::Test { term, is_set } => self.test(term, is_set),
+                    Bits {
+                        ones: ones & exec.ones,
+                        zeros: result.known & !ones | exec.zeros,
+                    },
+                );
             }
+            Node::Assign {
+                op,
+                from,
+                to,
+                before,
+            } if self.is_vector(to) => {
+                let written = self.written(step, op, &from);
+                self.learn(to, &self.compute(op, &from, written.ones), written.ones);
+                self.keep(before, to, written.zeros);
+            }
+            Node::Assign { op, from, to, .. } => {
+                self.learn_bits(to, self.compute_scalar(step, op, &from))
+            }
+            Node::Access { .. } => self.perform_access(step),
+            Node::Test { term, is_set } => self.test(term, is_set),
         }
     }
 
@@ -177,7 +183,7 @@ impl Trace<'_> {
                 .value()
                 .zip(b.value())
                 .zip(c.value())
-                .and_then(|((a, b), c)| op.apply(0, [a, b, c])),
+                .and_then(|((a, b), c)| self.apply(op, 0, [a, b, c])),
         };
         value.map_or(Bits::UNKNOWN, Bits::exactly)
     }
@@ -203,7 +209,7 @@ impl Trace<'_> {
                 if c.values[lane] == 0 { &a } else { &b }.get(lane)
             }),
             _ => Column::collect(lanes & a.known & b.known & c.known, |lane| {
-                op.apply(lane, [a.values[lane], b.values[lane], c.values[lane]])
+                self.apply(op, lane, [a.values[lane], b.values[lane], c.values[lane]])
             }),
         }
     }

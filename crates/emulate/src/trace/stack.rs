@@ -11,8 +11,8 @@ struct Slot {
     /// The lanes that have stored here, or may have.
     written: u64,
     contents: Column,
-    /// The value stored.
-    source: Id,
+    /// The values stored, each with the lanes that still hold it.
+    sources: Vec<(Id, u64)>,
 }
 
 /// What a load finds in one lane.
@@ -90,7 +90,7 @@ impl Stack {
             size,
             written: 0,
             contents: Column::UNKNOWN,
-            source,
+            sources: Vec::new(),
         };
         let slot = self.slots.entry(offset).or_insert_with(empty);
         if slot.size != size {
@@ -98,16 +98,20 @@ impl Stack {
             slot.size = slot.size.max(size);
         }
         slot.written |= lanes;
-        slot.source = source;
+        slot.sources.retain_mut(|(_, its)| {
+            *its &= !lanes;
+            *its != 0
+        });
+        slot.sources.push((source, lanes));
         if slot.size == size {
             lanes_of(lanes & contents.known)
                 .for_each(|lane| slot.contents.set(lane, contents.values[lane]));
         }
     }
 
-    /// The value last stored at an offset.
-    pub fn source(&self, offset: u32) -> Option<Id> {
-        self.slots.get(&offset).map(|slot| slot.source)
+    /// The values last stored at an offset, each with its lanes.
+    pub fn sources(&self, offset: u32) -> &[(Id, u64)] {
+        self.slots.get(&offset).map_or(&[], |slot| &slot.sources)
     }
 
     /// A load of at most a word.

@@ -229,7 +229,6 @@ proptest! {
         let lines: Vec<_> = lines.iter().map(String::as_str).collect();
         let saved: Vec<_> = (0..8).flat_map(|n| [Reg(n), v(n)]).zip(words).collect();
         let trace = solved(if rdna { RDNA } else { GFX9 }, &lines, &saved);
-        trace.accesses().for_each(|access| _ = trace.origins(access.step, 0));
         prop_assert_eq!(trace.steering_steps().len(), lines.len());
     }
 }

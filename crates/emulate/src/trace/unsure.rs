@@ -37,11 +37,11 @@ impl Trace<'_> {
         })
     }
 
-    /// Stands for steps that are left out, and that wrote these registers.
-    pub fn skip_steps(&mut self, written: impl IntoIterator<Item = Reg>) {
+    /// Stands for steps that are left out, which wrote these registers and led to `pc`.
+    pub fn skip_steps(&mut self, written: impl IntoIterator<Item = Reg>, pc: u64) {
         written
             .into_iter()
-            .for_each(|register| _ = self.write(register, 1));
+            .for_each(|register| _ = self.write(register, 1, pc, true));
         self.has_gaps = true;
     }
 
@@ -59,7 +59,7 @@ impl Trace<'_> {
                     .writer(register)
                     .is_some_and(|step| step >= block.first_step)
                 {
-                    self.write(register, 1);
+                    self.write(register, 1, pc, true);
                 }
             }
         }

@@ -160,6 +160,13 @@ impl<'s> LoadedCode<'s> {
         self.code_file(pc)?.function_at(pc)
     }
 
+    /// The name and the addresses of the `__device__` or `__constant__` variable at an address.
+    pub fn variable_at(&self, address: u64) -> Option<(String, Range<u64>)> {
+        let symbol = self.code_file(address)?.symbol_at(address)?;
+        let range = symbol.address..symbol.address.saturating_add(symbol.size);
+        (!symbol.is_function && range.contains(&address)).then(|| (demangle(&symbol.name), range))
+    }
+
     /// The function and line of a pc, with the line's text, then each call that it is inlined
     /// through. There is always a frame, if only with the address.
     pub fn device_frames(&self, pc: u64) -> Vec<Frame> {

@@ -85,8 +85,17 @@ impl Grouping<'_> {
             && file.line_rows(pc..pc.saturating_add(1)).is_empty()
         {
             let remedy = "compile it with -g or -gline-tables-only, which keep the optimisation";
-            self.missing
-                .note(Missing::new("source line", "the kernel has no debug info").remedy(remedy));
+            let why = match file.function_at(pc) {
+                Some(function) if function.range.is_empty() => Missing::new(
+                    "source line",
+                    "the compiler left the kernel empty, as it may if the source has undefined behaviour",
+                ),
+                None if file.elf.dwarf().is_some() => {
+                    Missing::new("source line", "the wave stopped outside every function")
+                }
+                _ => Missing::new("source line", "the kernel has no debug info").remedy(remedy),
+            };
+            self.missing.note(why);
         }
         self.code.device_frames(pc)
     }

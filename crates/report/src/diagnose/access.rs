@@ -1,28 +1,31 @@
 //! Finds the wave and the access that a memory fault came from.
 
 mod backtrack;
-mod replay;
+mod forward;
 #[cfg(test)]
 mod tests;
 mod verdict;
 
 use std::collections::HashSet;
 
-pub use verdict::{BadAccess, Fault, Verdict};
+pub use verdict::{BadAccess, Fault, Verdict, is_misaligned};
 
+use rocr_debug_emulate::trace::{AccessRecord, Trace};
 use rocr_debug_snapshot::isa::Isa;
 
 use super::budget::Budget;
 use super::emulated_wave::EmulatedWave;
 use super::emulator::Emulator;
 use super::grid;
+use super::replay::{Ending, Manner};
 use crate::process_memory::PAGE_SIZE;
 use crate::wave::{Reasons, Wave};
-use replay::Ending;
 
 /// Instructions evaluated for one set of waves, and for each method on one wave.
 const STEPS_FOR_WAVES: usize = 200_000;
 const STEPS_FOR_METHOD: usize = 30_000;
+/// For the one wave that is left when all that has failed.
+const STEPS_WITH_PATIENCE: usize = 200_000;
 /// Fetching a wave's registers costs about as much as this many steps.
 const STEPS_TO_START: usize = 50;
 
@@ -43,6 +46,39 @@ impl Suspect<'_> {
             .filter(|_| faulted && self.verdict.doubts.is_empty()))
     }
 
+    /// A trace with an access of this wave, the return addresses before it, and the access's step.
+    /// A replay tells more than the way back that found the access, if it comes to the same.
+    pub fn retrace(&self, fault: &Fault, bad: &BadAccess) -> Option<(Trace<'_>, Vec<u64>, usize)> {
+        let emulated = &self.emulated;
+        let budget = || Budget::new(STEPS_WITH_PATIENCE);
+        let step_in = |trace: &Trace| {
+            let is_it = |it: &AccessRecord| {
+                it.pc == bad.pc && it.addresses.get(bad.address_lane) == Some(bad.flat)
+            };
+            trace.accesses().find(is_it).map(|access| access.step)
+        };
+        let replayed = |manner| {
+            let (trace, _) = forward::trace(emulated, fault, &budget(), manner)?;
+            step_in(&trace).map(|step| (trace, Vec::new(), step))
+        };
+        let backtracked = || {
+            let way = bad.way.as_ref()?;
+            let trace = way.solve(emulated, &budget(), bad.reread)?;
+            step_in(&trace).map(|step| (trace, way.callers(), step))
+        };
+        let manners = [Manner::PATIENT, Manner::REREADING, Manner::CAUTIOUS];
+        manners.into_iter().find_map(replayed).or_else(backtracked)
+    }
+
+    /// Replays the wave at length, and keeps the verdict if that has the fault's access.
+    pub fn examine_patiently(&mut self, fault: &Fault) {
+        let budget = Budget::new(STEPS_WITH_PATIENCE);
+        let verdict = forward::from_launch(&self.emulated, fault, &budget, Manner::PATIENT);
+        if let Some(verdict) = verdict.ok().filter(|verdict| verdict.hit.is_some()) {
+            self.verdict = verdict;
+        }
+    }
+
     pub fn is_proved(&self) -> bool {
         self.verdict.hit.is_some()
     }
@@ -61,8 +97,9 @@ fn examine(emulated: &EmulatedWave, fault: &Fault, budget: &Budget) -> Verdict {
     budget.spend(STEPS_TO_START);
     let (mut best, mut too_long) = (None::<Verdict>, false);
     for (replays, reread) in [(true, false), (false, false), (true, true), (false, true)] {
+        let manner = [Manner::CAUTIOUS, Manner::REREADING][usize::from(reread)];
         let verdict = budget.share(STEPS_FOR_METHOD, |budget| match replays {
-            true if !too_long => replay::from_launch(emulated, fault, budget, reread)
+            true if !too_long => forward::from_launch(emulated, fault, budget, manner)
                 .inspect_err(|&ending| too_long = ending == Ending::TooLong)
                 .ok(),
             false if !emulated.is_hypothetical() => {

@@ -89,6 +89,21 @@ impl<'s> Buffers<'s> {
             .map(|pair| pair.0)
     }
 
+    /// The buffer last freed that held both addresses.
+    pub fn freed_with(&self, address: u64, other: u64) -> Option<&'s Allocation> {
+        let both = self.holding(address).filter(|it| holds(it, other));
+        both.filter(|it| !matches!(it.kind, AllocationKind::Pinned | AllocationKind::Reserved))
+            .filter_map(|it| Some((it, it.freed.as_ref()?.time_ns)))
+            .max_by_key(|pair| pair.1)
+            .map(|pair| pair.0)
+    }
+
+    /// Every live buffer.
+    pub fn all_live(&self) -> impl Iterator<Item = &'s Allocation> {
+        let all = self.sorted.iter().map(|entry| entry.0);
+        all.filter(|it| it.freed.is_none() && it.kind != AllocationKind::Reserved)
+    }
+
     /// The live buffers on either side of an address that none holds.
     pub fn neighbours(&self, address: u64) -> impl Iterator<Item = &'s Allocation> {
         let (below, above) = self.sorted.split_at(
@@ -135,6 +150,7 @@ pub fn summary(allocation: &Allocation) -> Buffer {
         address: Address(allocation.address),
         size: allocation.size,
         kind: format!("{:?}", allocation.kind).to_lowercase(),
+        name: None,
         gpu: allocation.gpu,
         freed: allocation.freed.is_some(),
         allocation_stack: Vec::new(),

@@ -5,8 +5,10 @@ use std::rc::Rc;
 use rocr_debug_emulate::instruction::{self, Instruction};
 use rocr_debug_snapshot::Incident;
 
-use super::access::{BadAccess, Suspect};
+use super::access::{BadAccess, Suspect, is_misaligned};
+use super::code_fault::BadCall;
 use super::emulated_wave::EmulatedWave;
+use super::hoisted;
 use super::launch::Launches;
 use super::scope::Scope;
 use crate::missing::MissingLog;
@@ -116,7 +118,12 @@ impl<'a> Blame<'a> {
             let why = format!("no return address was found beyond {} calls", callers.len());
             self.missing.note(Missing::new("outer device frames", why));
         }
-        self.emulated.code.call_stack(pc, callers)
+        let (frames, lacks_line) = hoisted::frames(self.emulated, pc, callers);
+        if lacks_line {
+            let why = "the compiler seems to have moved this load out of the loop after it, and so recorded none";
+            self.missing.note(Missing::new("source line", why));
+        }
+        frames
     }
 
     /// The device call stack where the wave stopped.
@@ -200,6 +207,22 @@ impl<'a> Blame<'a> {
         }
     }
 
+    /// The culprit of a call to where no code is.
+    pub fn call(&self, call: &BadCall) -> Culprit {
+        let exec = self.emulated.wave.exec;
+        Culprit {
+            thread: self.thread(exec),
+            frames: self.stack(call.pc, &[]),
+            pc: Some(Address(call.pc)),
+            instruction: self.text_at(call.pc),
+            address: Some(Address(call.target)),
+            confidence: Some(Confidence::Exact),
+            evidence: Some("the wave stopped where this call leads".to_owned()),
+            lanes: Some(exec.count_ones()),
+            ..self.culprit()
+        }
+    }
+
     fn blame_access(&self, access: &BadAccess) -> Culprit {
         let memory = self
             .emulated
@@ -224,10 +247,12 @@ impl<'a> Blame<'a> {
         let Some(access) = suspect.access() else {
             return self.blame_candidates(suspect);
         };
-        let place = if has_page {
-            "on the faulting page"
-        } else {
-            "outside every aperture"
+        let instruction = self.emulated.program.at(access.pc);
+        let op = instruction.as_ref().and_then(|it| it.memory.as_ref());
+        let place = match op.is_some_and(|op| is_misaligned(op, access.address)) {
+            _ if has_page => "on the faulting page",
+            true => "off its alignment",
+            false => "outside every aperture",
         };
         let is_precise = self
             .precise_access()
@@ -286,7 +311,6 @@ impl<'a> Blame<'a> {
                 "the guilty access",
                 "the wave ran on, and its address or active lanes cannot be recovered",
             )
-            .remedy("compile with -mamdgpu-precise-memory-op")
         };
         self.missing.note(missing);
         Culprit {

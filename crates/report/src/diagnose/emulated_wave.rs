@@ -1,13 +1,15 @@
 //! One wave as the emulator sees it: its registers when it stopped and when it was launched, and its memory.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashSet;
 use std::ops::Range;
 use std::rc::Rc;
 
+use rocr_debug_emulate::expression::Expression;
 use rocr_debug_emulate::instruction::Reg;
 use rocr_debug_emulate::memory::{Memory, Space};
 use rocr_debug_emulate::program::Program;
-use rocr_debug_emulate::trace::ADD_THREAD_ID;
+use rocr_debug_emulate::trace::{ADD_THREAD_ID, Slicer, Surroundings, Trace};
 use rocr_debug_emulate::unwind::{self, StoppedWave};
 use rocr_debug_emulate::value::{Bits, Value};
 use rocr_debug_snapshot::Snapshot;
@@ -20,11 +22,13 @@ use crate::process_memory::{PAGE_SIZE, ProcessMemory};
 use crate::wave::Wave;
 
 /// Each page read is kept for the core file, so a gather may not touch all of memory.
-const MAX_PAGE_CHANGES: u32 = 512;
+const MAX_PAGES: usize = 512;
 /// In the kernel descriptor: how many argument words are preloaded into SGPRs, and from where.
 const KERNARG_PRELOAD_OFFSET: u64 = 58;
 /// Firmware that preloads arguments enters a kernel this far in.
 const PRELOAD_ENTRY_OFFSET: u64 = 256;
+/// How many SGPRs each of the first bits of a descriptor's properties asks for.
+const USER_SGPRS: [u16; 7] = [4, 2, 2, 2, 2, 2, 1];
 
 pub struct EmulatedWave<'a> {
     pub snapshot: &'a Snapshot,
@@ -37,8 +41,8 @@ pub struct EmulatedWave<'a> {
     /// A page that the wave could not read, whether or not we can.
     pub unreadable: Range<u64>,
     saved: OnceCell<Vec<(Reg, Value)>>,
-    /// The last global page read, and how often that has changed.
-    paging: Cell<(u64, u32)>,
+    /// The global pages that have been read.
+    pages: RefCell<HashSet<u64>>,
 }
 
 fn scalar(value: u32) -> Value {
@@ -79,7 +83,7 @@ impl<'a> EmulatedWave<'a> {
             kernel: wave.kernel_in(snapshot, code),
             unreadable: 0..0,
             saved: OnceCell::new(),
-            paging: Cell::default(),
+            pages: RefCell::default(),
         }
     }
 
@@ -177,6 +181,62 @@ impl<'a> EmulatedWave<'a> {
         (field & 0x7f, u64::from(field >> 7))
     }
 
+    /// Those SGPRs, which are the last of the user's, and the address of each one's word.
+    fn preloaded_arguments(&self) -> Vec<(Reg, u64)> {
+        let Some((kernel, packet)) = self.kernel.as_ref().zip(self.packet) else {
+            return Vec::new();
+        };
+        let enabled = |(bit, _): &(usize, u16)| kernel.descriptor.properties >> bit & 1 != 0;
+        let before = USER_SGPRS.into_iter().enumerate().filter(enabled);
+        let register = Reg(before.map(|(_, count)| count).sum());
+        let (count, first) = self.preloaded(kernel);
+        let address = |n: u16| (packet.kernarg_address).wrapping_add((first + u64::from(n)) * 4);
+        (0..count.min(32))
+            .map(|n| (register.plus(n), address(n)))
+            .collect()
+    }
+
+    /// Another wave of the same block, of which only the launch is known.
+    pub fn sibling(&self, wave_in_group: u32) -> Self {
+        let wave = Wave {
+            id: 0,
+            wave_in_group: Some(wave_in_group),
+            reasons: Default::default(),
+            scratch: None,
+            ..self.wave.clone()
+        };
+        let program = Rc::clone(&self.program);
+        Self::new(&wave, program, self.snapshot, self.code, self.memory)
+    }
+
+    /// Adds slices of one of this wave's traces to an expression. `callers` are the return
+    /// addresses before the trace's first step.
+    pub fn slice<T>(
+        &self,
+        (trace, callers): (&Trace, &[u64]),
+        lane: usize,
+        expression: &mut Expression,
+        cut: impl FnOnce(&mut Slicer) -> T,
+    ) -> T {
+        let surroundings = Surroundings {
+            program: &self.program,
+            entry: self.entry(),
+            at_launch: &self.at_launch(),
+            preloaded: &self.preloaded_arguments(),
+            callers,
+        };
+        let result = cut(&mut Slicer::new(trace, &surroundings, lane, expression));
+        expression.settle(self);
+        result
+    }
+
+    /// The first of the SGPRs that hold the block's ids, before gfx12.
+    pub fn block_id_register(&self) -> Option<Reg> {
+        Some(Reg(
+            (self.kernel.as_ref()?.descriptor.rsrc2 >> 1 & 31) as u16
+        ))
+    }
+
     /// The wave's first instruction.
     pub fn entry(&self) -> Option<u64> {
         let kernel = self.kernel.as_ref()?;
@@ -204,31 +264,20 @@ impl<'a> EmulatedWave<'a> {
                 }),
             ));
         }
-        let user = [
-            (4, None),
-            (2, self.packet_address()),
-            (2, None),
-            (2, kernarg),
-            (2, None),
-            (2, None),
-            (1, None),
-        ];
+        let values = [None, self.packet_address(), None, kernarg, None, None, None];
         let mut next = Reg(0);
-        for (_, (count, value)) in user
+        for (_, (count, value)) in USER_SGPRS
             .into_iter()
+            .zip(values)
             .enumerate()
             .filter(|(bit, _)| properties >> bit & 1 != 0)
         {
             state.extend(value.into_iter().flat_map(|value| halves(next, value)));
             next = next.plus(count);
         }
-        let (count, first) = self.preloaded(kernel);
-        for n in 0..count.min(32) {
-            let word = kernarg.and_then(|base| {
-                self.memory
-                    .read_u32(base.wrapping_add((first + u64::from(n)) * 4))
-            });
-            state.extend(word.map(|word| (next.plus(n), scalar(word))));
+        for (register, address) in self.preloaded_arguments() {
+            let word = self.memory.read_u32(address);
+            state.extend(word.map(|word| (register, scalar(word))));
         }
         if let Some(block) = self
             .wave
@@ -283,10 +332,11 @@ impl<'a> EmulatedWave<'a> {
 
     fn read_global(&self, address: u64, size: u32) -> Option<Vec<u8>> {
         if !self.is_constant(address) {
-            let (last, changes) = self.paging.get();
-            let changes = changes + u32::from(last != address / PAGE_SIZE);
-            self.paging.set((address / PAGE_SIZE, changes));
-            if changes > MAX_PAGE_CHANGES || self.unreadable.contains(&address) {
+            let mut pages = self.pages.borrow_mut();
+            if pages.len() < MAX_PAGES {
+                pages.insert(address / PAGE_SIZE);
+            }
+            if !pages.contains(&(address / PAGE_SIZE)) || self.unreadable.contains(&address) {
                 return None;
             }
         }
@@ -317,6 +367,14 @@ impl Memory for EmulatedWave<'_> {
                 )?
             }
             Space::Private(_) => return None,
+            // Past a block's share, which is rounded up by less than this, LDS reads as zero (the
+            // ISA manuals, "Out-of-Range Behavior").
+            Space::Shared(offset)
+                if (self.packet.map(|it| it.group_segment_size))
+                    .is_some_and(|size| size == 0 || offset >= size.saturating_add(2048)) =>
+            {
+                return Some(0);
+            }
             Space::Shared(offset) => self
                 .wave
                 .registers?

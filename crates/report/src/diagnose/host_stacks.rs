@@ -36,6 +36,19 @@ impl HostStacks<'_> {
         }
     }
 
+    /// The host function at an address in the mapping of a file.
+    pub fn function_at(&self, address: u64, path: &str) -> Option<String> {
+        let module = self
+            .modules
+            .iter()
+            .rposition(|it| it.path == path.as_bytes())?;
+        let returning = HostAddress {
+            address: address.wrapping_add(1),
+            module: Some(u16::try_from(module).ok()?),
+        };
+        self.symbols.stack(&[returning.pack()]).pop()?.function
+    }
+
     fn library_name(&self, word: u64) -> &[u8] {
         let module = HostAddress::unpack(word)
             .module

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod parameters;
+mod signature;
 
 use std::collections::HashSet;
 
@@ -12,11 +13,14 @@ use super::buffers::Buffers;
 use super::grid;
 use super::host_stacks::HostStacks;
 use crate::code::LoadedCode;
+use crate::elf::demangle;
 use crate::missing::MissingLog;
 use crate::model::{Dispatch, Launch, LaunchState, Missing};
 use crate::process_memory::ProcessMemory;
 use crate::wave::Wave;
 use arguments::Decoder;
+pub use parameters::{Element, Encoding};
+pub use signature::{Field, Signature};
 
 const MAX_HISTORY: usize = 8;
 const MAX_CONCURRENT: usize = 16;
@@ -31,11 +35,20 @@ pub struct Packet<'s> {
     pub fields: DispatchPacket,
 }
 
+/// Marks the pointer at an offset among the arguments.
+pub fn mark_guilty(dispatch: &mut Dispatch, offset: Option<u64>) {
+    for argument in &mut dispatch.arguments {
+        for pointer in &mut argument.pointers {
+            pointer.guilty = Some(u64::from(argument.offset) + u64::from(pointer.offset)) == offset;
+        }
+    }
+}
+
 /// The snapshot's launches.
 pub struct Launches<'s> {
     snapshot: &'s Snapshot,
     code: &'s LoadedCode<'s>,
-    stacks: &'s HostStacks<'s>,
+    pub stacks: &'s HostStacks<'s>,
     /// The queue ids and packet indices that have waves.
     running: HashSet<(u64, u64)>,
 }
@@ -110,6 +123,19 @@ impl<'s> Launches<'s> {
             .map(|record| record.launched.time_ns)
     }
 
+    /// The name of a kernel that is loaded, or else was.
+    pub fn kernel_name(&self, kernel_object: u64) -> Option<String> {
+        if self.code.loaded_at(kernel_object).is_some() {
+            return self.code.kernel(kernel_object)?.name.clone();
+        }
+        let mut unloaded = self
+            .snapshot
+            .unloaded_code
+            .iter()
+            .flat_map(|it| &it.kernels);
+        Some(demangle(&unloaded.rfind(|it| it.0 == kernel_object)?.1))
+    }
+
     fn launch(&self, queue: u64, packet_index: u64, fields: Option<DispatchPacket>) -> Launch {
         let live = self.snapshot.queues.iter().find(|other| other.id == queue);
         let state = if self.running.contains(&(queue, packet_index)) {
@@ -119,7 +145,7 @@ impl<'s> Launches<'s> {
         } else {
             LaunchState::Done
         };
-        let kernel = fields.and_then(|fields| self.code.kernel(fields.kernel_object)?.name.clone());
+        let kernel = fields.and_then(|fields| self.kernel_name(fields.kernel_object));
         Launch {
             kernel,
             queue,
@@ -239,7 +265,7 @@ impl<'s> Launches<'s> {
             .into_iter()
             .filter(|other| (other.position, other.index) != (packet.position, packet.index));
         Dispatch {
-            kernel: kernel.as_ref().and_then(|kernel| kernel.name.clone()),
+            kernel: self.kernel_name(fields.kernel_object),
             queue: packet.queue.id,
             gpu: packet.queue.gpu,
             isa: packet

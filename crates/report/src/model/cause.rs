@@ -7,7 +7,7 @@ use serde_with::skip_serializing_none;
 use super::Unrecognised;
 use super::{Address, Frame};
 
-/// The verdict on a faulting address.
+/// The verdict on a faulting address, or on a trap.
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Cause {
@@ -15,12 +15,69 @@ pub struct Cause {
     pub kind: CauseKind,
     /// What the verdict rests on; it reads on from the address.
     pub evidence: String,
-    /// The buffer concerned.
+    /// The buffer or the variable concerned.
     pub allocation: Option<Buffer>,
+    /// In place of `allocation`, the buffers of which one is concerned.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub candidates: Vec<Buffer>,
     /// The address minus the buffer's start.
     pub offset: Option<i64>,
     /// The index of the kernel argument that the address was computed from.
     pub argument: Option<u32>,
+    /// The pointer that the address was computed from, such as `in`, `q.scales` or `argument 2`.
+    pub pointer: Option<String>,
+    /// The values that made the address bad or the check fail.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<Input>,
+}
+
+impl Cause {
+    /// A verdict that concerns no buffer.
+    pub(crate) fn new(kind: CauseKind, evidence: String) -> Self {
+        Self {
+            kind,
+            evidence,
+            allocation: None,
+            candidates: Vec::new(),
+            offset: None,
+            argument: None,
+            pointer: None,
+            inputs: Vec::new(),
+        }
+    }
+}
+
+/// A value that the thread read, or was given as an argument.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Input {
+    /// Such as `ids[461]`, `n` or `element 461 of argument 1`.
+    pub name: String,
+    /// What the thread got, in decimal.
+    pub value: String,
+    /// What is wrong with it, or what it was used for; it reads on from the value.
+    pub remark: Option<String>,
+    /// Where it lies in memory; absent for an argument and for shared memory.
+    pub address: Option<Address>,
+    /// The line that read it, then each call that it is inlined through.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub frames: Vec<Frame>,
+    /// The least and the greatest of up to eight elements on either side, in decimal.
+    pub neighbours: Option<[String; 2]>,
+    /// What memory holds now, if that is something else.
+    pub now: Option<String>,
+    /// The last launch or copy before this launch that was given its buffer.
+    pub last_given: Option<LastGiven>,
+}
+
+/// A launch or a copy that may have written a buffer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LastGiven {
+    /// A kernel's name, `a copy from the host`, `a copy` or `a fill`.
+    pub what: String,
+    /// The host stack that asked for it, innermost first, without the runtime's frames.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stack: Vec<Frame>,
 }
 
 /// A class of memory bug.
@@ -45,8 +102,14 @@ pub enum CauseKind {
     ReadOnly,
     /// Past the end of the thread's stack.
     StackOverflow,
-    /// Far from every known buffer.
+    /// From a pointer that belongs to no buffer.
     Wild,
+    /// An atomic on an address that is no multiple of its size.
+    Misaligned,
+    /// A call through a pointer that leads to no GPU code.
+    BadCall,
+    /// A trap that a comparison led to.
+    FailedCheck,
     /// A value that a later release wrote.
     #[serde(untagged)]
     #[schemars(skip)]
@@ -61,8 +124,11 @@ pub struct Buffer {
     pub address: Address,
     /// The size asked for.
     pub size: u64,
-    /// `device`, `host`, `pinned`, `managed`, `ipc`, `reserved` or `mapped`.
+    /// `device`, `host`, `pinned`, `managed`, `ipc`, `reserved`, `mapped`, `pooled`, `variable` or
+    /// `code`.
     pub kind: String,
+    /// A variable's name.
+    pub name: Option<String>,
     /// The GPU whose memory it is.
     pub gpu: Option<u32>,
     /// Whether it had been freed.

@@ -86,6 +86,9 @@ pub struct Pointer {
     pub state: PointerState,
     /// The buffer that it points into, without stacks.
     pub allocation: Option<Buffer>,
+    /// Whether the faulting address was computed from it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub guilty: bool,
 }
 
 /// What a pointer points to.

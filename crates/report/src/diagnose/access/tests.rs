@@ -67,12 +67,6 @@ fn the_first_thread_on_the_page_is_found_among_a_million_blocks() {
     let (block, access) = search(1 << 20).unwrap();
     assert_eq!((block, access.lanes), ([100, 0, 0], u64::MAX << 10));
     assert_eq!((access.pc, access.address), (ENTRY + 16, PAGE));
-    let origins: Vec<_> = access
-        .origins
-        .iter()
-        .map(|it| (it.value, it.loaded_from))
-        .collect();
-    assert_eq!(origins, [(OUT, Some(KERNARGS))]);
 }
 
 #[test]

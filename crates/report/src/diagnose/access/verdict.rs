@@ -1,12 +1,15 @@
 //! Holding the accesses of one trace against the fault.
 
-use rocr_debug_emulate::instruction::{Access, Addressing, Flow, Reg};
+use std::rc::Rc;
+
+use rocr_debug_emulate::instruction::{Access, Addressing, Flow, MemoryOp, Reg};
 use rocr_debug_emulate::memory::Space;
-use rocr_debug_emulate::trace::{AccessRecord, Origin, Trace};
+use rocr_debug_emulate::trace::{AccessRecord, Trace};
 use rocr_debug_emulate::value::lanes_of;
 
 use crate::diagnose::buffers::Buffers;
 use crate::diagnose::emulated_wave::EmulatedWave;
+use crate::diagnose::way::Way;
 use crate::process_memory::PAGE_SIZE;
 
 /// What the driver or the runtime said of a fault.
@@ -29,7 +32,11 @@ pub struct BadAccess {
     /// Its address in virtual memory, or else its flat address.
     pub address: u64,
     pub space: Space,
-    pub origins: Vec<Origin>,
+    /// The flat address, and the lane that has it. For a spill that may be an idle one.
+    pub flat: u64,
+    pub address_lane: usize,
+    /// The way to the stop on which it was found; none if a replay found it.
+    pub way: Option<Rc<Way>>,
     /// Return addresses, innermost first.
     pub callers: Vec<u64>,
     /// Whether it rests on memory still holding what the wave read from it.
@@ -71,6 +78,11 @@ fn is_canonical(address: u64) -> bool {
     matches!(address as i64 >> 47, 0 | -1)
 }
 
+/// Only an atomic needs alignment (the ISA manuals, "Alignment").
+pub fn is_misaligned(op: &MemoryOp, address: u64) -> bool {
+    op.access == Access::Atomic && !address.is_multiple_of(op.size.into())
+}
+
 fn space_of(access: &AccessRecord, address: u64) -> Space {
     match access.op.addressing {
         Addressing::Global | Addressing::Scalar => Space::Global(address),
@@ -103,7 +115,9 @@ impl Fault<'_> {
                     })
                 }
                 (Some(_), Space::Shared(_)) => false,
-                (None, Space::Global(address)) => !is_canonical(address),
+                (None, Space::Global(address)) => {
+                    !is_canonical(address) || is_misaligned(access.op, address)
+                }
                 (None, Space::Private(offset)) => emulated
                     .stack_size()
                     .is_some_and(|size| u64::from(offset) >= size),
@@ -152,17 +166,15 @@ impl Fault<'_> {
                     .unwrap_or(flat),
                 _ => flat,
             };
-            let (origins, callers) = (
-                trace.origins(access.step, lane),
-                callers_at(trace, access.step, callers),
-            );
             BadAccess {
                 pc: access.pc,
                 lanes: trace.threads_behind(access, lanes),
                 address,
                 space,
-                origins,
-                callers,
+                address_lane: lane,
+                flat,
+                way: None,
+                callers: callers_at(trace, access.step, callers),
                 reread: trace.rereads(),
             }
         };

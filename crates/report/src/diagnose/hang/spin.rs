@@ -48,6 +48,7 @@ pub fn look_ahead(emulated: &EmulatedWave, budget: &Budget) -> Option<Spin> {
             passes.push(trace.steps().len());
             let period = (passes.len() - 1) / TURNS;
             if period > 0 && (passes.len() - 1) % TURNS == 0 {
+                (0..Reg::COUNT as u16).for_each(|number| trace.work_out(Reg(number)));
                 let [first, second, third] = [1, 2, 3].map(|turn| passes[turn * period]);
                 if let Some(spin) = repeats(emulated, &trace, first..second, second..third) {
                     return Some(spin);

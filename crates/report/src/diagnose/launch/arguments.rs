@@ -1,10 +1,11 @@
-//! A launch's arguments: their layout from the metadata, their meaning from the DWARF.
+//! The values of a launch's arguments.
 
 use rocr_debug_snapshot::bytes::{part, u64_at};
 
 use super::Packet;
-use super::parameters::{self, Encoding, Member, Parameter};
-use crate::code::{ArgumentMetadata, Kernel, LoadedCode};
+use super::parameters::{Encoding, Member};
+use super::signature::{Declared, Signature};
+use crate::code::{Kernel, LoadedCode};
 use crate::diagnose::buffers::{self, Buffers, is_foreign};
 use crate::missing::MissingLog;
 use crate::model::{Address, Argument, Missing, Pointer, PointerState};
@@ -12,7 +13,6 @@ use crate::process_memory::ProcessMemory;
 
 /// HIP allows 4 KiB of arguments.
 const MAX_ARGUMENT_BYTES: u32 = 64 << 10;
-const MAX_ARGUMENTS: usize = 1024;
 const MAX_MEMBERS_SHOWN: usize = 8;
 
 /// Reads the arguments of one packet.
@@ -25,67 +25,31 @@ pub struct Decoder<'d> {
 
 impl Decoder<'_> {
     pub fn decode(&self, code: &LoadedCode, kernel: &Kernel) -> Vec<Argument> {
-        let Some(metadata) = code.kernel_metadata(kernel) else {
+        let Some(signature) = Signature::of(code, kernel) else {
             self.missing.note(Missing::new(
                 "arguments",
                 "the code object has no metadata for this kernel",
             ));
             return Vec::new();
         };
-        let explicit = metadata
-            .arguments
-            .iter()
-            .filter(|argument| !argument.value_kind.starts_with("hidden_"));
-        let explicit: Vec<_> = explicit.take(MAX_ARGUMENTS).collect();
-        // The two lists may differ, as where an empty class is passed. Then position means nothing.
-        let fits = |parameters: &Vec<Parameter>| {
-            let same_size = |(parameter, argument): (&Parameter, &&ArgumentMetadata)| {
-                parameter
-                    .size
-                    .is_none_or(|size| size == u64::from(argument.size))
-            };
-            parameters.len() == explicit.len() && parameters.iter().zip(&explicit).all(same_size)
-        };
-        let described = code
-            .code_file(kernel.entry)
-            .and_then(|file| parameters::from_dwarf(file, kernel.entry))
-            .filter(fits);
-        let parameters =
-            described.or_else(|| parameters::from_signature(kernel.name.as_ref()?).filter(fits));
-        let parameters = parameters
-            .into_iter()
-            .flatten()
-            .chain(std::iter::repeat_with(Parameter::default));
-
-        (0..)
-            .zip(explicit)
-            .zip(parameters)
-            .map(|((index, layout), parameter)| self.argument(index, layout, parameter))
-            .collect()
+        let declared = signature.arguments.into_iter();
+        declared.map(|it| self.argument(it)).collect()
     }
 
-    fn argument(
-        &self,
-        index: u32,
-        layout: &ArgumentMetadata,
-        mut parameter: Parameter,
-    ) -> Argument {
-        let mut argument = Argument {
-            index,
-            name: parameter.name.or_else(|| layout.name.clone()),
-            type_name: parameter.type_name.or_else(|| layout.type_name.clone()),
-            offset: layout.offset,
-            size: layout.size,
-            ..Argument::default()
-        };
+    fn argument(&self, declared: Declared) -> Argument {
+        let Declared {
+            mut argument,
+            members,
+        } = declared;
+        let (offset, size) = (argument.offset, argument.size);
         let address = self
             .packet
             .fields
             .kernarg_address
-            .wrapping_add(layout.offset.into());
-        let in_bounds = layout.offset.saturating_add(layout.size) <= MAX_ARGUMENT_BYTES;
+            .wrapping_add(offset.into());
+        let in_bounds = offset.saturating_add(size) <= MAX_ARGUMENT_BYTES;
         let Some(bytes) = in_bounds
-            .then(|| self.memory.read(address, layout.size as usize))
+            .then(|| self.memory.read(address, size as usize))
             .flatten()
         else {
             self.missing.note(Missing::new(
@@ -94,39 +58,9 @@ impl Decoder<'_> {
             ));
             return argument;
         };
-        let whole = |encoding| {
-            vec![Member {
-                path: String::new(),
-                offset: 0,
-                size: layout.size.into(),
-                encoding,
-            }]
-        };
-        parameter.members = match &parameter.members[..] {
-            _ if layout.value_kind == "global_buffer"
-                && layout.size == 8
-                && parameter.members.len() <= 1 =>
-            {
-                let path = parameter
-                    .members
-                    .pop()
-                    .map(|member| member.path)
-                    .unwrap_or_default();
-                vec![Member {
-                    path,
-                    ..whole(Encoding::Pointer).remove(0)
-                }]
-            }
-            [] if layout.size <= 8 => whole(Encoding::Unsigned),
-            [member] if member.path.is_empty() => whole(member.encoding),
-            _ => parameter.members,
-        };
-        argument.value = value(&parameter.members, &bytes);
-        argument.pointers = self.pointers(
-            argument.name.as_deref().unwrap_or_default(),
-            &parameter.members,
-            &bytes,
-        );
+        argument.value = value(&members, &bytes);
+        let name = argument.name.as_deref().unwrap_or_default();
+        argument.pointers = self.pointers(name, &members, &bytes);
         argument
     }
 
@@ -168,6 +102,7 @@ impl Decoder<'_> {
                 value: Address(value),
                 state,
                 allocation: allocation.map(buffers::summary),
+                guilty: false,
             })
         };
         (0..bytes.len()).step_by(8).filter_map(pointer).collect()
@@ -204,13 +139,5 @@ fn number(member: &Member, bytes: &[u8]) -> Option<String> {
         .iter()
         .rev()
         .fold(0, |value, &byte| value << 8 | u64::from(byte));
-    let unused = 64 - 8 * bytes.len();
-    Some(match (member.encoding, bytes.len()) {
-        (Encoding::Signed, _) => ((value << unused) as i64 >> unused).to_string(),
-        (Encoding::Unsigned, _) => value.to_string(),
-        (Encoding::Boolean, _) => (value != 0).to_string(),
-        (Encoding::Float, 4) => format!("{:?}", f32::from_bits(value as u32)),
-        (Encoding::Float, 8) => format!("{:?}", f64::from_bits(value)),
-        (Encoding::Pointer | Encoding::Float, _) => format!("{value:#x}"),
-    })
+    Some(member.encoding.text(value, member.size))
 }

@@ -19,6 +19,21 @@ pub enum Encoding {
     Boolean,
 }
 
+impl Encoding {
+    /// A value of 1 to 8 bytes, as its type suggests.
+    pub fn text(self, value: u64, size: u64) -> String {
+        let unused = 64 - 8 * size;
+        match (self, size) {
+            (Self::Signed, _) => ((value << unused) as i64 >> unused).to_string(),
+            (Self::Unsigned, _) => (value << unused >> unused).to_string(),
+            (Self::Boolean, _) => (value != 0).to_string(),
+            (Self::Float, 4) => format!("{:?}", f32::from_bits(value as u32)),
+            (Self::Float, 8) => format!("{:?}", f64::from_bits(value)),
+            (Self::Pointer | Self::Float, _) => format!("{value:#x}"),
+        }
+    }
+}
+
 /// A number or a pointer inside a parameter, or the whole of one.
 #[derive(Clone, Debug)]
 pub struct Member {
@@ -27,6 +42,45 @@ pub struct Member {
     pub offset: u64,
     pub size: u64,
     pub encoding: Encoding,
+    /// What a pointer points to.
+    pub element: Option<Element>,
+}
+
+/// The type of an array's elements.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Element {
+    pub name: String,
+    pub size: u64,
+    /// None for a structure.
+    pub encoding: Option<Encoding>,
+}
+
+impl Element {
+    /// One of the language's own types, as a demangler writes it.
+    fn named(name: &str) -> Option<Self> {
+        let name = name
+            .trim_end_matches(" const")
+            .trim_end_matches(" volatile");
+        let (size, encoding) = match name.trim_start_matches("unsigned ") {
+            _ if name.ends_with('*') => (8, Encoding::Pointer),
+            "bool" => (1, Encoding::Boolean),
+            "char" | "signed char" => (1, Encoding::Signed),
+            "short" => (2, Encoding::Signed),
+            "int" => (4, Encoding::Signed),
+            "long" | "long long" => (8, Encoding::Signed),
+            "float" => (4, Encoding::Float),
+            "double" => (8, Encoding::Float),
+            _ => return None,
+        };
+        Some(Self {
+            name: name.to_owned(),
+            size,
+            encoding: Some(match encoding {
+                Encoding::Signed if name.starts_with("unsigned ") => Encoding::Unsigned,
+                other => other,
+            }),
+        })
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -72,17 +126,15 @@ pub fn from_signature(signature: &str) -> Option<Vec<Parameter>> {
         }
     }
     let parameter = |name: &str| {
-        let encoding = match name {
-            "int" | "long" | "long long" | "short" => Some(Encoding::Signed),
-            "float" | "double" => Some(Encoding::Float),
-            "bool" => Some(Encoding::Boolean),
-            _ => None,
-        };
-        let members = encoding.map(|encoding| Member {
-            path: String::new(),
-            offset: 0,
-            size: 0,
-            encoding,
+        let pointee = name.strip_suffix('*');
+        let members = Element::named(name).and_then(|own| {
+            Some(Member {
+                path: String::new(),
+                offset: 0,
+                size: 0,
+                encoding: own.encoding?,
+                element: pointee.and_then(Element::named),
+            })
         });
         Parameter {
             type_name: Some(name.to_owned()),
@@ -109,6 +161,21 @@ struct Types<'a> {
 
 fn number(entry: &Entry, attribute: gimli::DwAt) -> Option<u64> {
     entry.attr_value(attribute)?.udata_value()
+}
+
+fn encoding_of(entry: &Entry) -> Option<Encoding> {
+    let encoding = match entry.attr_value(gimli::DW_AT_encoding) {
+        Some(AttributeValue::Encoding(encoding)) => Some(encoding),
+        _ => None,
+    };
+    Some(match (entry.tag(), encoding) {
+        (gimli::DW_TAG_pointer_type | gimli::DW_TAG_reference_type, _) => Encoding::Pointer,
+        (_, Some(gimli::DW_ATE_signed | gimli::DW_ATE_signed_char)) => Encoding::Signed,
+        (_, Some(gimli::DW_ATE_float)) => Encoding::Float,
+        (_, Some(gimli::DW_ATE_boolean)) => Encoding::Boolean,
+        (gimli::DW_TAG_base_type, _) => Encoding::Unsigned,
+        _ => return None,
+    })
 }
 
 impl Types<'_> {
@@ -199,15 +266,8 @@ impl Types<'_> {
             number(entry, gimli::DW_AT_byte_size),
             self.follow(entry, gimli::DW_AT_type),
         );
-        let encoding = match (entry.tag(), entry.attr_value(gimli::DW_AT_encoding)) {
-            (gimli::DW_TAG_pointer_type | gimli::DW_TAG_reference_type, _) => Encoding::Pointer,
-            (
-                _,
-                Some(AttributeValue::Encoding(gimli::DW_ATE_signed | gimli::DW_ATE_signed_char)),
-            ) => Encoding::Signed,
-            (_, Some(AttributeValue::Encoding(gimli::DW_ATE_float))) => Encoding::Float,
-            (_, Some(AttributeValue::Encoding(gimli::DW_ATE_boolean))) => Encoding::Boolean,
-            (gimli::DW_TAG_base_type, _) => Encoding::Unsigned,
+        let encoding = match (entry.tag(), encoding_of(entry)) {
+            (_, Some(encoding)) => encoding,
             (gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type, _) => {
                 self.flatten_fields(entry, &path, offset, depth, members);
                 return size;
@@ -222,13 +282,42 @@ impl Types<'_> {
             }
         };
         let size = size.unwrap_or(8);
+        let pointee = inner.filter(|_| encoding == Encoding::Pointer);
         members.push(Member {
             path,
             offset,
             size,
             encoding,
+            element: pointee.and_then(|pointee| self.element(&pointee)),
         });
         Some(size)
+    }
+
+    fn element(&self, entry: &Entry) -> Option<Element> {
+        let aliases = std::iter::successors(Some(entry.clone()), |entry| {
+            self.follow(entry, gimli::DW_AT_type)
+        });
+        let is_qualifier = |entry: &Entry| {
+            matches!(
+                entry.tag(),
+                gimli::DW_TAG_const_type | gimli::DW_TAG_volatile_type
+            )
+        };
+        let mut aliases = aliases
+            .take(MAX_DEPTH as usize)
+            .filter(|it| !is_qualifier(it));
+        let named = aliases.next()?;
+        let plain = std::iter::once(named.clone())
+            .chain(aliases)
+            .find(|entry| entry.tag() != gimli::DW_TAG_typedef)?;
+        let encoding = encoding_of(&plain);
+        Some(Element {
+            name: self.type_name(&named, 0)?,
+            size: number(&plain, gimli::DW_AT_byte_size)
+                .or((encoding == Some(Encoding::Pointer)).then_some(8))
+                .filter(|&size| size != 0)?,
+            encoding,
+        })
     }
 
     fn flatten_fields(

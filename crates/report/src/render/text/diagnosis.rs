@@ -2,17 +2,19 @@
 
 mod hang;
 mod launch;
+mod why;
 
 use super::page::{Page, counted, position, shortened};
 use crate::missing::MissingLog;
 use crate::model::{Access, Buffer, CauseKind, Confidence, Culprit, Frame, Kind, Report};
+use crate::units::bytes;
 
 const MAX_CALLER_LINES: usize = 4;
 const MAX_CANDIDATE_LINES: usize = 3;
 const MAX_HOST_FRAMES: usize = 4;
 const MAX_SOURCE_CHARS: usize = 100;
 
-/// Writes the headline and at most 34 more lines.
+/// Writes the headline and at most 40 more lines.
 pub(super) fn write(report: &Report, failures: &MissingLog, page: &mut Page) {
     if !page.part(failures, "the text of the diagnosis", |page| {
         findings(report, page)
@@ -39,6 +41,10 @@ fn findings(report: &Report, page: &mut Page) {
             place(culprit, page);
             thread(culprit, page);
             address(report, culprit, page);
+            report
+                .cause
+                .iter()
+                .for_each(|cause| why::write(cause, page));
         }
         (None, None) => {}
     }
@@ -97,17 +103,33 @@ fn fault_summary(report: &Report) -> String {
             .map(|_| format!(": {verb} {to} a bad address"))
             .unwrap_or_default();
     };
+    let whole = match &cause.allocation {
+        Some(buffer) => buffer.name.as_deref().map_or("a buffer".into(), shortened),
+        None if cause.candidates.is_empty() => "an array".into(),
+        None => "a buffer".into(),
+    };
     match cause.kind {
+        CauseKind::UseAfterFree
+            if cause
+                .allocation
+                .as_ref()
+                .is_some_and(|it| it.kind == "code") =>
+        {
+            ": launch of an unloaded kernel".to_owned()
+        }
         CauseKind::NullPointer => format!(": {verb} through a null pointer"),
         CauseKind::UseAfterFree => format!(": {verb} {to} freed memory"),
-        CauseKind::Overrun => format!(": {verb} past the end of a buffer"),
-        CauseKind::Underrun => format!(": {verb} before the start of a buffer"),
+        CauseKind::Overrun => format!(": {verb} past the end of {whole}"),
+        CauseKind::Underrun => format!(": {verb} before the start of {whole}"),
         CauseKind::IndexWrap => format!(": {verb} at a 32-bit offset that wrapped"),
         CauseKind::HostMemory => format!(": {verb} {to} host memory"),
         CauseKind::OtherGpu => format!(": {verb} {to} another GPU's memory"),
         CauseKind::ReadOnly => format!(": {verb} {to} read-only memory"),
         CauseKind::StackOverflow => ": stack overflow".to_owned(),
         CauseKind::Wild => format!(": {verb} {to} a wild address"),
+        CauseKind::Misaligned => ": misaligned atomic".to_owned(),
+        CauseKind::BadCall => ": call through a bad pointer".to_owned(),
+        CauseKind::FailedCheck => String::new(),
         CauseKind::Unrecognised(kind) => format!(": {kind}"),
     }
 }
@@ -275,6 +297,7 @@ fn address(report: &Report, culprit: &Culprit, page: &mut Page) {
         (None, None) => report
             .cause
             .iter()
+            .filter(|cause| cause.kind != CauseKind::FailedCheck)
             .for_each(|cause| page.row("cause", &cause.evidence)),
     }
     report
@@ -282,6 +305,14 @@ fn address(report: &Report, culprit: &Culprit, page: &mut Page) {
         .iter()
         .filter_map(|cause| cause.allocation.as_ref())
         .for_each(|buffer| stacks(buffer, page));
+    let candidates = report.cause.iter().flat_map(|cause| &cause.candidates);
+    for buffer in candidates.take(MAX_CANDIDATE_LINES) {
+        page.row(
+            "maybe",
+            format!("the buffer of {} at {}", bytes(buffer.size), buffer.address),
+        );
+        stacks(buffer, page);
+    }
 }
 
 fn stacks(buffer: &Buffer, page: &mut Page) {

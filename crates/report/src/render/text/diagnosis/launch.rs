@@ -130,10 +130,13 @@ fn arguments(dispatch: &Dispatch, cause: Option<&Cause>, page: &mut Page) {
         .min(MAX_DECLARATION_WIDTH);
     for argument in shown {
         // Of a structure's pointers, the one that matters most.
-        let pointer = argument
-            .pointers
-            .iter()
-            .min_by_key(|pointer| (!is_guilty(pointer, cause), is_sound(pointer)));
+        let pointer = argument.pointers.iter().min_by_key(|pointer| {
+            (
+                !pointer.guilty,
+                !is_in_blamed(pointer, cause),
+                is_sound(pointer),
+            )
+        });
         let note = pointer
             .map(|pointer| pointer_note(argument, pointer, cause))
             .unwrap_or_default();
@@ -170,7 +173,7 @@ fn declaration(argument: &Argument) -> String {
     }
 }
 
-fn is_guilty(pointer: &Pointer, cause: Option<&Cause>) -> bool {
+fn is_in_blamed(pointer: &Pointer, cause: Option<&Cause>) -> bool {
     let blamed = cause.and_then(|cause| cause.allocation.as_ref());
     pointer
         .allocation
@@ -186,7 +189,7 @@ fn pointer_note(argument: &Argument, pointer: &Pointer, cause: Option<&Cause>) -
                 0 => String::new(),
                 offset => format!("{} into ", bytes(offset)),
             };
-            let which = if is_guilty(pointer, cause) {
+            let which = if is_in_blamed(pointer, cause) {
                 "that buffer".to_owned()
             } else {
                 format!("a buffer of {}", bytes(buffer.size))

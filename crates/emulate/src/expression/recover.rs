@@ -1,0 +1,45 @@
+//! Finds what a load returned from the address that came of it, when memory no longer holds that.
+
+use super::{Expression, Number, Part};
+use crate::memory::Memory;
+
+/// Each costs a copy of the expression.
+const MAX_SUSPECTS: usize = 8;
+
+impl Expression {
+    /// Gives values to the loads that a known address rests on: what memory holds now if that
+    /// leads to the address, or else the same for all but one, which is solved for.
+    pub fn recover(&mut self, address: Number, memory: &dyn Memory) {
+        self.reread(memory);
+        let is_lost = |part: &Part| self.load(*part).is_some() && self[*part].value.is_none();
+        let lost: Vec<_> = self.parts_of(address).into_iter().filter(is_lost).collect();
+        let place = |part: Part| self.load(part).and_then(|load| load.1);
+        let solved = |&low: &Part| {
+            let is_above =
+                |it: &&Part| place(**it).is_some_and(|it| Some(it.wrapping_sub(4)) == place(low));
+            let pair = Number::new(low, lost.iter().find(is_above).copied());
+            (self.solved(address, pair, memory))
+                .or_else(|| self.solved(address, Number::new(low, None), memory))
+        };
+        let mut solutions = lost.iter().take(MAX_SUSPECTS).filter_map(solved);
+        let first = solutions.next();
+        let values = |it: &Self| lost.iter().map(|&part| it[part].value).collect::<Vec<_>>();
+        if let Some(only) = first.filter(|first| solutions.all(|it| values(&it) == values(first))) {
+            *self = only;
+        }
+    }
+
+    fn solved(&self, address: Number, unknown: Number, memory: &dyn Memory) -> Option<Self> {
+        let mut bolder = self.clone();
+        let is_other = |part| unknown.parts().all(|it| it != part);
+        bolder.fill(memory, is_other);
+        let words = |value: u64| unknown.parts().zip([value as u32, (value >> 32) as u32]);
+        let with = |value: u64| bolder.value_if(address, &words(value).collect::<Vec<_>>());
+        let (start, known) = (with(0)?, self.value(address)?);
+        let scale = with(1)?.wrapping_sub(start) as i64;
+        let value = (known.wrapping_sub(start) as i64).checked_div(scale)? as u64;
+        (with(value)? == known).then_some(())?;
+        words(value).for_each(|(part, word)| bolder.words[part].value = Some(word));
+        bolder.fill(memory, is_other).then_some(bolder)
+    }
+}

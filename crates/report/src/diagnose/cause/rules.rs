@@ -1,0 +1,335 @@
+//! What is wrong with an address, given the pointer that it was computed from and the ledger.
+//!
+//! Nearness is no evidence: without the pointer, only what holds the address is named.
+
+use rocr_debug_snapshot::{Allocation, AllocationKind, FailedAllocation, HostMapping};
+
+use crate::diagnose::buffers::{Buffers, end, has_gpu, holds, is_foreign};
+use crate::process_memory::PAGE_SIZE;
+
+/// Linux maps nothing below `vm.mmap_min_addr`, which is 64 KiB by default.
+const NULL_ZONE: u64 = 64 << 10;
+/// No offset from a null pointer reaches this, and Linux and KFD put mappings far above it.
+pub const BELOW_MAPPINGS: u64 = 1 << 40;
+/// The runtime rounds device memory up to this, so an overrun may cross as much before it faults.
+const BLOCK_SIZE: u64 = 2 << 20;
+/// glibc's `malloc` puts a block of its own mapping this far into the first page.
+const MALLOC_HEADER: u64 = 16;
+
+/// A buffer, or a variable of a code object.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Region {
+    pub range: Allocation,
+    pub variable: Option<String>,
+}
+
+impl From<&Allocation> for Region {
+    fn from(allocation: &Allocation) -> Self {
+        Self {
+            range: allocation.clone(),
+            variable: None,
+        }
+    }
+}
+
+/// One explanation of an address.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Finding<'s> {
+    Null(Option<&'s FailedAllocation>),
+    Freed(Region),
+    /// Before or after the region that it belongs in.
+    Outside(Region),
+    /// The same, and 64-bit arithmetic would have given this address.
+    Wrapped(Region, u64),
+    Host(&'s HostMapping),
+    /// The host's address of memory that the GPU has at another.
+    Registered(Region),
+    /// Host memory in the ledger, which this GPU was not given.
+    NotShared(Region),
+    OtherGpu(Region),
+    ReadOnly(Option<Region>),
+    /// The pointer is the low half of this buffer's.
+    Truncated(Region),
+    Reserved(Region),
+    Wild,
+}
+
+impl Finding<'_> {
+    pub fn region(&self) -> Option<&Region> {
+        match self {
+            Self::Freed(region)
+            | Self::Outside(region)
+            | Self::Wrapped(region, _)
+            | Self::Registered(region)
+            | Self::NotShared(region)
+            | Self::OtherGpu(region)
+            | Self::Truncated(region)
+            | Self::Reserved(region) => Some(region),
+            Self::ReadOnly(region) => region.as_ref(),
+            Self::Null(_) | Self::Host(_) | Self::Wild => None,
+        }
+    }
+
+    /// Whether the address lies in what it names, and so bears it out.
+    pub fn holds(&self, address: u64) -> bool {
+        match self {
+            Self::Null(_) => (address as i64).unsigned_abs() < BELOW_MAPPINGS,
+            Self::Host(mapping) => (mapping.start..mapping.end).contains(&address),
+            _ => self.region().is_some_and(|it| holds(&it.range, address)),
+        }
+    }
+}
+
+/// Why there is no explanation.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Doubt {
+    /// By the ledger the access was sound.
+    Reachable(Region),
+    /// The pointer is in no buffer, but so near to this one that it may be a view of it.
+    Beside(Region),
+    /// The pointer or the address is in a code object, and in no variable.
+    InCode,
+    NoPointer,
+}
+
+/// The explanations that fit; never none.
+pub type Findings<'s> = Result<Vec<Finding<'s>>, Doubt>;
+
+/// All that the rules know of one faulting address.
+pub struct Facts<'s> {
+    pub buffers: &'s Buffers<'s>,
+    pub failed: &'s [FailedAllocation],
+    pub variable_at: &'s dyn Fn(u64) -> Option<Region>,
+    /// Whether an address lies in a code object's code or constants.
+    pub is_read_only: &'s dyn Fn(u64) -> bool,
+    pub gpu: usize,
+    /// The byte, or else the start of the page.
+    pub address: u64,
+    pub may_write: bool,
+    /// The first address that the launch's first thread computes from the same pointer.
+    pub first: Option<u64>,
+    /// The address as it would be if some 32-bit result had not overflowed.
+    pub unwrapped: &'s [u64],
+    /// Whether the arguments are a graph's, and so may be older than any buffer.
+    pub is_graph: bool,
+}
+
+fn one(finding: Finding) -> Findings {
+    Ok(vec![finding])
+}
+
+/// The bytes between a buffer and an address outside it.
+pub fn distance(buffer: &Allocation, address: u64) -> u64 {
+    (buffer.address.saturating_sub(address)).max(address.saturating_sub(end(buffer)))
+}
+
+impl<'s> Facts<'s> {
+    /// The explanations, if the address was computed from this pointer.
+    pub fn given(&self, pointer: u64) -> Findings<'s> {
+        if pointer < NULL_ZONE && self.truncated(pointer).is_none() {
+            return one(Finding::Null(
+                self.failed.last().filter(|_| self.failed_lately()),
+            ));
+        }
+        match self.region_at(pointer) {
+            Some(own) if holds(&own.range, self.address) => self.inside(own),
+            Some(own) => Ok(self.outside(own, pointer)),
+            None => self.dangling(pointer),
+        }
+    }
+
+    /// The explanations if the pointer is not known. `arguments` are those of the launch, if that is.
+    pub fn by_address(&self, arguments: Option<&[u64]>) -> Findings<'s> {
+        let address = self.address;
+        if (address as i64).unsigned_abs() < NULL_ZONE {
+            return self.given(0);
+        } else if let Some(region) = self.region_at(address) {
+            return self.inside(region);
+        } else if self.buffers.is_code(address) {
+            let is_written = self.may_write && (self.is_read_only)(address);
+            return is_written
+                .then(|| vec![Finding::ReadOnly(None)])
+                .ok_or(Doubt::InCode);
+        }
+        // An overrun can end anywhere. So what lies here counts only if an argument points to it,
+        // or, for a copy, if no buffer ends here.
+        let holding = |pointer: &u64| {
+            let findings = self.given(*pointer).ok()?;
+            let is_borne_out = |it: &Finding| it.holds(address) && !matches!(it, Finding::Null(_));
+            findings.iter().all(is_borne_out).then_some(findings)
+        };
+        let found = match arguments {
+            Some(pointers) => pointers.iter().find_map(holding),
+            None if self.buffers.live(address.wrapping_sub(1)).is_some() => None,
+            None => holding(&address),
+        };
+        found.ok_or(Doubt::NoPointer)
+    }
+
+    /// The live buffer whose start or inside has these low 32 bits, if they are all of a pointer.
+    pub fn truncated(&self, pointer: u64) -> Option<Finding<'s>> {
+        let is_cut = pointer != 0 && (pointer >> 32 == 0 || pointer as i32 as u64 == pointer);
+        let starts =
+            |it: &&Allocation| it.address >> 32 != 0 && it.address as u32 == pointer as u32;
+        let holds = |it: &&Allocation| {
+            let offset = (pointer as u32).wrapping_sub(it.address as u32);
+            pointer >= NULL_ZONE && u64::from(offset) < it.size.min(BLOCK_SIZE)
+        };
+        let all = || self.buffers.all_live().filter(|_| is_cut);
+        let found = all().find(starts).or_else(|| all().find(holds));
+        found.map(|buffer| Finding::Truncated(buffer.into()))
+    }
+
+    /// Whether no allocation has succeeded since, of the size that a retry would ask for.
+    fn failed_lately(&self) -> bool {
+        self.failed.last().is_some_and(|failed| {
+            !(self.buffers.all_live())
+                .any(|it| it.size == failed.size && it.allocated.time_ns > failed.asked.time_ns)
+        })
+    }
+
+    /// The variable or the live buffer at an address. Chunks mapped end to end are one buffer.
+    pub fn region_at(&self, address: u64) -> Option<Region> {
+        let Some(buffer) = self.buffers.live(address) else {
+            return (self.variable_at)(address);
+        };
+        let mut region = Region::from(buffer);
+        let reservation = self.buffers.reserved(address);
+        let chunk = |at: u64| {
+            let is_within = reservation.is_some_and(|it| holds(it, at));
+            (self.buffers.live(at)).filter(|it| is_within && it.kind == AllocationKind::Mapped)
+        };
+        let range = &mut region.range;
+        while let Some(next) = chunk(end(range)) {
+            range.size = end(next) - range.address;
+        }
+        while let Some(previous) = chunk(range.address.wrapping_sub(1)) {
+            (range.address, range.size) = (previous.address, end(range) - previous.address);
+        }
+        Some(region)
+    }
+
+    fn inside(&self, region: Region) -> Findings<'s> {
+        let range = self.buffers.live(self.address).unwrap_or(&region.range);
+        if region.variable.is_some() {
+            return match self.may_write && (self.is_read_only)(self.address) {
+                true => one(Finding::ReadOnly(Some(region))),
+                false => Err(Doubt::Reachable(region)),
+            };
+        }
+        if is_foreign(range, self.gpu) {
+            one(Finding::OtherGpu(range.into()))
+        } else if has_gpu(range.read_only_for, self.gpu) && self.may_write {
+            one(Finding::ReadOnly(Some(range.into())))
+        } else if range.gpu.is_none()
+            && !has_gpu(range.accessible_by, self.gpu)
+            && self.buffers.host(self.address).is_some()
+        {
+            one(Finding::NotShared(region))
+        } else {
+            Err(Doubt::Reachable(region))
+        }
+    }
+
+    /// The pointer is in `own`, and the address is not.
+    fn outside(&self, own: Region, pointer: u64) -> Vec<Finding<'s>> {
+        if let Some(&meant) = self.unwrapped.iter().find(|&&it| holds(&own.range, it)) {
+            return vec![Finding::Wrapped(own, meant)];
+        }
+        let reservation = self.buffers.reserved(pointer);
+        let unmapped = (self.buffers.freed(self.address))
+            .filter(|it| it.kind == AllocationKind::Mapped)
+            .filter(|_| reservation.is_some_and(|it| holds(it, self.address)));
+        if let Some(chunk) = unmapped {
+            return vec![Finding::Freed(chunk.into())];
+        }
+        let starts = |buffer: &Allocation| buffer.address == pointer;
+        let mut findings = vec![Finding::Outside(own.clone())];
+        if let Some(stale) = self.buffers.freed_with(pointer, self.address) {
+            if self.is_graph && starts(stale) && !starts(&own.range) {
+                findings.clear();
+            }
+            if starts(stale) || !starts(&own.range) {
+                findings.push(Finding::Freed(stale.into()));
+            }
+        }
+        // A base that was shifted for an index that does not start at 0 may lie in a neighbour.
+        let shifted = match self.first.and_then(|first| self.buffers.live(first)) {
+            Some(used) => Some(used).filter(|it| !holds(&own.range, it.address)),
+            None => self.run_off(pointer).filter(|_| !starts(&own.range)),
+        };
+        findings.extend(shifted.map(|it| Finding::Outside(it.into())));
+        findings
+    }
+
+    /// The buffer beyond the pointer from which the accesses may have run on to the address.
+    fn run_off(&self, pointer: u64) -> Option<&'s Allocation> {
+        let buffer = (self.buffers.neighbours(self.address)).find(|it| end(it) <= self.address)?;
+        let is_near = (1..=buffer.size).contains(&buffer.address.checked_sub(pointer)?);
+        (is_near && distance(buffer, self.address) < BLOCK_SIZE).then_some(buffer)
+    }
+
+    /// The pointer is in no live buffer.
+    fn dangling(&self, pointer: u64) -> Findings<'s> {
+        let buffers = self.buffers;
+        let registered = buffers
+            .all_live()
+            .find(|it| (it.host_address).is_some_and(|host| pointer.wrapping_sub(host) < it.size));
+        if let Some(buffer) = registered {
+            return one(Finding::Registered(buffer.into()));
+        }
+        let freed = (buffers.freed_with(pointer, self.address)).or_else(|| buffers.freed(pointer));
+        let host = buffers.host(pointer);
+        // The first access went well, so the pointer is a shifted one of the buffer that it was in.
+        let worked = (self.first.and_then(|first| self.region_at(first)))
+            .filter(|it| !holds(&it.range, self.address));
+        let is_dead = freed.is_some_and(|it| it.address == pointer || holds(it, self.address))
+            || host.is_some_and(|it| Finding::Host(it).holds(self.address));
+        if let Some(region) = worked.filter(|_| !is_dead) {
+            return Ok(self.outside(region.clone(), region.range.address));
+        }
+        match (freed, host) {
+            (Some(freed), host) if host.is_none() || freed.address == pointer => {
+                one(Finding::Freed(freed.into()))
+            }
+            (Some(freed), Some(host)) if pointer % PAGE_SIZE != MALLOC_HEADER => {
+                Ok(vec![Finding::Freed(freed.into()), Finding::Host(host)])
+            }
+            _ if buffers.is_code(pointer) => self.by_address(Some(&[])).or(Err(Doubt::InCode)),
+            (_, Some(host)) => one(Finding::Host(host)),
+            (_, None) => self.unaccounted(pointer),
+        }
+    }
+
+    /// The pointer is in nothing that is or was there.
+    fn unaccounted(&self, pointer: u64) -> Findings<'s> {
+        let before = pointer.wrapping_sub(1);
+        if let Some(own) = self.region_at(before) {
+            return match holds(&own.range, self.address) {
+                true => self.inside(own),
+                false => one(Finding::Outside(own)),
+            };
+        }
+        let failed = self
+            .failed
+            .iter()
+            .rfind(|it| pointer < it.size.min(BELOW_MAPPINGS));
+        let found = (self
+            .buffers
+            .freed(before)
+            .map(|it| Finding::Freed(it.into())))
+        .or_else(|| Some(Finding::Reserved(self.buffers.reserved(pointer)?.into())))
+        .or_else(|| failed.map(|it| Finding::Null(Some(it))))
+        .or_else(|| self.truncated(pointer));
+        let is_beside =
+            |it: &&Allocation| distance(it, pointer) < it.size.saturating_add(BLOCK_SIZE);
+        match (found, self.buffers.neighbours(pointer).find(is_beside)) {
+            (Some(finding), _) => one(finding),
+            (None, Some(buffer)) => Err(Doubt::Beside(buffer.into())),
+            (None, None) => one(Finding::Wild),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,317 @@
+//! The English of a cause. Each phrase reads on from the faulting address.
+
+use rocr_debug_snapshot::{Allocation, AllocationKind};
+
+use super::rules::{Doubt, Finding, Region, distance};
+use crate::diagnose::host_stacks::HostStacks;
+use crate::diagnose::names::Pointer;
+use crate::model::{CauseKind, Frame};
+use crate::units::{bytes, duration, grouped};
+
+const MAX_FRAMES: usize = 3;
+
+pub struct Wording<'w> {
+    pub address: u64,
+    /// False if the address is only its page's.
+    pub to_the_byte: bool,
+    pub pointer: Option<&'w Pointer>,
+    pub gpu: usize,
+    pub launch_time: Option<u64>,
+    pub stacks: &'w HostStacks<'w>,
+}
+
+pub fn kind(finding: &Finding, address: u64) -> CauseKind {
+    match finding {
+        Finding::Null(_) => CauseKind::NullPointer,
+        Finding::Freed(_) => CauseKind::UseAfterFree,
+        Finding::Outside(region) if address < region.range.address => CauseKind::Underrun,
+        Finding::Outside(_) => CauseKind::Overrun,
+        Finding::Wrapped(..) => CauseKind::IndexWrap,
+        Finding::Host(_) | Finding::Registered(_) | Finding::NotShared(_) => CauseKind::HostMemory,
+        Finding::OtherGpu(_) => CauseKind::OtherGpu,
+        Finding::ReadOnly(_) => CauseKind::ReadOnly,
+        Finding::Truncated(_) | Finding::Reserved(_) | Finding::Wild => CauseKind::Wild,
+    }
+}
+
+/// The verdict on a thread that needs `needed` bytes of a stack of `size`.
+pub fn stack_overflow(needed: u64, size: u64) -> String {
+    format!(
+        "{} into a stack of {} for each thread; recurse less, or raise hipLimitStackSize",
+        bytes(needed),
+        bytes(size)
+    )
+}
+
+pub fn own_array(offset: u32, size: u64) -> String {
+    let place = match offset as i32 {
+        ..0 => format!("{} before", bytes(offset.wrapping_neg().into())),
+        _ => format!("{} into", bytes(offset.into())),
+    };
+    format!(
+        "outside an array of the thread's own: {place} its stack, which has {}",
+        bytes(size)
+    )
+}
+
+pub fn shared_memory(offset: u32, size: u32) -> String {
+    format!(
+        "byte {offset} of a block's shared memory, which has {}",
+        bytes(size.into())
+    )
+}
+
+/// ` in reserve (pool.h:8) <- main (app.hip:12)`
+fn called(frames: &[Frame]) -> String {
+    let place = |frame: &Frame| {
+        let function = frame
+            .function
+            .as_deref()?
+            .split(['(', '<'])
+            .next()?
+            .rsplit(' ')
+            .next()?;
+        let file = frame.file.as_deref().and_then(|it| it.rsplit('/').next());
+        let line = (file.zip(frame.line)).map(|(file, line)| format!(" ({file}:{line})"));
+        Some(function.to_owned() + &line.unwrap_or_default())
+    };
+    let places: Vec<_> = frames.iter().filter_map(place).take(MAX_FRAMES).collect();
+    match places.is_empty() {
+        true => String::new(),
+        false => format!(" in {}", places.join(" <- ")),
+    }
+}
+
+impl Wording<'_> {
+    pub fn evidence(&self, finding: &Finding) -> String {
+        let element = self.element();
+        let lead = element
+            .as_ref()
+            .map(|it| format!("{it}, "))
+            .unwrap_or_default();
+        let name = self.pointer.and_then(|pointer| pointer.name.as_deref());
+        let through = |text: String| match name.filter(|_| element.is_none()) {
+            Some(name) => format!("through {name}: {text}"),
+            None => format!("{lead}{text}"),
+        };
+        match finding {
+            Finding::Null(failed) => {
+                let failure = failed.map(|failed| {
+                    let caller = called(&self.stacks.user_frames(&failed.asked.stack));
+                    format!(
+                        "; an allocation of {} had failed{caller}",
+                        bytes(failed.size)
+                    )
+                });
+                self.null(name) + &failure.unwrap_or_default()
+            }
+            Finding::Freed(region) => through(self.freed(region)),
+            Finding::Outside(region) => self.outside(region),
+            Finding::Wrapped(region, meant) => format!(
+                "{}; had a 32-bit offset not wrapped, it would be {} into it",
+                self.outside(region),
+                bytes(meant - region.range.address)
+            ),
+            Finding::Host(mapping) => {
+                let name = Some(&mapping.name).filter(|name| !name.is_empty());
+                let name = name.map(|name| format!(" ({name})")).unwrap_or_default();
+                through(format!(
+                    "ordinary host memory{name}; allocate it with hipMalloc or hipHostMalloc, or register it"
+                ))
+            }
+            Finding::Registered(region) => through(format!(
+                "the host's address of {} of registered memory; the GPU's comes from hipHostGetDevicePointer",
+                bytes(region.range.size)
+            )),
+            Finding::NotShared(region) => through(format!(
+                "{} in host memory that this GPU was not given access to",
+                self.place_in(region)
+            )),
+            Finding::OtherGpu(region) => through(format!(
+                "{} on GPU {}, which GPU {} has no peer access to",
+                self.place_in(region),
+                region.range.gpu.unwrap_or_default(),
+                self.gpu
+            )),
+            Finding::ReadOnly(Some(region)) if region.variable.is_none() => through(format!(
+                "{} that this GPU may only read",
+                self.place_in(region)
+            )),
+            Finding::ReadOnly(_) => through(
+                "in the code or the constants of a code object, which cannot be written".to_owned(),
+            ),
+            Finding::Truncated(region) => through(format!(
+                "a pointer cut to 32 bits, which are those of {} at {:#x}",
+                self.sized(region),
+                region.range.address
+            )),
+            Finding::Reserved(region) => through(format!(
+                "{} that is reserved, and not mapped there",
+                self.place_in(region)
+            )),
+            Finding::Wild => through(match self.pointer {
+                Some(pointer) => format!("the pointer {:#x} belongs to no buffer", pointer.value),
+                None => "computed from no buffer's pointer".to_owned(),
+            }),
+        }
+    }
+
+    pub fn misaligned(&self, size: u32, region: &Region) -> String {
+        let name = self.pointer.and_then(|pointer| pointer.name.as_deref());
+        format!(
+            "{}{}, and not {size}-aligned as an atomic of {size} bytes must be",
+            name.map(|name| format!("through {name}: "))
+                .unwrap_or_default(),
+            self.place_in(region)
+        )
+    }
+
+    /// One of several explanations, with the calls that tell its buffer from the others.
+    pub fn alternative(&self, finding: &Finding) -> String {
+        let Some(Region { range, .. }) = finding.region() else {
+            return self.evidence(finding);
+        };
+        let buffer = self.stacks.buffer(range);
+        let events = [
+            ("allocated", buffer.allocation_stack),
+            ("freed", buffer.free_stack),
+        ];
+        let events = events.iter().filter(|event| !event.1.is_empty());
+        let events: String = events
+            .map(|(event, frames)| format!(", {event}{}", called(frames)))
+            .collect();
+        let what = match kind(finding, self.address) {
+            CauseKind::UseAfterFree => "a use after free of",
+            CauseKind::Overrun => "an overrun of",
+            CauseKind::Underrun => "an underrun of",
+            _ => return self.evidence(finding),
+        };
+        format!(
+            "{what} the buffer of {} at {:#x}{events}",
+            bytes(range.size),
+            range.address
+        )
+    }
+
+    pub fn among(&self, kind: CauseKind, count: usize) -> String {
+        let place = match kind {
+            CauseKind::Overrun => "past the end of",
+            CauseKind::Underrun => "before the start of",
+            _ => "reached from",
+        };
+        format!("{place} one of {count} buffers, to either of which its pointer may belong")
+    }
+
+    pub fn doubt(&self, doubt: &Doubt) -> String {
+        match doubt {
+            Doubt::Reachable(region) => format!(
+                "the address is {} that, by the ledger, this GPU can reach",
+                self.place_in(region)
+            ),
+            Doubt::Beside(region) => format!(
+                "its pointer lies in no buffer, {} from {} at {:#x}",
+                bytes(distance(
+                    &region.range,
+                    self.pointer.map_or(0, |it| it.value)
+                )),
+                self.sized(region),
+                region.range.address
+            ),
+            Doubt::InCode => "it leads to a loaded code object, which should be mapped".to_owned(),
+            Doubt::NoPointer => "the pointer that the address came from is not known".to_owned(),
+        }
+    }
+
+    /// `table[12]`
+    fn element(&self) -> Option<String> {
+        let pointer = self.pointer.filter(|_| self.to_the_byte)?;
+        let size = i64::try_from(pointer.element.as_ref()?.size).ok()?;
+        let offset = self.address.wrapping_sub(pointer.value) as i64;
+        pointer
+            .indexed(offset.checked_div_euclid(size)?)
+            .filter(|it| it.ends_with(']'))
+    }
+
+    fn null(&self, name: Option<&str>) -> String {
+        let source = name
+            .map(|name| format!(", which is {name}"))
+            .unwrap_or_default();
+        let side = if (self.address as i64) < 0 {
+            "before"
+        } else {
+            "past"
+        };
+        match (self.address as i64).unsigned_abs() {
+            0 => format!("a null pointer{source}"),
+            distance => format!("{} {side} a null pointer{source}", bytes(distance)),
+        }
+    }
+
+    /// `a buffer of 65,536 floats`, `a buffer of 4 KiB` or `the variable counts, of 64 bytes`.
+    fn sized(&self, region: &Region) -> String {
+        let size = region.range.size;
+        let whole = self.pointer.filter(|it| it.value == region.range.address);
+        let element = whole.and_then(|pointer| pointer.element.as_ref());
+        let element = element.filter(|it| size > it.size && size.is_multiple_of(it.size));
+        let size = match element.filter(|_| self.element().is_some()) {
+            Some(it) if it.name.bytes().all(|c| c.is_ascii_lowercase() || c == b' ') => {
+                format!("{} {}s", grouped(size / it.size), it.name)
+            }
+            Some(it) => format!("{} elements of {}", grouped(size / it.size), bytes(it.size)),
+            None => bytes(size),
+        };
+        match &region.variable {
+            Some(name) => format!("the variable {name}, of {size}"),
+            None => format!("a buffer of {size}"),
+        }
+    }
+
+    /// `20 MiB into a buffer of 64 MiB`.
+    fn place_in(&self, region: &Region) -> String {
+        let sized = self.sized(region);
+        match self.address.wrapping_sub(region.range.address) {
+            0 => format!("the start of {sized}"),
+            offset if offset < region.range.size => format!("{} into {sized}", bytes(offset)),
+            _ => format!("reached from {sized}"),
+        }
+    }
+
+    fn outside(&self, region: &Region) -> String {
+        let is_before = self.address < region.range.address;
+        let (side, edge) = if is_before {
+            ("before", "start")
+        } else {
+            ("past", "end")
+        };
+        let distance = match distance(&region.range, self.address) {
+            0 => "just".to_owned(),
+            distance => bytes(distance),
+        };
+        let sized = self.sized(region);
+        let name = self.pointer.and_then(|pointer| pointer.name.as_deref());
+        match (self.element(), name.filter(|_| region.variable.is_none())) {
+            (Some(element), _) => format!("{element}, in {sized}: {distance} {side} its {edge}"),
+            (None, Some(name)) => {
+                format!("through {name}: {distance} {side} the {edge} of {sized}")
+            }
+            (None, None) => format!("{distance} {side} the {edge} of {sized}"),
+        }
+    }
+
+    fn freed(&self, region: &Region) -> String {
+        let Allocation { freed, kind, .. } = &region.range;
+        let when = match freed.as_ref().map(|it| it.time_ns).zip(self.launch_time) {
+            Some((freed, launched)) if freed <= launched => {
+                format!(" {} before this launch", duration(launched - freed))
+            }
+            Some((freed, launched)) => format!(" {} after this launch", duration(freed - launched)),
+            None => String::new(),
+        };
+        let how = if *kind == AllocationKind::Mapped {
+            "unmapped"
+        } else {
+            "freed"
+        };
+        format!("{} that was {how}{when}", self.place_in(region))
+    }
+}

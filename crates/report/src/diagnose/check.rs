@@ -1,0 +1,211 @@
+//! The comparison that led a thread to a trap.
+
+use std::cell::Cell;
+
+use rocr_debug_emulate::expression::{Compared, Expression, Number};
+use rocr_debug_emulate::instruction::{Comparison, NumberKind};
+use rocr_debug_emulate::trace::Trace;
+
+use super::budget::Budget;
+use super::buffers::Buffers;
+use super::derivation::{launch_ids, truths};
+use super::emulated_wave::EmulatedWave;
+use super::launch::{Encoding, Launches, Packet};
+use super::names::Names;
+use super::replay::{Ending, Manner, Replay};
+use super::shared_values;
+use super::way::Way;
+use super::why::Why;
+use crate::model::{Cause, CauseKind, Input};
+
+const MAX_STEPS: usize = 200_000;
+const MAX_INPUTS: usize = 3;
+
+/// None if the trap is unconditional, or the way to it cannot be told.
+pub fn failed(
+    emulated: &EmulatedWave,
+    buffers: &Buffers,
+    launches: &Launches,
+    packet: Option<Packet>,
+) -> Option<Cause> {
+    let lane = (emulated.wave.exec != 0).then_some(emulated.wave.exec.trailing_zeros() as usize)?;
+    let (trace, step, callers) = replayed(emulated, lane).or_else(|| backtracked(emulated))?;
+    let mut expression = Expression::default();
+    let truths = emulated.slice((&trace, &callers), lane, &mut expression, |slicer| {
+        truths(slicer, &trace, step)
+    });
+    expression.reread(emulated);
+    let guards = truths.iter().flat_map(|&truth| expression.deciding(truth));
+    let guard = guards.max_by_key(|guard| expression[guard.part].step)?;
+    (guard.sides.iter()).for_each(|&side| shared_values::follow(emulated, &mut expression, side));
+    let why = Why {
+        names: &Names::new(emulated, &expression, buffers),
+        launches,
+        packet,
+    };
+    describe(&why, guard)
+}
+
+/// The place in the user's code that a wave does not come back from: the trap, or else the call of
+/// the function that reports a failed `assert`.
+fn point_of_no_return(emulated: &EmulatedWave) -> u64 {
+    let is_reporter = |pc: &u64| {
+        let name = emulated.code.function_at(*pc).map(|it| it.name);
+        name.is_some_and(|it| {
+            it.starts_with("__assert") || it == "abort" || it.starts_with("abort(")
+        })
+    };
+    let calls = emulated.callers().into_iter().map(|it| it.wrapping_sub(4));
+    let mut sites = std::iter::once(emulated.wave.site()).chain(calls);
+    sites
+        .find(|pc| !is_reporter(pc))
+        .unwrap_or(emulated.wave.site())
+}
+
+/// The wave's run, up to the step from which a lane could only go on to that place.
+fn replayed<'m>(emulated: &'m EmulatedWave, lane: usize) -> Option<(Trace<'m>, usize, Vec<u64>)> {
+    let site = point_of_no_return(emulated);
+    let doomed = emulated.program.body(site)?.leading_only_to(site);
+    let arrival = Cell::new(None);
+    let goal = &|trace: &mut Trace| {
+        let step = trace.steps().len() - 1;
+        let is_doomed = doomed.contains(&trace.steps()[step].instruction.address);
+        arrival.set((is_doomed && trace.was_active(step, lane)).then_some(step));
+        arrival.get().is_some()
+    };
+    let replay = Replay {
+        emulated,
+        budget: &Budget::new(MAX_STEPS),
+        manner: Manner::PATIENT,
+        goal,
+    };
+    let (mut trace, ending) = replay.run()?;
+    if arrival.get().is_none() && ending == Ending::AtStop {
+        trace.execute(&emulated.program.at(emulated.wave.pc)?);
+        arrival.set(Some(trace.steps().len() - 1));
+    }
+    Some((trace, arrival.get()?, Vec::new()))
+}
+
+/// The last steps of the wave, as far back as only one way fits its registers.
+fn backtracked<'m>(emulated: &'m EmulatedWave) -> Option<(Trace<'m>, usize, Vec<u64>)> {
+    if point_of_no_return(emulated) != emulated.wave.site() {
+        return None;
+    }
+    let budget = Budget::new(MAX_STEPS);
+    let way = Way::only_one(emulated, &budget)?;
+    let mut trace = way.solve(emulated, &budget, true)?;
+    trace.append(&emulated.program.at(emulated.wave.pc)?, None);
+    Some((trace, way.len(), way.callers()))
+}
+
+fn describe(why: &Why, guard: Compared) -> Option<Cause> {
+    let expression = why.names.expression;
+    let ids = launch_ids(why.names.emulated, expression);
+    // The value that was tested comes first: one from memory, else the thread's, else an argument.
+    let weight = |side: Number| {
+        let items = why.items(side);
+        let has_id = expression
+            .parts_of(side)
+            .iter()
+            .any(|part| ids.contains(part));
+        (
+            items.iter().any(|it| it.field.is_none()),
+            has_id,
+            !items.is_empty(),
+        )
+    };
+    let (mut relation, [mut subject, mut bound]) = (guard.relation, guard.sides);
+    if weight(subject) < weight(bound) {
+        (relation, subject, bound) = (relation.mirrored(), bound, subject);
+    }
+    if weight(subject) == (false, false, false) {
+        return None;
+    }
+    let values = [expression.value(subject)?, expression.value(bound)?];
+    let direct = |side: Number| {
+        let items = why.items(side);
+        let is_it = |low| expression.original(side.low) == low && side.modifier.is_none();
+        (items.iter().find(|it| is_it(it.words.low))).map(|it| why.describe(it))
+    };
+    let (own, other) = (direct(subject), direct(bound));
+    let (value, remark) = phrase(
+        relation,
+        values,
+        other.as_ref(),
+        expression.is_constant(bound.low),
+    );
+    let (evidence, inputs) = match own {
+        Some(own) => {
+            let evidence = format!("{} = {}, {remark}", own.name, own.value);
+            let remark = Some(
+                own.remark
+                    .as_ref()
+                    .map_or(remark.clone(), |it| format!("{remark}, and {it}")),
+            );
+            (
+                evidence,
+                [Input { remark, ..own }].into_iter().chain(other).collect(),
+            )
+        }
+        None => {
+            let items = [subject, bound]
+                .into_iter()
+                .flat_map(|side| why.items(side));
+            let inputs = items.take(MAX_INPUTS).map(|it| why.describe(&it));
+            (
+                format!("the thread computed {value}, {remark}"),
+                inputs.collect(),
+            )
+        }
+    };
+    Some(Cause {
+        inputs,
+        ..Cause::new(CauseKind::FailedCheck, evidence)
+    })
+}
+
+/// The first value, and what is true of it. A check states what should hold, so the phrase denies
+/// that.
+fn phrase(
+    relation: Comparison,
+    [value, bound]: [u64; 2],
+    named: Option<&Input>,
+    is_literal: bool,
+) -> (String, String) {
+    const BELOW: u8 = Comparison::BELOW;
+    const EQUAL: u8 = Comparison::EQUAL;
+    const ABOVE: u8 = Comparison::ABOVE;
+    let size = u64::from(relation.bits / 8);
+    let is_negative = |value: u64| value >> (relation.bits - 1) & 1 != 0;
+    // The compiler makes one unsigned test of `0 <= i && i < n`.
+    let encoding = match relation.kind {
+        NumberKind::Float => Encoding::Float,
+        NumberKind::Unsigned if is_negative(bound) => Encoding::Unsigned,
+        _ => Encoding::Signed,
+    };
+    let text = |value| encoding.text(value, size);
+    let is_integer = encoding != Encoding::Float;
+    let limit = named.map_or(text(bound), |it| format!("{} = {}", it.name, it.value));
+    let outcomes = relation.outcomes & (BELOW | EQUAL | ABOVE);
+    let is_below_zero = match relation.kind {
+        NumberKind::Unsigned => encoding == Encoding::Signed && outcomes & BELOW == 0,
+        _ => {
+            is_integer && outcomes & ABOVE == 0 && is_literal && matches!(&*text(bound), "0" | "-1")
+        }
+    };
+    let remark = match outcomes {
+        _ if is_below_zero && is_negative(value) && outcomes != EQUAL => "negative".to_owned(),
+        _ if text(value) == "NaN" => "not a number".to_owned(),
+        // It also turns `i >= 100` into `i > 99`.
+        ABOVE if is_literal && is_integer => format!("not below {}", text(bound.wrapping_add(1))),
+        ABOVE => format!("above {limit}"),
+        BELOW => format!("below {limit}"),
+        EQUAL => format!("equal to {limit}"),
+        it if it == ABOVE | EQUAL => format!("not below {limit}"),
+        it if it == BELOW | EQUAL => format!("not above {limit}"),
+        it if it == BELOW | ABOVE => format!("not {limit}"),
+        _ => format!("compared with {limit}"),
+    };
+    (text(value), format!("which is {remark}"))
+}

@@ -1,0 +1,131 @@
+//! A kernel's arguments: their layout from the metadata, their meaning from the DWARF.
+
+use super::parameters::{self, Element, Encoding, Member, Parameter};
+use crate::code::{ArgumentMetadata, Kernel, LoadedCode};
+use crate::model::Argument;
+
+const MAX_ARGUMENTS: usize = 1024;
+
+/// The explicit arguments of a kernel.
+#[derive(Default)]
+pub struct Signature {
+    pub(super) arguments: Vec<Declared>,
+}
+
+/// An argument without its value.
+pub(super) struct Declared {
+    pub argument: Argument,
+    pub members: Vec<Member>,
+}
+
+/// An argument, or a member of one.
+#[derive(Clone, Debug)]
+pub struct Field {
+    /// The argument's position.
+    pub index: u32,
+    /// `in`, `q.scales`, `argument 2` or `byte 16 of argument 2`.
+    pub name: String,
+    /// Its offset among all the arguments.
+    pub offset: u64,
+    /// Its size and how it is read, unless it lies in a structure that is not described.
+    pub declared: Option<(u64, Encoding)>,
+    pub element: Option<Element>,
+}
+
+impl Signature {
+    /// None if the code object has no metadata for the kernel.
+    pub fn of(code: &LoadedCode, kernel: &Kernel) -> Option<Self> {
+        let explicit = (code.kernel_metadata(kernel)?.arguments.iter())
+            .filter(|argument| !argument.value_kind.starts_with("hidden_"));
+        let explicit: Vec<_> = explicit.take(MAX_ARGUMENTS).collect();
+        // The two lists may differ, as where an empty class is passed. Then position means nothing.
+        let fits = |parameters: &Vec<Parameter>| {
+            let same_size = |(parameter, argument): (&Parameter, &&ArgumentMetadata)| {
+                parameter
+                    .size
+                    .is_none_or(|size| size == u64::from(argument.size))
+            };
+            parameters.len() == explicit.len() && parameters.iter().zip(&explicit).all(same_size)
+        };
+        let described = code
+            .code_file(kernel.entry)
+            .and_then(|file| parameters::from_dwarf(file, kernel.entry))
+            .filter(fits);
+        let parameters =
+            described.or_else(|| parameters::from_signature(kernel.name.as_ref()?).filter(fits));
+        let parameters = parameters
+            .into_iter()
+            .flatten()
+            .chain(std::iter::repeat_with(Parameter::default));
+        let arguments = (0..)
+            .zip(explicit)
+            .zip(parameters)
+            .map(|((index, layout), parameter)| declare(index, layout, parameter))
+            .collect();
+        Some(Self { arguments })
+    }
+
+    /// What holds the byte at an offset among the arguments.
+    pub fn field(&self, offset: u64) -> Option<Field> {
+        let Declared { argument, members } = self
+            .arguments
+            .iter()
+            .find(|it| offset.wrapping_sub(it.argument.offset.into()) < it.argument.size.into())?;
+        let (start, index) = (u64::from(argument.offset), argument.index);
+        let within = offset - start;
+        let member = (members.iter()).find(|it| within.wrapping_sub(it.offset) < it.size);
+        let whole = (argument.name.clone()).unwrap_or_else(|| format!("argument {index}"));
+        let name = match (member, &argument.name) {
+            (Some(member), _)
+                if member.size == u64::from(argument.size) && member.path.is_empty() =>
+            {
+                whole
+            }
+            (Some(member), Some(name)) if !member.path.is_empty() => {
+                format!("{name}{}", member.path)
+            }
+            _ => format!("byte {} of {whole}", member.map_or(within, |it| it.offset)),
+        };
+        Some(Field {
+            index,
+            name,
+            offset: start + member.map_or(within, |member| member.offset),
+            declared: member.map(|member| (member.size, member.encoding)),
+            element: member.and_then(|member| member.element.clone()),
+        })
+    }
+}
+
+fn declare(index: u32, layout: &ArgumentMetadata, mut parameter: Parameter) -> Declared {
+    let whole = |member: Member| Member {
+        offset: 0,
+        size: layout.size.into(),
+        ..member
+    };
+    let unnamed = Member {
+        path: String::new(),
+        offset: 0,
+        size: 0,
+        encoding: Encoding::Unsigned,
+        element: None,
+    };
+    let is_pointer = layout.value_kind == "global_buffer" && layout.size == 8;
+    let members = match &parameter.members[..] {
+        [] | [_] if is_pointer => vec![Member {
+            encoding: Encoding::Pointer,
+            ..whole(parameter.members.pop().unwrap_or(unnamed))
+        }],
+        [] if layout.size <= 8 => vec![whole(unnamed)],
+        [member] if member.path.is_empty() => vec![whole(member.clone())],
+        _ => parameter.members,
+    };
+    let argument = Argument {
+        index,
+        name: parameter.name.or_else(|| layout.name.clone()),
+        type_name: parameter.type_name.or_else(|| layout.type_name.clone()),
+        offset: layout.offset,
+        size: layout.size,
+        ..Argument::default()
+    };
+    Declared { argument, members }
+}

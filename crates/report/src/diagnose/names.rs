@@ -1,0 +1,210 @@
+//! The source's names for the pointers in an expression, and for the places that it loads from.
+
+use rocr_debug_emulate::expression::{Base, Expression, Number};
+use rocr_debug_emulate::memory::{Memory, Space};
+
+use super::buffers::Buffers;
+use super::emulated_wave::EmulatedWave;
+use super::launch::{Element, Encoding, Field, Signature};
+
+/// `lists[2][5]` has two.
+const MAX_INDIRECTIONS: u32 = 2;
+
+/// A pointer that an address may have been computed from.
+#[derive(Clone, Debug)]
+pub struct Pointer {
+    pub value: u64,
+    pub name: Option<String>,
+    pub element: Option<Element>,
+    /// The argument that it is.
+    pub field: Option<Field>,
+    /// Its two words, if the thread loaded them.
+    pub words: Option<Number>,
+}
+
+impl Pointer {
+    /// `table[12]`, or `element 12 of argument 1`.
+    pub fn indexed(&self, index: i64) -> Option<String> {
+        Some(match self.name.as_deref()? {
+            name if name.contains(' ') => format!("element {index} of {name}"),
+            name => format!("{name}[{index}]"),
+        })
+    }
+}
+
+/// The pointers of one address.
+pub struct Pointers {
+    pub candidates: Vec<Pointer>,
+    /// Whether the true one may be missing from them.
+    pub is_doubtful: bool,
+    /// The known summands of the address's low word.
+    pub low_words: Vec<u32>,
+}
+
+pub struct Names<'n> {
+    pub emulated: &'n EmulatedWave<'n>,
+    pub expression: &'n Expression,
+    pub buffers: &'n Buffers<'n>,
+    signature: Signature,
+}
+
+impl<'n> Names<'n> {
+    pub fn new(
+        emulated: &'n EmulatedWave<'n>,
+        expression: &'n Expression,
+        buffers: &'n Buffers<'n>,
+    ) -> Self {
+        let signature = (emulated.kernel.as_ref()).and_then(|it| Signature::of(emulated.code, it));
+        Self {
+            emulated,
+            expression,
+            buffers,
+            signature: signature.unwrap_or_default(),
+        }
+    }
+
+    /// The explicit argument at an address.
+    pub fn field(&self, address: u64) -> Option<Field> {
+        let start = self.emulated.packet?.kernarg_address;
+        self.signature.field(address.checked_sub(start)?)
+    }
+
+    pub fn pointers(&self, address: Number) -> Pointers {
+        self.pointers_within(address, MAX_INDIRECTIONS)
+    }
+
+    /// The only pointer of an address.
+    pub fn pointer(&self, address: Number) -> Option<Pointer> {
+        only(self.pointers(address))
+    }
+
+    fn pointers_within(&self, address: Number, indirections: u32) -> Pointers {
+        let bases = self.expression.bases(address);
+        let (mut is_open, mut candidates) = (bases.is_open, Vec::new());
+        for &base in &bases.found {
+            let pointer = self.of_base(base, indirections);
+            is_open |= pointer.is_none() && matches!(base, Base::Loaded(_));
+            let is_new = |new: &Pointer| {
+                !(candidates.iter())
+                    .any(|it: &Pointer| (it.value, &it.name) == (new.value, &new.name))
+            };
+            candidates.extend(pointer.filter(is_new));
+        }
+        // The others are 64-bit offsets, unless there is nothing else to be the pointer.
+        let is_sure = candidates.iter().any(|it| self.is_pointer(it));
+        if is_sure {
+            candidates.retain(|it| self.is_pointer(it));
+        } else if candidates.len() > 1
+            && self
+                .expression
+                .value(address)
+                .is_some_and(|it| it >> 40 == 0)
+        {
+            let is_integer =
+                |it: &Pointer| it.field.as_ref().is_some_and(|it| it.declared.is_some());
+            candidates.retain(|it| !is_integer(it));
+            if candidates.iter().any(|it| it.value == 0) {
+                candidates.retain(|it| it.value == 0);
+            }
+        }
+        Pointers {
+            is_doubtful: bases.is_doubtful || !is_sure && (is_open || candidates.len() > 1),
+            candidates,
+            low_words: bases.low_words,
+        }
+    }
+
+    fn is_pointer(&self, pointer: &Pointer) -> bool {
+        let buffers = self.buffers;
+        let is_known = |at| buffers.live(at).or_else(|| buffers.freed(at)).is_some();
+        let declared = pointer.field.as_ref().and_then(|field| field.declared);
+        declared.is_some_and(|it| it.1 == Encoding::Pointer)
+            || is_known(pointer.value)
+            || is_known(pointer.value.wrapping_sub(1))
+            || buffers.host(pointer.value).is_some() && pointer.value >> 32 != 0
+            || buffers.is_code(pointer.value)
+    }
+
+    fn of_base(&self, base: Base, indirections: u32) -> Option<Pointer> {
+        let plain = |value| Pointer {
+            value,
+            name: None,
+            element: None,
+            field: None,
+            words: None,
+        };
+        let argument = |value, field: Field| Pointer {
+            name: Some(field.name.clone()),
+            element: field.element.clone(),
+            field: Some(field),
+            ..plain(value)
+        };
+        let variable = |value| {
+            let (name, range) = self.emulated.code.variable_at(value)?;
+            Some(Pointer {
+                name: (range.start == value).then_some(name),
+                ..plain(value)
+            })
+        };
+        match base {
+            Base::Fixed(value) => variable(value).or(Some(plain(value))),
+            // A loop may have advanced it, so it counts only where it is sure to be a start.
+            Base::Held(value) => {
+                let known = self
+                    .buffers
+                    .live(value)
+                    .or_else(|| self.buffers.freed(value));
+                let read = |at: &u64| self.emulated.read(Space::Global(*at), 8, 0) == Some(value);
+                let places = self.emulated.arguments()?.step_by(8).filter(read);
+                let mut fields = places.filter_map(|at| self.field(at));
+                match (fields.next().filter(|_| value >> 32 != 0), fields.next()) {
+                    (Some(field), None) => Some(argument(value, field)),
+                    _ => known.filter(|it| it.address == value).map(|_| plain(value)),
+                }
+            }
+            Base::Loaded(words) => {
+                let value = self.expression.value(words)?;
+                let (load, place) = self.expression.load(words.low)?;
+                if let Some(field) = place.and_then(|at| self.field(at)) {
+                    return Some(argument(value, field));
+                } else if place.is_some_and(|at| self.emulated.is_constant(at)) {
+                    return variable(value).or(Some(plain(value)));
+                }
+                let name = || {
+                    let outer = self.pointers_within(load.address, indirections.checked_sub(1)?);
+                    place_name(&only(outer)?, place?, 8)
+                };
+                Some(Pointer {
+                    name: name(),
+                    words: Some(words),
+                    ..plain(value)
+                })
+            }
+        }
+    }
+}
+
+fn only(pointers: Pointers) -> Option<Pointer> {
+    let [pointer] = <[Pointer; 1]>::try_from(pointers.candidates).ok()?;
+    (!pointers.is_doubtful).then_some(pointer)
+}
+
+/// The name of `size` bytes at an address that was computed from a pointer.
+pub fn place_name(pointer: &Pointer, address: u64, size: u64) -> Option<String> {
+    let offset = address.wrapping_sub(pointer.value) as i64;
+    let stride = pointer
+        .element
+        .as_ref()
+        .map_or(size, |element| element.size) as i64;
+    let (index, within) = (
+        offset.checked_div_euclid(stride)?,
+        offset.rem_euclid(stride),
+    );
+    match stride.cmp(&(size as i64)) {
+        std::cmp::Ordering::Equal if within == 0 => pointer.indexed(index),
+        std::cmp::Ordering::Greater => {
+            Some(format!("byte {within} of {}", pointer.indexed(index)?))
+        }
+        _ => Some(format!("byte {offset} of {}", pointer.name.as_ref()?)),
+    }
+}
