@@ -17,16 +17,20 @@ pub struct Compared {
 }
 
 impl Expression {
-    /// The comparisons that gave a truth value what it is.
-    pub fn deciding(&self, truth: Part) -> Vec<Compared> {
-        let (mut open, mut seen, mut found) = (vec![truth], HashSet::new(), Vec::new());
+    /// The comparisons that gave some truth values what they are, the latest first. They end
+    /// where something else, which could not be followed, had a say.
+    pub fn deciding(&self, truths: &[Part]) -> Vec<Compared> {
+        let (mut open, mut seen, mut found) = (truths.to_vec(), HashSet::new(), Vec::new());
+        let mut last_opaque = 0;
         while let Some(part) = open.pop() {
             if !seen.insert(part) {
                 continue;
             }
             let Made::Computed { op, from, .. } = self[part].made else {
-                let choices: Vec<_> = self.choices(part).collect();
-                open.extend(choices.first().filter(|_| choices.len() == 1));
+                match self.choices(part).collect::<Vec<_>>()[..] {
+                    [only] => open.push(only),
+                    _ => last_opaque = last_opaque.max(self[part].step),
+                }
                 continue;
             };
             let [a, b, c] = from.map(|it| it.low);
@@ -56,9 +60,11 @@ impl Expression {
                     },
                     sides: [from[0], from[1]],
                 }),
-                _ => {}
+                _ => last_opaque = last_opaque.max(self[part].step),
             }
         }
+        found.retain(|it| self[it.part].step >= last_opaque);
+        found.sort_by_key(|it| std::cmp::Reverse(self[it.part].step));
         found
     }
 

@@ -187,6 +187,8 @@ impl<'s> Slicer<'s> {
             return part;
         }
         let value = known.and_then(|known| match is_bit {
+            // A mask that was spilled to one lane of a VGPR.
+            true if is_vector => Some(known.in_lane(lane.into())? >> (self.lane % 32) & 1),
             true => {
                 let (bits, at) = (known.bits(), lane % 32);
                 ((bits.ones | bits.zeros) >> at & 1 != 0).then_some(bits.ones >> at & 1)
@@ -233,6 +235,7 @@ impl<'s> Slicer<'s> {
         let made = match key.slot {
             Slot::Traced(id) => self.traced(part, id, key),
             Slot::Before(point, register) => self.reaching(point, register, key),
+            Slot::WrittenAt(_, register) if key.is_bit && register.is_vector() => Made::Unknown,
             Slot::WrittenAt(point, register) => {
                 self.expression.words[part].pc = Some(point.pc);
                 self.written_at(point, register, key)
@@ -315,7 +318,7 @@ impl<'s> Slicer<'s> {
             }
         );
         let has = |lanes: u64| lanes >> key.lane & 1 != 0;
-        let kept = |slicer: &mut Self| slicer.part(Slot::Traced(before), key.lane, false);
+        let kept = |slicer: &mut Self| slicer.part(Slot::Traced(before), key.lane, key.is_bit);
         let is_vector = birth.register.is_vector();
         if has(written.zeros) && is_vector {
             return Made::OneOf(vec![kept(self)]);
@@ -323,13 +326,13 @@ impl<'s> Slicer<'s> {
             return Made::OneOf(vec![self.constant(0)]);
         }
         let made = match *node {
+            Node::Assign { op, .. } if key.is_bit && is_vector && !matches!(op, Op::WriteLane) => Made::Unknown,
             Node::Assign { op, from, .. } => {
                 let source = self.source_lane(birth.step, op, &from, key.lane);
                 let from = from.map(|term| term.map(Slot::Traced));
                 self.operation(&step.instruction, op, from, (is_mask, index), source, key)
             }
-            _ if key.is_bit => Made::Unknown,
-            _ => self.traced_load(birth.step, id, index, key.lane),
+            _ => self.traced_load(birth.step, id, index, key),
         };
         if has(written.ones) || !is_vector {
             return made;

@@ -35,8 +35,7 @@ pub fn failed(
         truths(slicer, &trace, step)
     });
     expression.reread(emulated);
-    let guards = truths.iter().flat_map(|&truth| expression.deciding(truth));
-    let guard = guards.max_by_key(|guard| expression[guard.part].step)?;
+    let guard = *expression.deciding(&truths).first()?;
     (guard.sides.iter()).for_each(|&side| shared_values::follow(emulated, &mut expression, side));
     let why = Why {
         names: &Names::new(emulated, &expression, buffers),
@@ -198,7 +197,7 @@ fn phrase(
         _ if is_below_zero && is_negative(value) && outcomes != EQUAL => "negative".to_owned(),
         _ if text(value) == "NaN" => "not a number".to_owned(),
         // It also turns `i >= 100` into `i > 99`.
-        ABOVE if is_literal && is_integer => format!("not below {}", text(bound.wrapping_add(1))),
+        ABOVE if is_literal && is_integer && bound % 2 == 1 => format!("not below {}", text(bound.wrapping_add(1))),
         ABOVE => format!("above {limit}"),
         BELOW => format!("below {limit}"),
         EQUAL => format!("equal to {limit}"),

@@ -120,6 +120,8 @@ impl<'m> Replay<'_, 'm> {
             {
                 return Ending::AtStop;
             } else if ends {
+                trace.execute(&instruction);
+                _ = is_past_goal || (self.goal)(trace);
                 return Ending::Finished;
             }
             let mut next = trace.execute(&instruction).or_else(|| trace.fall_through());

@@ -29,13 +29,13 @@ impl Slicer<'_> {
     }
 
     /// The source of the `word`th word that a step loaded.
-    pub(super) fn traced_load(&mut self, step: usize, id: Id, word: usize, lane: u8) -> Made {
-        let trace = self.trace;
+    pub(super) fn traced_load(&mut self, step: usize, id: Id, word: usize, key: Key) -> Made {
+        let (trace, lane) = (self.trace, key.lane);
         let mut stored = trace.reloaded.get(&id).into_iter().flatten();
         if let Some(source) = stored.rfind(|source| source.1 >> lane & 1 != 0) {
-            return Made::OneOf(vec![self.part(Slot::Traced(source.0), lane, false)]);
+            return Made::OneOf(vec![self.part(Slot::Traced(source.0), lane, key.is_bit)]);
         }
-        let Some(access) = trace.access(step).filter(|access| access.op.plain) else {
+        let Some(access) = trace.access(step).filter(|access| access.op.plain && !key.is_bit) else {
             return Made::Unknown;
         };
         if access.dropped >> lane & 1 != 0 {

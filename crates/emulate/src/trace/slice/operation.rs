@@ -63,6 +63,11 @@ impl Slicer<'_> {
                 let [a, b] = [from[0], from[1]].map(|it| self.bit(it, half, lane));
                 computed(op, [a, b, self.number(from[2], lane)], 0)
             }
+            Op::WriteLane if key.is_bit => Made::OneOf(vec![self.bit(from[0], 0, self.lane).low]),
+            Op::ReadLane if key.is_bit && lane == self.lane => match (from[0], source_lane) {
+                (Term::Word(slot), Some(source)) => Made::OneOf(vec![self.part(slot, source, true)]),
+                _ => Made::Unknown,
+            },
             _ if is_mask || key.is_bit => Made::Unknown,
             Op::ReadLane | Op::ReadFirstLane | Op::Gather => match source_lane {
                 Some(source) => Made::OneOf(vec![self.number(from[0], source).low]),

@@ -13,9 +13,9 @@ pub(super) fn write(cause: &Cause, page: &mut Page) {
     if cause.kind == CauseKind::FailedCheck && !is_said {
         lines.push(cause.evidence.clone());
     }
-    for (index, input) in cause.inputs.iter().enumerate() {
+    for input in &cause.inputs {
         // A check's bound already stands in its first line.
-        if index > 0 && input.address.is_none() && cause.evidence.ends_with(&assignment(input)) {
+        if input.address.is_none() && cause.evidence.ends_with(&assignment(input)) {
             continue;
         }
         lines.push(line(input));
