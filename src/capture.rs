@@ -17,7 +17,7 @@ pub use queue::QueueIndices;
 
 use crate::agent::{Agent, Device};
 use crate::driver::{queues, topology};
-use crate::ledger::{buffers, code_objects, launches};
+use crate::ledger::{buffers, calls, code_objects, launches};
 use crate::stack;
 use crate::sys::{clock, process_memory};
 use access::Access;
@@ -86,6 +86,7 @@ impl<'a> Capture<'a> {
                 .enumerate()
                 .filter_map(|(index, handler)| handler.missing(index)),
         );
+        let allocations = or_missing(buffers::allocations(), &mut missing);
         let snapshot = Snapshot {
             process: agent.settings.process.clone(),
             time_ns,
@@ -99,11 +100,11 @@ impl<'a> Capture<'a> {
             incident,
             queues,
             code_objects: or_missing(target.code_objects(), &mut missing),
-            allocations: or_missing(buffers::allocations(), &mut missing),
-            dispatches: or_missing(launches::dispatches(), &mut missing),
-            failed_allocations: Vec::new(),
-            transfers: Vec::new(),
-            unloaded_code: Vec::new(),
+            dispatches: or_missing(launches::dispatches(&allocations), &mut missing),
+            allocations,
+            failed_allocations: or_missing(calls::failed_allocations(), &mut missing),
+            transfers: or_missing(calls::transfers(), &mut missing),
+            unloaded_code: or_missing(code_objects::unloaded(), &mut missing),
             // After the stacks that refer to them.
             host_modules: stack::modules(),
             host_mappings,

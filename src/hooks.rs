@@ -4,12 +4,14 @@ mod allocations;
 mod events;
 mod executables;
 pub mod guard;
+mod hip;
 mod intercept;
 pub mod ioctl;
 mod launches;
 mod queues;
 mod sampling;
 pub mod signals;
+mod transfers;
 mod virtual_memory;
 
 use crate::agent::Agent;
@@ -27,6 +29,8 @@ pub fn install(agent: &Agent, gpus: &[Gpu]) {
     }
     allocations::install(table);
     virtual_memory::install(table);
+    transfers::install(table);
+    hip::install();
     launches::install(table);
     events::install(table);
     signals::install(&agent.settings);

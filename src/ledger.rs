@@ -2,9 +2,13 @@
 //! needs it.
 
 mod aql_queue;
+mod argument_log;
+mod arguments;
 pub mod buffers;
+pub mod calls;
 mod clock;
 pub mod code_objects;
+pub mod host_buffers;
 mod launch_log;
 pub mod launches;
 mod probes;
@@ -23,6 +27,7 @@ pub fn open(gpus: &[Gpu]) {
     clock::start();
     stack::prepare();
     buffers::open(gpus);
+    calls::reset();
 }
 
 /// Forgets a runtime that has shut down.
@@ -30,6 +35,8 @@ pub fn reset() {
     queues::reset();
     launches::reset();
     buffers::reset();
+    host_buffers::reset();
+    calls::reset();
     code_objects::reset();
 }
 

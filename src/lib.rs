@@ -11,6 +11,7 @@ mod files;
 
 mod log;
 
+mod hip;
 mod hsa;
 mod settings;
 mod stack;

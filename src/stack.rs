@@ -57,7 +57,7 @@ impl Unwinder {
         }
     }
 
-    /// The calling thread's stack, from the first frame outside this library; `None` after a bug.
+    /// The calling thread's stack, without this library's frames; `None` after a bug.
     #[inline(never)]
     pub fn capture(&mut self) -> Option<&HostStack> {
         // The frame pointer is left on the stack, where a walk can check it like any saved one.
@@ -106,7 +106,7 @@ impl Unwinder {
             let site = self.site(cursor.pc);
             let key = site.map(|site| site.module);
             let own = *own_module.get_or_insert(key) == key && !cfg!(test);
-            if !(own && frames.is_empty()) {
+            if !own {
                 let module = key.and_then(|key| self.modules[key].number);
                 let address = cursor.pc;
                 frames.push(HostAddress { address, module }.pack());

@@ -1,6 +1,8 @@
 //! Hooks on the calls that allocate, pin, import and free memory.
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
+
 use rocr_debug_snapshot::AllocationKind::{Device, Ipc, Managed, Pinned};
 
 use super::intercept::{array, intercept, result};
@@ -10,6 +12,8 @@ use crate::hsa::sys::{
     HSA_AMD_SVM_ATTRIB_AGENT_ACCESSIBLE, HSA_STATUS_SUCCESS, hsa_status_t as Status,
 };
 use crate::ledger::buffers::{acquired, releasing, update};
+use crate::ledger::calls::allocating;
+use crate::ledger::host_buffers;
 use crate::ledger::ranges::{Name, bit};
 
 /// Each handler forwards its arguments unchanged.
@@ -35,7 +39,7 @@ pub fn install(table: &Table) {
 }
 
 fn allocate(forward: impl Fn(u64, u64, Out) -> Status, region: u64, size: u64, out: Out) -> Status {
-    let status = forward(region, size, out);
+    let status = allocating(size, || forward(region, size, out));
     note_buffer(result(status, out), size, region, true);
     status
 }
@@ -47,7 +51,7 @@ fn pool_allocate(
     flags: u32,
     out: Out,
 ) -> Status {
-    let status = forward(pool, size, flags, out);
+    let status = allocating(size, || forward(pool, size, flags, out));
     note_buffer(result(status, out), size, pool, false);
     status
 }
@@ -58,21 +62,24 @@ fn note_buffer(address: Option<u64>, size: u64, pool: u64, host_is_open: bool) {
     let Some(address) = address else {
         return;
     };
-    acquired(
-        Name::Buffer(address),
-        address,
-        size,
-        |gpus, range| match gpus.owner(pool) {
+    let is_hosts = Cell::new(false);
+    acquired(Name::Buffer(address), address, size, |gpus, range| {
+        match gpus.owner(pool) {
             Some(gpu) => {
                 (range.kind, range.gpu, range.accessible_by) = (Device, Some(gpu), bit(gpu))
             }
             None if host_is_open => range.accessible_by = gpus.all(),
             None => {}
-        },
-    );
+        }
+        is_hosts.set(range.gpu.is_none() && gpus.has_all_pools());
+    });
+    if is_hosts.get() {
+        host_buffers::add(address, size);
+    }
 }
 
 fn free(forward: impl Fn(u64) -> Status, address: u64) -> Status {
+    host_buffers::remove(address);
     releasing(Name::Buffer(address), || forward(address))
 }
 

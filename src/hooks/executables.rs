@@ -12,6 +12,7 @@ use crate::hsa::sys::*;
 use crate::hsa::table::core_slot;
 use crate::hsa::{Hook, LoadedObject, Table};
 use crate::ledger::code_objects::{self, Storage};
+use crate::ledger::thread;
 use crate::log::log;
 use crate::reporter::{INBOX, saved_objects};
 use crate::sys::allocator;
@@ -138,7 +139,10 @@ unsafe extern "C" fn freeze(executable: hsa_executable_t, options: *const c_char
 
 unsafe extern "C" fn destroy(executable: hsa_executable_t) -> hsa_status_t {
     aside(|| lists::remove_executable(executable.handle));
-    contain(|| INBOX.between_reports(|| aside(|| code_objects::remove(executable.handle))));
+    contain(|| {
+        let event = thread::event();
+        INBOX.between_reports(|| aside(|| code_objects::remove(executable.handle, event)))
+    });
     // SAFETY: the caller's own call.
     unsafe { DESTROY.previous()(executable) }
 }

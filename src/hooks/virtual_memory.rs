@@ -4,15 +4,16 @@
 use std::cell::Cell;
 use std::sync::Mutex;
 
-use rocr_debug_snapshot::AllocationKind::{Mapped, Reserved};
+use rocr_debug_snapshot::AllocationKind::{Managed, Mapped, Reserved};
 
 use super::intercept::{array, intercept, result};
 use crate::hsa::Table;
-use crate::hsa::slots::{self, MemoryAccess, Out};
+use crate::hsa::slots::{self, MemoryAccess, Opaque, Out};
 use crate::hsa::sys::{
     HSA_ACCESS_PERMISSION_RO, HSA_ACCESS_PERMISSION_WO, HSA_STATUS_SUCCESS, hsa_status_t as Status,
 };
-use crate::ledger::buffers::{acquired, releasing, releasing_all, update};
+use crate::ledger::buffers::{acquired, releasing_all, update};
+use crate::ledger::calls::allocating;
 use crate::ledger::ranges::{Grant, Name};
 use crate::sys::boundary::contain;
 use crate::sys::wait::lock;
@@ -27,6 +28,7 @@ pub fn install(table: &Table) {
     *lock(&PROPERTIES) = table.get(slots::VMEM_GET_ALLOC_PROPERTIES_FROM_HANDLE);
     intercept!(table, slots::VMEM_ADDRESS_RESERVE, reserve(out: Out, size: u64, hint: u64, flags: u64));
     intercept!(table, slots::VMEM_ADDRESS_FREE, unreserve(address: u64, size: u64));
+    intercept!(table, slots::VMEM_HANDLE_CREATE, create(pool: u64, size: u64, kind: u32, flags: u64, handle: Opaque));
     intercept!(table, slots::VMEM_MAP, map(address: u64, size: u64, offset: u64, handle: u64, flags: u64));
     intercept!(table, slots::VMEM_UNMAP, unmap(address: u64, size: u64));
     intercept!(table, slots::VMEM_SET_ACCESS, set_access(address: u64, size: u64, list: *const MemoryAccess, count: usize));
@@ -40,7 +42,7 @@ fn reserve(
     hint: u64,
     flags: u64,
 ) -> Status {
-    let status = forward(out, size, hint, flags);
+    let status = allocating(size, || forward(out, size, hint, flags));
     if let Some(address) = result(status, out) {
         acquired(Name::Other(Reserved, address), address, size, |_, _| {});
     }
@@ -64,8 +66,21 @@ fn reserve_aligned(
     )
 }
 
+/// HIP 7.2 makes managed memory of a reservation.
 fn unreserve(forward: impl Fn(u64, u64) -> Status, address: u64, size: u64) -> Status {
-    releasing(Name::Other(Reserved, address), || forward(address, size))
+    let names = [Reserved, Managed].map(|kind| Name::Other(kind, address));
+    releasing_all(names.into_iter(), || forward(address, size))
+}
+
+fn create(
+    forward: impl Fn(u64, u64, u32, u64, Opaque) -> Status,
+    pool: u64,
+    size: u64,
+    kind: u32,
+    flags: u64,
+    handle: Opaque,
+) -> Status {
+    allocating(size, || forward(pool, size, kind, flags, handle))
 }
 
 fn map(

@@ -18,6 +18,10 @@ pub type Opaque = *mut c_void;
 pub type Agents = *const Agent;
 /// An attribute of managed memory.
 pub type SvmAttribute = super::sys::hsa_amd_svm_attribute_pair_t;
+/// An array of rows and slices.
+pub type Pitched<'a> = Option<&'a super::sys::hsa_pitched_ptr_t>;
+/// A place or an extent in such an array: bytes, rows and slices.
+pub type Triple<'a> = Option<&'a super::sys::hsa_dim3_t>;
 /// What a queue calls on an error.
 pub type QueueCallback = Option<unsafe extern "C" fn(hsa_status_t, *mut hsa_queue_t, Opaque)>;
 /// What an iteration calls for each item.
@@ -38,9 +42,18 @@ slots! { Amd:
     12 AGENT_ITERATE_MEMORY_POOLS(agent: Agent, visit: Visit<hsa_amd_memory_pool_t>, data: Opaque);
     13 MEMORY_POOL_ALLOCATE(pool: u64, size: u64, flags: u32, address: Out);
     14 MEMORY_POOL_FREE(address: u64);
+    15 MEMORY_ASYNC_COPY(
+        to: u64, to_agent: u64, from: u64, from_agent: u64, size: u64, count: u32, after: Opaque,
+        signal: u64
+    );
+    16 MEMORY_ASYNC_COPY_ON_ENGINE(
+        to: u64, to_agent: u64, from: u64, from_agent: u64, size: u64, count: u32, after: Opaque,
+        signal: u64, engine: u32, forced: bool
+    );
     19 AGENTS_ALLOW_ACCESS(count: u32, agents: Agents, flags: Opaque, address: u64);
     22 MEMORY_LOCK(host: u64, size: u64, agents: Agents, count: u32, address: Out);
     23 MEMORY_UNLOCK(host: u64);
+    24 MEMORY_FILL(address: u64, value: u32, words: u64);
     25 INTEROP_MAP_BUFFER(
         count: u32, agents: Agents, file: i32, flags: u32, size: Out, address: Out,
         metadata_size: Opaque, metadata: Opaque
@@ -56,10 +69,15 @@ slots! { Amd:
         agent: Agent, size: u32, kind: u32, callback: QueueCallback, data: Opaque,
         private_size: u32, group_size: u32, queue: *mut *mut hsa_queue_t
     );
+    40 MEMORY_ASYNC_COPY_RECT(
+        to: Pitched, to_offset: Triple, from: Pitched, from_offset: Triple, range: Triple,
+        agent: u64, direction: u32, count: u32, after: Opaque, signal: u64
+    );
     42 MEMORY_LOCK_TO_POOL(host: u64, size: u64, agents: Agents, count: u32, pool: u64, flags: u32, address: Out);
     46 SVM_ATTRIBUTES_SET(address: u64, size: u64, list: *const SvmAttribute, count: usize);
     55 VMEM_ADDRESS_RESERVE(address: Out, size: u64, hint: u64, flags: u64);
     56 VMEM_ADDRESS_FREE(address: u64, size: u64);
+    57 VMEM_HANDLE_CREATE(pool: u64, size: u64, kind: u32, flags: u64, handle: Opaque);
     59 VMEM_MAP(address: u64, size: u64, offset: u64, handle: u64, flags: u64);
     60 VMEM_UNMAP(address: u64, size: u64);
     61 VMEM_SET_ACCESS(address: u64, size: u64, list: *const MemoryAccess, count: usize);
@@ -93,6 +111,13 @@ pub const MEMORY_ALLOCATE: Slot<unsafe extern "C" fn(u64, u64, Out) -> hsa_statu
 pub const MEMORY_FREE: Slot<unsafe extern "C" fn(u64) -> hsa_status_t> = {
     let slot = core_slot!(hsa_memory_free_fn);
     // SAFETY: the argument is an address.
+    unsafe { slot.retyped() }
+};
+
+/// `hsa_memory_copy`, of the core table.
+pub const MEMORY_COPY: Slot<unsafe extern "C" fn(u64, u64, u64) -> hsa_status_t> = {
+    let slot = core_slot!(hsa_memory_copy_fn);
+    // SAFETY: the arguments are two addresses and a size.
     unsafe { slot.retyped() }
 };
 

@@ -9,6 +9,8 @@ use zerocopy::IntoBytes;
 
 use crate::hsa::sys::{amd_queue_t, hsa_queue_t};
 
+const KERNARG_WORD: usize = 5;
+
 /// The 64 bytes of an `hsa_kernel_dispatch_packet_t`, or of whatever else is in its place.
 #[derive(Clone, Copy)]
 pub struct Packet(pub [u64; 8]);
@@ -20,6 +22,10 @@ impl Packet {
 
     pub fn kernel_object(&self) -> u64 {
         self.0[4]
+    }
+
+    pub fn kernarg_address(&self) -> u64 {
+        self.0[KERNARG_WORD]
     }
 
     /// Whether its header offers it to the GPU.
@@ -82,6 +88,16 @@ impl Queue {
         // SAFETY: as for the read index.
         unsafe { AtomicU64::from_ptr(&raw mut (*self.descriptor.as_ptr()).write_dispatch_id) }
             .load(Ordering::Acquire)
+    }
+
+    /// Where the arguments are, if the packet now in that place is a launch.
+    #[inline]
+    pub fn kernarg_address(&self, index: u64) -> u64 {
+        // SAFETY: the ring holds `size` packets.
+        unsafe {
+            let packet = self.ring.add((index & (self.size - 1)) as usize);
+            (&raw const (*packet).0[KERNARG_WORD]).read_volatile()
+        }
     }
 
     /// A packet that has been written, unless a later one may have taken its place. That needs

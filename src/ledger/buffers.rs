@@ -1,6 +1,7 @@
 //! The process's one ledger of ranges, and the steps that all memory hooks share.
 
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rocr_debug_snapshot::{Allocation, AllocationKind, Missing};
 
@@ -15,6 +16,9 @@ use crate::sys::wait::{HOOK_LOCK_LIMIT, lock, lock_within};
 /// The lock is never held across a call into the runtime.
 static BOOK: Mutex<Result<Option<Book>, OutOfMemory>> = Mutex::new(Ok(None));
 
+/// Spares the frees of a program that uses no pool of HIP's.
+static HAS_POOL_BLOCKS: AtomicBool = AtomicBool::new(false);
+
 pub struct Book {
     pub journal: Journal,
     pub gpus: Gpus,
@@ -28,6 +32,11 @@ impl Gpus {
     pub fn owner(&self, pool: u64) -> Option<u32> {
         let owns = |gpu: &Gpu| gpu.pools.iter().any(|own| own.handle == pool);
         self.0.iter().position(owns).map(|index| index as u32)
+    }
+
+    /// Whether a pool that has no [`Self::owner`] is sure to be the host's.
+    pub fn has_all_pools(&self) -> bool {
+        self.0.iter().all(|gpu| !gpu.pools.is_empty())
     }
 
     pub fn bit(&self, agent: u64) -> u64 {
@@ -135,14 +144,14 @@ pub fn acquired(name: Name, address: u64, size: u64, describe: impl Fn(&Gpus, &m
             gpu: None,
             accessible_by: 0,
             read_only_for: 0,
-            host_address: None,
+            host_address: name.host_address(),
             allocated,
             freed: None,
         };
         describe(&book.gpus, &mut range);
         announcement = Some(probes::Range::of(&range));
         match range.kind {
-            AllocationKind::Managed => book.journal.ranges().add_managed(range),
+            AllocationKind::Managed => book.journal.ranges().replace_overlapped(range),
             _ => book.journal.add(name, range),
         }
     };
@@ -153,6 +162,42 @@ pub fn acquired(name: Name, address: u64, size: u64, describe: impl Fn(&Gpus, &m
     if let Some(range) = announcement {
         probes::memory_allocate(range);
     }
+}
+
+const fn pool_block(address: u64) -> Name {
+    Name::Other(AllocationKind::Pooled, address)
+}
+
+/// Notes a block that a pool of HIP's has just given to the calling thread.
+pub fn pool_block_acquired(address: u64, size: u64) {
+    let Some(allocated) = contain(thread::event) else {
+        return;
+    };
+    HAS_POOL_BLOCKS.store(true, Ordering::Relaxed);
+    note(&mut |book| {
+        let block = Allocation {
+            address,
+            size,
+            kind: AllocationKind::Pooled,
+            allocated: allocated.clone(),
+            ..Allocation::default()
+        };
+        book.journal.add(pool_block(address), block);
+    });
+}
+
+/// Makes a call that may give a block back to its pool. It is noted afterwards, since `hipFree`
+/// first waits for the kernels that use the block.
+#[inline]
+pub fn releasing_pool_block(address: u64, forward: impl FnOnce() -> u32) -> u32 {
+    let asked = HAS_POOL_BLOCKS
+        .load(Ordering::Relaxed)
+        .then(|| contain(thread::event));
+    let status = forward();
+    if let Some(asked) = asked.flatten().filter(|_| status == 0) {
+        note(&mut |book| book.journal.free(pool_block(address), asked.clone()));
+    }
+    status
 }
 
 /// A release that has been noted, and that the runtime may yet refuse.

@@ -1,17 +1,21 @@
 //! The loaded code objects. Nothing is parsed here before a tracer needs it.
 
 mod storage;
+mod unloaded;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use object::{Object, ObjectSymbol};
-use rocr_debug_snapshot::{CodeObject, Missing};
+use rocr_debug_snapshot::{CodeObject, HostEvent, Missing, UnloadedCode};
 
 pub use storage::Storage;
+use unloaded::Unloaded;
 
+use super::clock;
 use crate::sys::allocator;
 use crate::sys::wait::{HOOK_LOCK_LIMIT, lock, lock_within};
 
@@ -26,6 +30,7 @@ pub struct Entry {
     pub storage: Storage,
     /// The copy that `ROCM_DEBUG_SAVE_CODE_OBJECT` asked for.
     pub saved: Option<PathBuf>,
+    loaded_ticks: u64,
     /// By the address of the kernel's descriptor.
     kernel_names: Mutex<BTreeMap<u64, Option<String>>>,
 }
@@ -33,6 +38,7 @@ pub struct Entry {
 struct Lists {
     by_executable: BTreeMap<u64, Vec<Arc<Entry>>>,
     by_address: BTreeMap<u64, Arc<Entry>>,
+    unloaded: VecDeque<Unloaded>,
 }
 
 impl Lists {
@@ -40,8 +46,30 @@ impl Lists {
         Self {
             by_executable: BTreeMap::new(),
             by_address: BTreeMap::new(),
+            unloaded: VecDeque::new(),
         }
     }
+
+    fn containing(&self, address: u64) -> Option<&Arc<Entry>> {
+        let (base, entry) = self.by_address.range(..=address).next_back()?;
+        (address - base < entry.object.load_size).then_some(entry)
+    }
+}
+
+/// When each loaded range was loaded, in ticks, by address.
+pub(super) fn load_times() -> Result<Vec<(Range<u64>, u64)>, Missing> {
+    let time = |entry: &Arc<Entry>| {
+        let CodeObject {
+            load_base,
+            load_size,
+            ..
+        } = entry.object;
+        (load_base..load_base + load_size, entry.loaded_ticks)
+    };
+    let mut times = allocator::collect(all()?.iter().map(time))
+        .map_err(|why| Missing::new("code objects", why.to_string()))?;
+    times.sort_unstable_by_key(|(range, _)| range.start);
+    Ok(times)
 }
 
 /// Every entry, in order of loading.
@@ -52,6 +80,20 @@ pub fn all() -> Result<Vec<Arc<Entry>>, Missing> {
         .map_err(|why| Missing::new(what, why.to_string()))?;
     entries.sort_unstable_by_key(|entry| entry.object.id);
     Ok(entries)
+}
+
+/// The objects that were unloaded last, oldest first.
+pub fn unloaded() -> Result<Vec<UnloadedCode>, Missing> {
+    let what = "unloaded code objects";
+    let lists = lock_within(&LISTS, HOOK_LOCK_LIMIT).ok_or_else(|| super::stuck(what))?;
+    let latest = lists.unloaded.clone();
+    drop(lists);
+    let mut all: Vec<_> = latest.into_iter().map(Unloaded::describe).collect();
+    let nanoseconds = clock::to_nanoseconds();
+    for UnloadedCode { unloaded, .. } in &mut all {
+        unloaded.time_ns = nanoseconds(unloaded.time_ns);
+    }
+    Ok(all)
 }
 
 /// The entries of one executable.
@@ -79,6 +121,7 @@ pub fn add(executable: u64, object: CodeObject, storage: Storage, saved: Option<
         object,
         storage,
         saved,
+        loaded_ticks: clock::ticks(),
         kernel_names: Mutex::default(),
     });
     let mut lists = lock(&LISTS);
@@ -93,10 +136,11 @@ pub fn add(executable: u64, object: CodeObject, storage: Storage, saved: Option<
 }
 
 /// Takes out the objects of an executable that is about to be destroyed.
-pub fn remove(executable: u64) {
+pub fn remove(executable: u64, event: HostEvent) {
     let mut lists = lock(&LISTS);
     for entry in lists.by_executable.remove(&executable).unwrap_or_default() {
         lists.by_address.remove(&entry.object.load_base);
+        unloaded::remember(&mut lists.unloaded, entry, event.clone());
     }
 }
 
@@ -105,15 +149,9 @@ pub(super) fn reset() {
     LOADED_SO_FAR.store(0, Ordering::Relaxed);
 }
 
-fn containing(address: u64) -> Option<Arc<Entry>> {
-    let lists = lock(&LISTS);
-    let (base, entry) = lists.by_address.range(..=address).next_back()?;
-    (address - base < entry.object.load_size).then(|| Arc::clone(entry))
-}
-
 /// The mangled name of the kernel with this descriptor. This parses, so it is for tracers only.
 pub(super) fn kernel_name(kernel_object: u64) -> Option<String> {
-    let entry = containing(kernel_object)?;
+    let entry = lock(&LISTS).containing(kernel_object).cloned()?;
     if let Some(name) = lock(&entry.kernel_names).get(&kernel_object) {
         return name.clone();
     }

@@ -11,6 +11,7 @@ use std::time::Duration;
 use rocr_debug_snapshot::{Dispatch, HostEvent, HostStack};
 
 use super::aql_queue::Queue;
+use super::argument_log::ArgumentLog;
 use super::thread::Thread;
 use super::{clock, probes};
 use crate::sys::allocator::{self, OutOfMemory};
@@ -30,9 +31,19 @@ struct Entry {
     stack: Option<HostStack>,
 }
 
+/// A launch's use of memory for its arguments.
+pub struct Use {
+    pub packet_index: u64,
+    /// The end of time, if its doorbell has not been seen.
+    pub ticks: u64,
+    pub kernel_object: u64,
+    pub address: u64,
+}
+
 pub struct LaunchLog {
-    id: u64,
+    pub id: u64,
     pub queue: Queue,
+    pub arguments: ArgumentLog,
     /// Writers meet only if one is a whole ring behind the other.
     entries: Vec<Mutex<Entry>>,
     /// Whether the queue's producers reserve their packets through the API.
@@ -45,6 +56,7 @@ impl LaunchLog {
     pub fn new(queue: Queue, id: u64) -> Result<Self, OutOfMemory> {
         Ok(Self {
             id,
+            arguments: ArgumentLog::new()?,
             entries: allocator::collect((0..queue.size).map(|_| Mutex::default()))?,
             has_reservations: AtomicBool::new(false),
             unrung: AtomicU64::new(queue.write_index()),
@@ -93,6 +105,8 @@ impl LaunchLog {
                 }
             }
             drop(entry);
+            let arguments = self.queue.kernarg_address(index);
+            (self.arguments).keep(index, arguments, &mut thread.host_buffers);
             probes::dispatch(&self.queue, self.id, index);
         }
     }
@@ -123,6 +137,24 @@ impl LaunchLog {
                     ..HostEvent::default()
                 }),
                 arguments: Vec::new(),
+            })
+        })
+    }
+
+    /// Those of all the launches in the ring that may have come at or after a time.
+    pub fn uses_since(&self, since: u64) -> impl Iterator<Item = Use> {
+        // Packets beyond the ring's room have been reserved, but not written.
+        let room = self.queue.read_index().saturating_add(self.queue.size);
+        let end = self.queue.write_index().min(room);
+        (end.saturating_sub(self.queue.size)..end).filter_map(move |packet_index| {
+            let launched = self.launched(packet_index);
+            let ticks = launched.map_or(u64::MAX, |launched| launched.time_ns);
+            let packet = (ticks >= since).then(|| self.queue.packet(packet_index))??;
+            packet.is_launch().then(|| Use {
+                packet_index,
+                ticks,
+                kernel_object: packet.kernel_object(),
+                address: packet.kernarg_address(),
             })
         })
     }

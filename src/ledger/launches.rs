@@ -5,11 +5,11 @@ use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use rocr_debug_snapshot::{Dispatch, Missing};
+use rocr_debug_snapshot::{Allocation, Dispatch, Missing};
 
 use super::aql_queue::Queue;
-use super::clock;
 use super::launch_log::LaunchLog;
+use super::{arguments, clock};
 use crate::hsa::sys::hsa_queue_t;
 use crate::sys::allocator;
 use crate::sys::wait::{HOOK_LOCK_LIMIT, lock, lock_within};
@@ -136,11 +136,16 @@ pub fn reset() {
 
 /// The recent and the pending launches of all queues, oldest first. One whose doorbell has not
 /// rung yet has thread 0, no stack, and the time of the packet before it.
-pub fn dispatches() -> Result<Vec<Dispatch>, Missing> {
+///
+/// `allocations` are those of the same report.
+pub fn dispatches(allocations: &[Allocation]) -> Result<Vec<Dispatch>, Missing> {
     // Holding the lock keeps the queues from being destroyed while their rings are read.
     let queues = lock_within(&QUEUES, HOOK_LOCK_LIMIT).ok_or_else(|| super::stuck("launches"))?;
     let mut dispatches = allocator::collect(queues.iter().flat_map(|queue| queue.log.dispatches()))
         .map_err(|why| Missing::new("launches", why.to_string()))?;
+    let logs: Vec<_> = queues.iter().map(|queue| &*queue.log).collect();
+    // Without memory for that, the launches are still of use.
+    _ = arguments::complete(&mut dispatches, &logs, allocations);
     // A stable sort would allocate.
     dispatches.sort_unstable_by_key(|it| (it.launched.time_ns, it.queue, it.packet_index));
     let nanoseconds = clock::to_nanoseconds();

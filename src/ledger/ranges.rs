@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::hint::black_box;
 use std::ops::Range;
 
+use rocr_debug_snapshot::AllocationKind::{Mapped, Pooled};
 use rocr_debug_snapshot::{Allocation, AllocationKind, HostEvent};
 use rustc_hash::FxHashMap;
 
@@ -21,6 +22,7 @@ const LARGEST_PACKED: u64 = 2 << 20;
 /// for copies, does not push out the large buffer that a kernel is about to fault on.
 enum Class {
     Pin,
+    PoolBlock,
     Small,
     Large,
 }
@@ -29,6 +31,7 @@ impl Class {
     fn of(range: &Allocation) -> Self {
         match range.kind {
             AllocationKind::Pinned => Self::Pin,
+            Pooled => Self::PoolBlock,
             _ if range.size <= LARGEST_PACKED => Self::Small,
             _ => Self::Large,
         }
@@ -50,6 +53,13 @@ impl Name {
         match self {
             Self::Buffer(_) => AllocationKind::Host,
             Self::Other(kind, _) => kind,
+        }
+    }
+
+    pub fn host_address(self) -> Option<u64> {
+        match self {
+            Self::Other(AllocationKind::Pinned, host) => Some(host),
+            _ => None,
         }
     }
 }
@@ -109,7 +119,7 @@ pub struct Ranges {
     /// By kind, address and age: one address may be pinned or imported several times.
     others: BTreeMap<(u8, u64, u64), Allocation>,
     others_added: u64,
-    freed: [VecDeque<Allocation>; 3],
+    freed: [VecDeque<Allocation>; 4],
 }
 
 /// How many changes wait in a [`Journal`] at most.
@@ -163,6 +173,7 @@ impl Journal {
         }
         for change in self.changes.drain(..) {
             match change {
+                Change::Add(Name::Other(Pooled, _), block) => self.ranges.add_pool_block(block),
                 Change::Add(name, range) => self.ranges.add(name, range),
                 Change::Free(name, event) => self.ranges.free(name, event),
             }
@@ -202,11 +213,19 @@ impl Ranges {
     fn free(&mut self, name: Name, event: HostEvent) {
         let range = match name {
             Name::Buffer(address) => self.buffers.remove(address),
+            // A pool may have given the block to another thread before its release is noted.
             Name::Other(kind, address) => self
                 .newest(kind, address)
+                .filter(|key| kind != Pooled || self.others[key].allocated.time_ns <= event.time_ns)
                 .and_then(|key| self.others.remove(&key)),
         };
         if let Some(range) = range {
+            if matches!(name, Name::Buffer(_) | Name::Other(Mapped, _)) {
+                let span = range.address..range.address.saturating_add(range.size);
+                for block in self.addresses(Pooled, span) {
+                    self.free(Name::Other(Pooled, block), event.clone());
+                }
+            }
             let freed = &mut self.freed[Class::of(&range) as usize];
             if freed.len() == REMEMBERED {
                 freed.pop_front();
@@ -226,8 +245,14 @@ impl Ranges {
                 .as_ref()
                 .is_some_and(|it| (it.time_ns, it.thread) == (time_ns, thread))
         };
-        let mut lists = self.freed.iter_mut();
-        if let Some(range) = lists.find_map(|list| list.remove(list.iter().rposition(refused)?)) {
+        // The pool blocks in a range went with it.
+        while let Some(range) =
+            (self.freed.iter_mut()).find_map(|list| list.remove(list.iter().rposition(refused)?))
+        {
+            let name = match range.kind {
+                Pooled => Name::Other(Pooled, range.address),
+                _ => name,
+            };
             self.add(
                 name,
                 Allocation {
@@ -241,24 +266,30 @@ impl Ranges {
     /// Replaces the GPUs that may use a buffer or a mapping. A buffer's owner always may.
     pub fn allow(&mut self, address: u64, gpus: u64) {
         match self.buffers.get_mut(address) {
-            Some(buffer) => buffer.accessible_by = gpus | buffer.gpu.map_or(0, bit),
+            Some(buffer) => {
+                let gpus = gpus | buffer.gpu.map_or(0, bit);
+                buffer.accessible_by = gpus;
+                let block = keys(Pooled, address..address.saturating_add(1));
+                for (_, block) in self.others.range_mut(block) {
+                    block.accessible_by = gpus;
+                }
+            }
             None => {
                 let grant = Grant {
                     gpus,
                     readable: gpus,
                     writable: gpus,
                 };
-                self.grant(
-                    AllocationKind::Mapped,
-                    address..address.saturating_add(1),
-                    grant,
-                );
+                self.grant(Mapped, address..address.saturating_add(1), grant);
             }
         }
     }
 
     /// Changes the access to the ranges of a kind that start within `span`.
     pub fn grant(&mut self, kind: AllocationKind, span: Range<u64>, grant: Grant) {
+        if kind == Mapped {
+            self.grant(Pooled, span.clone(), grant);
+        }
         for (_, range) in self.others.range_mut(keys(kind, span)) {
             range.accessible_by =
                 range.accessible_by & !grant.gpus | grant.readable | grant.writable;
@@ -272,12 +303,34 @@ impl Ranges {
         self.starting_in(kind, span).map(|(key, _)| key.1).collect()
     }
 
-    /// Notes managed memory. Its release is never seen, so whatever it overlaps must be gone.
-    pub fn add_managed(&mut self, range: Allocation) {
-        let (kind, end) = (
-            AllocationKind::Managed,
-            range.address.saturating_add(range.size),
-        );
+    /// One that lies in no buffer or mapping is left out: it belongs to a graph that is being
+    /// captured, and comes and goes with each launch of that.
+    fn add_pool_block(&mut self, block: Allocation) {
+        let holder = self
+            .buffers
+            .get_mut(block.address)
+            .map(|it| &*it)
+            .or_else(|| {
+                let mut below = self
+                    .others
+                    .range(keys(Mapped, 0..block.address.saturating_add(1)));
+                let (_, mapping) = below.next_back()?;
+                (block.address - mapping.address < mapping.size).then_some(mapping)
+            });
+        if let Some(holder) = holder {
+            let block = Allocation {
+                gpu: holder.gpu,
+                accessible_by: holder.accessible_by,
+                read_only_for: holder.read_only_for,
+                ..block
+            };
+            self.replace_overlapped(block);
+        }
+    }
+
+    /// Notes a range of a kind whose release may go unseen, so that what it overlaps must be gone.
+    pub fn replace_overlapped(&mut self, range: Allocation) {
+        let (kind, end) = (range.kind, range.address.saturating_add(range.size));
         let overlapped: Vec<_> = self
             .starting_in(kind, 0..end)
             .rev()

@@ -10,8 +10,8 @@ use std::ffi::c_void;
 use once_cell::sync::Lazy;
 use rocr_debug_snapshot::{HostEvent, HostStack};
 
-use super::clock;
 use super::reservations::Reservations;
+use super::{clock, host_buffers};
 use crate::stack::Unwinder;
 use crate::sys::boundary::aside;
 use crate::sys::thread;
@@ -20,6 +20,9 @@ pub struct Thread {
     pub id: u32,
     pub unwinder: Unwinder,
     pub reservations: Reservations,
+    pub host_buffers: host_buffers::Known,
+    /// Whether it is allocating, copying or filling.
+    pub is_in_call: bool,
 }
 
 static KEY: Lazy<Option<libc::pthread_key_t>> = Lazy::new(|| {
@@ -39,6 +42,8 @@ fn create(key: libc::pthread_key_t) -> Option<*mut c_void> {
         id: thread::id(),
         unwinder: Unwinder::new(),
         reservations: Reservations::default(),
+        host_buffers: host_buffers::Known::default(),
+        is_in_call: false,
     })));
     // SAFETY: the key is valid, and the box is freed here only if the key did not take it.
     unsafe {

@@ -73,6 +73,24 @@ impl Library {
         readable(&self.headers, self.base)
     }
 
+    /// The segments that can be run.
+    pub fn code(&self) -> impl Iterator<Item = Range<usize>> {
+        let code = self.loaded_with(libc::PF_X);
+        code.map(|header| range(header, self.base))
+    }
+
+    /// The variables that start as zeros.
+    pub fn zeroed(&self) -> Option<Range<usize>> {
+        let header = self.loaded_with(libc::PF_W).last()?;
+        let whole = range(header, self.base);
+        Some(whole.start + header.p_filesz as usize..whole.end)
+    }
+
+    fn loaded_with(&self, flag: u32) -> impl Iterator<Item = &Elf64_Phdr> {
+        let headers = self.headers.iter();
+        headers.filter(move |header| header.p_type == libc::PT_LOAD && header.p_flags & flag != 0)
+    }
+
     /// The bytes from `address` to the end of its segment.
     ///
     /// # Safety

@@ -13,6 +13,7 @@ mod doctor;
 mod gdb;
 mod guard;
 mod hangs;
+mod history;
 mod install;
 mod instructions;
 mod launcher;

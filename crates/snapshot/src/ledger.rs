@@ -90,7 +90,7 @@ pub enum AllocationKind {
     Host,
     /// The program's memory, pinned.
     Pinned,
-    /// Managed memory, whose release the runtime never hears of.
+    /// Managed memory.
     Managed,
     /// Another process's buffer.
     Ipc,
@@ -98,7 +98,8 @@ pub enum AllocationKind {
     Reserved,
     /// A mapping inside such a reservation.
     Mapped,
-    /// A block of `hipMallocAsync`, which lies in one of the other kinds.
+    /// A block of `hipMallocAsync`, which lies in one of the other kinds. It counts as freed from
+    /// the call of `hipFreeAsync`, though work that is earlier in that stream may still use it.
     Pooled,
 }
 
@@ -154,7 +155,7 @@ pub struct FailedAllocation {
     pub asked: HostEvent,
 }
 
-/// A copy or a fill that the program asked for.
+/// A copy or a fill that the program asked for. It may not have been carried out yet.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Transfer {

@@ -67,6 +67,14 @@ impl Storage {
         }
     }
 
+    /// How many bytes our copy takes.
+    pub fn copied(&self) -> usize {
+        match &self.copy {
+            Some(Ok(copy)) => copy.len(),
+            _ => 0,
+        }
+    }
+
     /// Fills `part` from `offset` on, from wherever the file is still unchanged.
     pub fn read(&self, offset: usize, part: &mut [u8]) -> Result<(), String> {
         let mut read_unchanged = |source: Source| {

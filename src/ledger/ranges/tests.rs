@@ -106,9 +106,35 @@ fn a_grant_changes_the_named_gpus_access_to_the_mappings_in_its_span() {
 fn managed_memory_replaces_what_it_overlaps() {
     let mut ranges = Ranges::default();
     for (address, size) in [(0, 100), (100, 100), (200, 100), (300, 100), (150, 150)] {
-        ranges.add_managed(range(Managed, address, size));
+        ranges.replace_overlapped(range(Managed, address, size));
     }
     assert_eq!(live(&ranges), [(0, 100), (150, 150), (300, 100)]);
+}
+
+#[test]
+fn a_pool_block_goes_with_its_buffer_and_comes_back_with_it() {
+    let mut ranges = Ranges::default();
+    ranges.add(Name::Buffer(100), range(Device, 100, 50));
+    ranges.add_pool_block(range(Pooled, 100, 40));
+    ranges.add_pool_block(range(Pooled, 900, 40));
+    ranges.free(Name::Buffer(100), at(1));
+    assert_eq!((live(&ranges), ranges.all().count()), (vec![], 2));
+    ranges.restore(Name::Buffer(100), (1, 7));
+    assert_eq!(live(&ranges), [(100, 50), (100, 40)]);
+}
+
+#[test]
+fn a_release_that_is_noted_late_spares_the_next_block_at_that_address() {
+    let mut ranges = Ranges::default();
+    ranges.add(Name::Other(Mapped, 100), range(Mapped, 100, 100));
+    for (size, allocated) in [(10, at(1)), (20, at(3))] {
+        ranges.add_pool_block(Allocation {
+            allocated,
+            ..range(Pooled, 150, size)
+        });
+    }
+    ranges.free(Name::Other(Pooled, 150), at(2));
+    assert_eq!(live(&ranges), [(100, 100), (150, 20)]);
 }
 
 #[test]
