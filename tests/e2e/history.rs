@@ -117,17 +117,28 @@ fn the_latest_unloaded_modules_keep_their_kernels_names() {
             case("modules", target).args([&module]),
             |outcome, context| {
                 let snapshot = context.snapshot();
-                let launched: Vec<_> = (snapshot.dispatches.iter())
-                    .filter_map(|it| DispatchPacket::parse(&it.packet))
-                    .filter(|packet| packet.grid_size[0] == 7)
-                    .map(|packet| packet.kernel_object)
+                assert_eq!(snapshot.unloaded_code.len(), 32);
+                let oldest = &snapshot.unloaded_code[0].unloaded;
+                assert_eq!(line_of(context, oldest), outcome.line("unload unused"));
+                let launches: Vec<_> = (snapshot.dispatches.iter())
+                    .map(|it| (DispatchPacket::parse(&it.packet).unwrap(), &it.launched))
+                    .filter(|(packet, _)| packet.grid_size[0] == 7)
                     .collect();
-                assert_eq!((snapshot.unloaded_code.len(), launched.len()), (32, 2));
-                let last = snapshot.unloaded_code[30..].iter().zip(launched);
-                for ((code, kernel), mark) in last.zip(["unload file", "unload memory"]) {
+                assert_eq!(launches.len(), 2);
+                for ((packet, launched), mark) in
+                    launches.iter().zip(["unload file", "unload memory"])
+                {
+                    let kernel = packet.kernel_object;
+                    let mut latest = snapshot.unloaded_code[30..].iter();
+                    let code = latest
+                        .find(|it| kernel.wrapping_sub(it.load_base) < it.load_size)
+                        .unwrap();
                     assert_eq!(code.kernels, [(kernel, "store".to_owned())], "{mark}");
-                    assert!(kernel - code.load_base < code.load_size);
-                    assert_eq!(line_of(context, &code.unloaded), outcome.line(mark));
+                    assert!(code.unloaded.time_ns > launched.time_ns);
+                    // HIP's own thread unloads a module if it is the last to let go of a launch.
+                    if code.unloaded.thread == launched.thread {
+                        assert_eq!(line_of(context, &code.unloaded), outcome.line(mark));
+                    }
                 }
             },
         );

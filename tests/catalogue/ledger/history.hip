@@ -94,7 +94,7 @@ void modules(const char *path) {
   void *from_file, *from_memory, *function;
   for (int round = 0; round < 32; round++) {
     CHECK(hipModuleLoadData(&from_memory, image));
-    CHECK(hipModuleUnload(from_memory));
+    CHECK(hipModuleUnload(from_memory)); // mark: unload unused
   }
   CHECK(hipModuleLoad(&from_file, path));
   CHECK(hipModuleLoadData(&from_memory, image));
