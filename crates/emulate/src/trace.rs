@@ -162,6 +162,7 @@ pub struct Trace<'m> {
     steps: Vec<Step>,
     unsure: Vec<UnsureBlock>,
     has_gaps: bool,
+    starts_at_launch: bool,
     stack: Stack,
     /// For a value loaded from the stack, those that were stored there, each with its lanes.
     reloaded: HashMap<Id, Vec<(Id, u64)>>,
@@ -187,11 +188,20 @@ impl<'m> Trace<'m> {
             steps: Vec::new(),
             unsure: Vec::new(),
             has_gaps: false,
+            starts_at_launch: false,
             stack: Stack::new(stack),
             reloaded: HashMap::new(),
             reread_except: None,
             progress: Learned::Nothing,
         }
+    }
+
+    /// An empty trace at a wave's launch, which sets these registers and no other VGPR.
+    pub fn at_launch(dialect: Dialect, memory: &'m dyn Memory, registers: &[(Reg, Value)]) -> Self {
+        let mut trace = Self::new(dialect, memory, StackAtStart::Unknown);
+        trace.starts_at_launch = true;
+        (registers.iter()).for_each(|(register, value)| trace.assume_at_start(*register, value));
+        trace
     }
 
     /// Lets loads take what memory holds now, unless it is one of the `changed` words.

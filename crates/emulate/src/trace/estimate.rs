@@ -6,8 +6,8 @@
 
 use std::mem;
 
-use super::{Id, Node, Trace};
-use crate::instruction::Op;
+use super::{Id, Node, Term, Trace};
+use crate::instruction::{Op, Reg};
 use crate::value::Value;
 
 const ERRORS: [i64; 3] = [-1, 0, 1];
@@ -24,6 +24,7 @@ impl Trace<'_> {
         else {
             return;
         };
+        self.estimate_leftovers(op, &from, before);
         let approximates = matches!(op, Op::Approximate(..));
         if !approximates && self.estimates.is_empty() {
             return;
@@ -59,6 +60,23 @@ impl Trace<'_> {
                     self.estimates.insert(id, [low, exact, high]);
                 }
             }
+        }
+    }
+
+    /// An operation on half of a VGPR keeps the other half. At first that holds what the last wave
+    /// left there, on which nothing may depend, so it is estimated too.
+    fn estimate_leftovers(&mut self, op: Op, from: &[Term; 3], before: Term) {
+        let (true, Op::Function(_), Term::Word(id)) = (self.starts_at_launch, op, before) else {
+            return;
+        };
+        let is_kept = from.iter().any(|term| term.ids() == [id]);
+        if is_kept && id < Reg::COUNT && self.values[id] == Value::unknown(true) {
+            let filled = |word| Value::Vector {
+                known: u64::MAX,
+                words: vec![word; 64],
+            };
+            self.estimates
+                .insert(id, [0, 0x5555_5555, u32::MAX].map(filled));
         }
     }
 

@@ -326,7 +326,11 @@ impl<'s> Slicer<'s> {
             return Made::OneOf(vec![self.constant(0)]);
         }
         let made = match *node {
-            Node::Assign { op, .. } if key.is_bit && is_vector && !matches!(op, Op::WriteLane) => Made::Unknown,
+            Node::Assign { op, from, .. }
+                if key.is_bit && is_vector && !moves_word(op, from[0]) =>
+            {
+                Made::Unknown
+            }
             Node::Assign { op, from, .. } => {
                 let source = self.source_lane(birth.step, op, &from, key.lane);
                 let from = from.map(|term| term.map(Slot::Traced));
@@ -358,4 +362,9 @@ impl<'s> Slicer<'s> {
         };
         Some((source % u64::from(trace.dialect.lanes)) as u8)
     }
+}
+
+/// Whether an operation can be a part of spilling a mask.
+fn moves_word(op: Op, from: Term) -> bool {
+    matches!((op, from), (Op::WriteLane, _) | (Op::Copy, Term::Word(_)))
 }

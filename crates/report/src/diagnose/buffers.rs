@@ -58,11 +58,11 @@ impl<'s> Buffers<'s> {
             .filter(move |allocation| holds(allocation, address))
     }
 
-    /// The live buffer at an address. A mere reservation is none.
+    /// The live buffer at an address: a pool's block before the pool. A mere reservation is none.
     pub fn live(&self, address: u64) -> Option<&'s Allocation> {
-        self.holding(address).find(|allocation| {
-            allocation.freed.is_none() && allocation.kind != AllocationKind::Reserved
-        })
+        let live = (self.holding(address))
+            .filter(|it| it.freed.is_none() && it.kind != AllocationKind::Reserved);
+        live.min_by_key(|it| it.kind != AllocationKind::Pooled)
     }
 
     /// The live reservation at an address.
@@ -75,27 +75,38 @@ impl<'s> Buffers<'s> {
     /// The buffer last freed at an address. A released pin of memory that is still there is none:
     /// the runtime pins the host side of every large copy.
     pub fn freed(&self, address: u64) -> Option<&'s Allocation> {
-        let is_gone = |allocation: &&Allocation| {
-            allocation.kind != AllocationKind::Pinned || self.host(address).is_none()
-        };
-        let freed = self
-            .holding(address)
-            .filter(is_gone)
-            .filter_map(|allocation| Some((allocation, allocation.freed.as_ref()?)));
-        freed
-            .max_by_key(|(allocation, freed)| {
-                (allocation.kind != AllocationKind::Reserved, freed.time_ns)
-            })
-            .map(|pair| pair.0)
+        self.last_freed(address, |it| {
+            it.kind != AllocationKind::Pinned || self.host(address).is_none()
+        })
     }
 
     /// The buffer last freed that held both addresses.
     pub fn freed_with(&self, address: u64, other: u64) -> Option<&'s Allocation> {
-        let both = self.holding(address).filter(|it| holds(it, other));
-        both.filter(|it| !matches!(it.kind, AllocationKind::Pinned | AllocationKind::Reserved))
-            .filter_map(|it| Some((it, it.freed.as_ref()?.time_ns)))
-            .max_by_key(|pair| pair.1)
-            .map(|pair| pair.0)
+        self.last_freed(address, |it| {
+            holds(it, other)
+                && !matches!(it.kind, AllocationKind::Pinned | AllocationKind::Reserved)
+        })
+    }
+
+    /// The program frees a pool's block, and the pool gives up the memory at some later trim.
+    fn last_freed(
+        &self,
+        address: u64,
+        counts: impl Fn(&Allocation) -> bool,
+    ) -> Option<&'s Allocation> {
+        let time = |it: &Allocation| it.freed.as_ref().map(|freed| freed.time_ns);
+        let freed = || {
+            self.holding(address)
+                .filter(|it| it.freed.is_some() && counts(it))
+        };
+        let last = freed().max_by_key(|it| (it.kind != AllocationKind::Reserved, time(it)))?;
+        let is_its_block = |it: &&Allocation| {
+            it.kind == AllocationKind::Pooled && time(it) > Some(last.allocated.time_ns)
+        };
+        freed()
+            .filter(is_its_block)
+            .max_by_key(|it| time(it))
+            .or(Some(last))
     }
 
     /// Every live buffer.

@@ -20,6 +20,9 @@ use crate::model::{Access, Buffer, Cause, CauseKind, Dispatch, Missing};
 use rules::{BELOW_MAPPINGS, Doubt, Facts, Finding, Region};
 use wording::Wording;
 
+/// `s_load_dwordx16`
+const MAX_ACCESS_SIZE: u64 = 64;
+
 /// What the earlier stages found.
 pub struct Case<'c> {
     pub snapshot: &'c Snapshot,
@@ -126,6 +129,11 @@ impl Case<'_> {
         let access = self.suspect.and_then(Suspect::access);
         let address = (access.map(|access| access.address).or(self.page))
             .ok_or_else(|| unknown("the driver gives no address for an aperture violation"))?;
+        // An access may begin in its buffer, and end on the faulting page.
+        let address = (self
+            .page
+            .filter(|page| page.wrapping_sub(address) < MAX_ACCESS_SIZE))
+        .unwrap_or(address);
         let gpu = self
             .gpu
             .ok_or_else(|| unknown("the faulting GPU is not known"))? as usize;

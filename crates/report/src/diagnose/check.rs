@@ -29,7 +29,10 @@ pub fn failed(
     packet: Option<Packet>,
 ) -> Option<Cause> {
     let lane = (emulated.wave.exec != 0).then_some(emulated.wave.exec.trailing_zeros() as usize)?;
-    let (trace, step, callers) = replayed(emulated, lane).or_else(|| backtracked(emulated))?;
+    let (trace, step, callers) = [Manner::REREADING, Manner::PATIENT]
+        .into_iter()
+        .find_map(|manner| replayed(emulated, lane, manner))
+        .or_else(|| backtracked(emulated))?;
     let mut expression = Expression::default();
     let truths = emulated.slice((&trace, &callers), lane, &mut expression, |slicer| {
         truths(slicer, &trace, step)
@@ -62,7 +65,11 @@ fn point_of_no_return(emulated: &EmulatedWave) -> u64 {
 }
 
 /// The wave's run, up to the step from which a lane could only go on to that place.
-fn replayed<'m>(emulated: &'m EmulatedWave, lane: usize) -> Option<(Trace<'m>, usize, Vec<u64>)> {
+fn replayed<'m>(
+    emulated: &'m EmulatedWave,
+    lane: usize,
+    manner: Manner,
+) -> Option<(Trace<'m>, usize, Vec<u64>)> {
     let site = point_of_no_return(emulated);
     let doomed = emulated.program.body(site)?.leading_only_to(site);
     let arrival = Cell::new(None);
@@ -75,7 +82,7 @@ fn replayed<'m>(emulated: &'m EmulatedWave, lane: usize) -> Option<(Trace<'m>, u
     let replay = Replay {
         emulated,
         budget: &Budget::new(MAX_STEPS),
-        manner: Manner::PATIENT,
+        manner,
         goal,
     };
     let (mut trace, ending) = replay.run()?;
@@ -197,7 +204,9 @@ fn phrase(
         _ if is_below_zero && is_negative(value) && outcomes != EQUAL => "negative".to_owned(),
         _ if text(value) == "NaN" => "not a number".to_owned(),
         // It also turns `i >= 100` into `i > 99`.
-        ABOVE if is_literal && is_integer && bound % 2 == 1 => format!("not below {}", text(bound.wrapping_add(1))),
+        ABOVE if is_literal && is_integer && bound % 2 == 1 => {
+            format!("not below {}", text(bound.wrapping_add(1)))
+        }
         ABOVE => format!("above {limit}"),
         BELOW => format!("below {limit}"),
         EQUAL => format!("equal to {limit}"),

@@ -7,7 +7,7 @@
 use std::collections::{HashMap, HashSet};
 
 use rocr_debug_emulate::instruction::{Access, Addressing, Flow, Instruction, Place, Reg};
-use rocr_debug_emulate::trace::{StackAtStart, Trace};
+use rocr_debug_emulate::trace::Trace;
 
 use super::budget::Budget;
 use super::emulated_wave::EmulatedWave;
@@ -83,10 +83,7 @@ impl<'m> Replay<'_, 'm> {
     fn run_with(&self, reread: Option<HashSet<u64>>) -> Option<(Trace<'m>, Ending)> {
         let emulated = self.emulated;
         emulated.threads()?;
-        let mut trace = Trace::new(emulated.program.dialect, emulated, StackAtStart::Unknown);
-        for (register, value) in emulated.at_launch() {
-            trace.assume_at_start(register, &value);
-        }
+        let mut trace = Trace::at_launch(emulated.program.dialect, emulated, &emulated.at_launch());
         if let Some(changed) = reread {
             trace.reread_memory(changed);
         }

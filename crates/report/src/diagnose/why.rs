@@ -88,12 +88,9 @@ impl Why<'_> {
         let neighbours = self.neighbours(item).into_iter().flatten();
         let mut ordinary = [0, item.one()].into_iter().chain(neighbours);
         !item.is_pointer()
-            && ordinary.any(|value| {
-                let moved = self
-                    .names
-                    .expression
-                    .value_if(address, &item.changed_to(value));
-                moved.is_some_and(|it| bounds.contains(&it))
+            && ordinary.any(|it| {
+                self.value_if(address, item, it)
+                    .is_some_and(|it| bounds.contains(&it))
             })
     }
 

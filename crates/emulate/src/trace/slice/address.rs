@@ -35,7 +35,10 @@ impl Slicer<'_> {
         if let Some(source) = stored.rfind(|source| source.1 >> lane & 1 != 0) {
             return Made::OneOf(vec![self.part(Slot::Traced(source.0), lane, key.is_bit)]);
         }
-        let Some(access) = trace.access(step).filter(|access| access.op.plain && !key.is_bit) else {
+        let Some(access) = trace
+            .access(step)
+            .filter(|access| access.op.plain && !key.is_bit)
+        else {
             return Made::Unknown;
         };
         if access.dropped >> lane & 1 != 0 {

@@ -65,7 +65,9 @@ impl Slicer<'_> {
             }
             Op::WriteLane if key.is_bit => Made::OneOf(vec![self.bit(from[0], 0, self.lane).low]),
             Op::ReadLane if key.is_bit && lane == self.lane => match (from[0], source_lane) {
-                (Term::Word(slot), Some(source)) => Made::OneOf(vec![self.part(slot, source, true)]),
+                (Term::Word(slot), Some(source)) => {
+                    Made::OneOf(vec![self.part(slot, source, true)])
+                }
                 _ => Made::Unknown,
             },
             _ if is_mask || key.is_bit => Made::Unknown,

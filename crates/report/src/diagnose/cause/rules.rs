@@ -194,7 +194,8 @@ impl<'s> Facts<'s> {
             return (self.variable_at)(address);
         };
         let mut region = Region::from(buffer);
-        let reservation = self.buffers.reserved(address);
+        let reservation =
+            (self.buffers.reserved(address)).filter(|_| buffer.kind == AllocationKind::Mapped);
         let chunk = |at: u64| {
             let is_within = reservation.is_some_and(|it| holds(it, at));
             (self.buffers.live(at)).filter(|it| is_within && it.kind == AllocationKind::Mapped)
@@ -238,7 +239,9 @@ impl<'s> Facts<'s> {
         }
         let reservation = self.buffers.reserved(pointer);
         let unmapped = (self.buffers.freed(self.address))
-            .filter(|it| it.kind == AllocationKind::Mapped)
+            .filter(|it| {
+                it.kind == AllocationKind::Mapped && own.range.kind == AllocationKind::Mapped
+            })
             .filter(|_| reservation.is_some_and(|it| holds(it, self.address)));
         if let Some(chunk) = unmapped {
             return vec![Finding::Freed(chunk.into())];

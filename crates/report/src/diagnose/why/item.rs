@@ -1,5 +1,6 @@
 //! The numbers that an expression takes from memory or from the arguments, and their description.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use rocr_debug_emulate::expression::{Number, Part};
@@ -50,13 +51,6 @@ impl Item {
         }
     }
 
-    pub(super) fn changed_to(&self, value: u64) -> Vec<(Part, u32)> {
-        self.words
-            .parts()
-            .zip([value as u32, (value >> 32) as u32])
-            .collect()
-    }
-
     /// The bytes from one element to the next.
     fn stride(&self) -> u64 {
         let element = self.pointer.as_ref().and_then(|it| it.element.as_ref());
@@ -95,6 +89,8 @@ impl Why<'_> {
         let words = parts
             .filter_map(|part| self.item_at(part))
             .filter(|it| !is_pointer(it));
+        let mut seen = HashSet::new();
+        let words = words.filter(|it| seen.insert((it.address, it.value)));
         let mut words: Vec<Item> = words.take(MAX_ITEMS).collect();
         let mut items = Vec::new();
         while !words.is_empty() {
@@ -105,6 +101,18 @@ impl Why<'_> {
             items.push(self.typed(pair.unwrap_or(word), number));
         }
         items
+    }
+
+    /// What `whole` would be, had every read of an item given another value.
+    pub(super) fn value_if(&self, whole: Number, item: &Item, value: u64) -> Option<u64> {
+        let expression = self.names.expression;
+        let read = |part| Some((expression.load(part)?.1?, expression[part].value?));
+        let words = item.words.parts().zip([value as u32, (value >> 32) as u32]);
+        let changes = words.flat_map(|(own, word)| {
+            let alike = expression.parts().filter(move |&it| read(it) == read(own));
+            alike.map(move |part| (part, word))
+        });
+        expression.value_if(whole, &changes.collect::<Vec<_>>())
     }
 
     /// One word, if it is an explicit argument's or was read from memory.
@@ -165,7 +173,7 @@ impl Why<'_> {
         let expression = self.names.expression;
         let words = Number::new(low.words.low, Some(high.words.low));
         let step = |item: &Item| {
-            let changed = expression.value_if(whole, &item.changed_to(item.value + 1))?;
+            let changed = self.value_if(whole, item, item.value + 1)?;
             Some(changed.wrapping_sub(expression.value(whole)?))
         };
         let is_one = match self.declared(low) {
@@ -184,7 +192,7 @@ impl Why<'_> {
 
     fn typed(&self, mut item: Item, whole: Number) -> Item {
         let expression = self.names.expression;
-        let with = |value| expression.value_if(whole, &item.changed_to(value));
+        let with = |value| self.value_if(whole, &item, value);
         let is_zero_extended = || {
             let (zero, one) = with(0).zip(with(1))?;
             let scale = one.wrapping_sub(zero);

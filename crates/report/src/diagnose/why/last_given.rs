@@ -9,6 +9,9 @@ use rocr_debug_snapshot::{Dispatch, HostEvent, Transfer};
 use super::Why;
 use crate::model::LastGiven;
 
+/// So many packets of a queue may be barriers before its first launch. More mean lost records.
+const MAX_UNRECORDED: u64 = 16;
+
 impl Why<'_> {
     /// `span` runs from the pointer that the value was read through to the value. An allocator may
     /// keep many arrays in one buffer, so a pointer elsewhere in the buffer does not count.
@@ -24,19 +27,15 @@ impl Why<'_> {
             };
             (span.end().wrapping_sub(it.destination) < it.size).then(|| what.to_owned())
         };
+        let name = |it: &Dispatch| {
+            self.launches
+                .kernel_name(DispatchPacket::parse(&it.packet)?.kernel_object)
+        };
         let launch = |it: &Dispatch| {
-            let mut words = (0..it.arguments.len())
-                .step_by(8)
-                .filter_map(|at| u64_at(&it.arguments, at));
+            let offsets = (0..it.arguments.len()).step_by(8);
+            let mut words = offsets.filter_map(|at| u64_at(&it.arguments, at));
             words.find(|word| span.contains(word))?;
-            let name = self
-                .launches
-                .kernel_name(DispatchPacket::parse(&it.packet)?.kernel_object)?;
-            Some(match name.strip_prefix("__amd_rocclr_") {
-                Some(blit) if blit.starts_with("fill") => "a fill".to_owned(),
-                Some(_) => "a copy".to_owned(),
-                None => name,
-            })
+            Some(name(it).unwrap_or_else(|| "an unknown kernel".to_owned()))
         };
         let is_timely = |event: &HostEvent| lifetime.contains(&event.time_ns);
         let copies = snapshot.transfers.iter().filter(|it| is_timely(&it.asked));
@@ -44,12 +43,36 @@ impl Why<'_> {
             .dispatches
             .iter()
             .filter(|it| is_timely(&it.launched));
+        // HIP's own kernels carry out the copies, which are listed as such.
+        let launches =
+            launches.filter(|it| name(it).is_none_or(|it| !it.starts_with("__amd_rocclr_")));
         let (what, event) = (copies.filter_map(|it| Some((copy(it)?, &it.asked))))
-            .chain(launches.filter_map(|it| Some((launch(it)?, &it.launched))))
+            .chain(
+                launches
+                    .clone()
+                    .filter_map(|it| Some((launch(it)?, &it.launched))),
+            )
             .max_by_key(|(_, event)| event.time_ns)?;
-        Some(LastGiven {
+        // A later launch may have been given it too, if its arguments or its record are lost.
+        let may_be_given = |it: &Dispatch| it.arguments.is_empty() && self.has_arguments(it);
+        let mut later = launches.filter(|it| it.launched.time_ns > event.time_ns);
+        let is_whole = snapshot.queues.iter().all(|queue| {
+            let oldest = snapshot.dispatches.iter().find(|it| it.queue == queue.id);
+            oldest.is_none_or(|it| {
+                it.packet_index <= MAX_UNRECORDED || it.launched.time_ns <= event.time_ns
+            })
+        });
+        let is_last = is_whole && !later.any(may_be_given);
+        is_last.then(|| LastGiven {
             what,
             stack: self.launches.stacks.user_frames(&event.stack),
         })
+    }
+
+    fn has_arguments(&self, launch: &Dispatch) -> bool {
+        let code = self.names.emulated.code;
+        let kernel =
+            DispatchPacket::parse(&launch.packet).and_then(|it| code.kernel(it.kernel_object));
+        kernel.is_none_or(|kernel| code.kernarg_size(&kernel) != Some(0))
     }
 }
