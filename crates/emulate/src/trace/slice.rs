@@ -15,9 +15,11 @@ use crate::instruction::{Op, Reg};
 use crate::program::Program;
 use crate::value::Value;
 
-/// After so many words the trace is left for the code, in which a loop is only one cycle.
-const MAX_TRACED_WORDS: usize = 20_000;
-const MAX_WORDS: usize = 24_000;
+/// After so many words of one slice the trace is left for the code, where a loop is only one cycle.
+const MAX_TRACED_WORDS: usize = 10_000;
+const MAX_WORDS: usize = 13_000;
+/// For all the slices of an expression.
+const MAX_EXPRESSION_WORDS: usize = 80_000;
 
 /// What a slice needs to know beyond its trace.
 pub struct Surroundings<'s> {
@@ -59,6 +61,7 @@ pub struct Slicer<'s> {
     /// The lane that stands for all where a scalar is concerned.
     lane: u8,
     first_word: Part,
+    slice_start: Part,
     parts: HashMap<Key, Part>,
     constants: HashMap<u32, Part>,
     /// The words that have yet to be given their source.
@@ -85,6 +88,7 @@ impl<'s> Slicer<'s> {
             definitions: Definitions::new(program, entry, callers),
             lane: lane as u8,
             first_word: expression.words.len(),
+            slice_start: 0,
             expression,
             parts: HashMap::new(),
             constants: HashMap::new(),
@@ -133,6 +137,7 @@ impl<'s> Slicer<'s> {
     /// Finds the sources of all open words. Those that may lead to a pointer go first, since the
     /// limits may cut the others off.
     fn complete(&mut self, root: Number) {
+        self.slice_start = self.expression.words.len();
         let mut summands: VecDeque<Part> = root.parts().collect();
         let mut seen = std::collections::HashSet::new();
         while let Some(part) = summands.pop_front() {
@@ -148,8 +153,12 @@ impl<'s> Slicer<'s> {
         }
     }
 
+    /// The words of this slice so far.
     fn size(&self) -> usize {
-        self.expression.words.len() - self.first_word
+        match self.expression.words.len() {
+            MAX_EXPRESSION_WORDS.. => usize::MAX,
+            count => count - self.slice_start,
+        }
     }
 
     fn push(&mut self, word: Word) -> Part {

@@ -58,6 +58,25 @@ impl Derivation {
         shared_values::follow(emulated, &mut expression, address);
         let ids = launch_ids(emulated, &expression);
         let zeros: Vec<_> = ids.iter().map(|&part| (part, 0)).collect();
+        if std::env::var("DBG").is_ok() {
+            eprintln!("steps {} whole {is_whole}", steps.len());
+            for p in expression.parts_of(address).into_iter().take(300) {
+                eprintln!(
+                    "{p} {:x?} {} {:?}",
+                    expression[p].value,
+                    expression[p]
+                        .pc
+                        .and_then(|pc| emulated.program.at(pc))
+                        .map(|i| i.text.clone())
+                        .unwrap_or_default(),
+                    match &expression[p].made {
+                        Made::Computed { from, .. } =>
+                            format!("{:?}", from.map(|n| n.parts().collect::<Vec<_>>())),
+                        m => format!("{m:?}"),
+                    }
+                );
+            }
+        }
         let guards = expression.deciding(&truths);
         let bases = expression.bases(address).found;
         let shares_base = |it: &Number| expression.bases(*it).found == bases;

@@ -19,7 +19,7 @@ use crate::model::{Dispatch, Launch, LaunchState, Missing};
 use crate::process_memory::ProcessMemory;
 use crate::wave::Wave;
 use arguments::Decoder;
-pub use parameters::{Element, Encoding};
+pub use parameters::{Element, Encoding, Member};
 pub use signature::{Field, Signature};
 
 const MAX_HISTORY: usize = 8;

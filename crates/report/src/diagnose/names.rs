@@ -5,7 +5,7 @@ use rocr_debug_emulate::memory::{Memory, Space};
 
 use super::buffers::Buffers;
 use super::emulated_wave::EmulatedWave;
-use super::launch::{Element, Encoding, Field, Signature};
+use super::launch::{Element, Encoding, Field, Member, Signature};
 
 /// `lists[2][5]` has two.
 const MAX_INDIRECTIONS: u32 = 2;
@@ -23,9 +23,21 @@ pub struct Pointer {
 }
 
 impl Pointer {
+    /// The number or the pointer that begins at an address, in the array that this points to.
+    pub fn member_at(&self, address: u64) -> Option<&Member> {
+        let element = self.element.as_ref()?;
+        let offset = address.wrapping_sub(self.value) as i64;
+        let within = offset.checked_rem_euclid(element.size as i64)? as u64;
+        element
+            .members
+            .iter()
+            .find(|member| member.offset == within)
+    }
+
     /// `table[12]`, or `element 12 of argument 1`.
     pub fn indexed(&self, index: i64) -> Option<String> {
         Some(match self.name.as_deref()? {
+            name if name.contains(' ') && self.words.is_some() => return None,
             name if name.contains(' ') => format!("element {index} of {name}"),
             name => format!("{name}[{index}]"),
         })
@@ -165,17 +177,21 @@ impl<'n> Names<'n> {
             Base::Loaded(words) => {
                 let value = self.expression.value(words)?;
                 let (load, place) = self.expression.load(words.low)?;
-                if let Some(field) = place.and_then(|at| self.field(at)) {
+                // The stack and shared memory hold addresses that are under way, too.
+                let Some(place) = place.filter(|&it| Space::of(it) == Space::Global(it)) else {
+                    return self.of_base(Base::Held(value), indirections);
+                };
+                if let Some(field) = self.field(place) {
                     return Some(argument(value, field));
-                } else if place.is_some_and(|at| self.emulated.is_constant(at)) {
+                } else if self.emulated.is_constant(place) {
                     return variable(value).or(Some(plain(value)));
                 }
-                let name = || {
-                    let outer = self.pointers_within(load.address, indirections.checked_sub(1)?);
-                    place_name(&only(outer)?, place?, 8)
-                };
+                let outer = (indirections.checked_sub(1))
+                    .and_then(|left| only(self.pointers_within(load.address, left)));
+                let member = outer.as_ref().and_then(|it| it.member_at(place));
                 Some(Pointer {
-                    name: name(),
+                    name: outer.as_ref().and_then(|it| place_name(it, place, 8)),
+                    element: member.and_then(|it| it.element.clone()),
                     words: Some(words),
                     ..plain(value)
                 })
@@ -203,7 +219,16 @@ pub fn place_name(pointer: &Pointer, address: u64, size: u64) -> Option<String> 
     match stride.cmp(&(size as i64)) {
         std::cmp::Ordering::Equal if within == 0 => pointer.indexed(index),
         std::cmp::Ordering::Greater => {
-            Some(format!("byte {within} of {}", pointer.indexed(index)?))
+            let element = pointer.indexed(index)?;
+            Some(
+                match pointer
+                    .member_at(address)
+                    .filter(|it| it.size == size && !element.contains(' '))
+                {
+                    Some(member) => element + &member.path,
+                    None => format!("byte {within} of {element}"),
+                },
+            )
         }
         _ => Some(format!("byte {offset} of {}", pointer.name.as_ref()?)),
     }

@@ -80,7 +80,8 @@ fn stored_by(
 fn stores(trace: &mut Trace, sought: Sought) -> Option<(usize, usize, usize)> {
     let step = trace.steps().len() - 1;
     let op = trace.steps()[step].instruction.memory.clone()?;
-    let fits = op.addressing == Addressing::Shared && op.size.min(4) == sought.size;
+    let fits = matches!(op.addressing, Addressing::Shared | Addressing::Flat)
+        && op.size.min(4) == sought.size;
     if !fits || op.access != Access::Write || !op.plain {
         return None;
     }

@@ -6,6 +6,7 @@ use crate::expression::{Load, Made, Number, Part, Word};
 use crate::instruction::{
     Access, Addressing, Instruction, MemoryOp, Op, PRIVATE_APERTURE, Reg, SHARED_APERTURE,
 };
+use crate::memory::Space;
 use crate::trace::{Id, Node, Term};
 
 impl Slicer<'_> {
@@ -43,7 +44,11 @@ impl Slicer<'_> {
         };
         if access.dropped >> lane & 1 != 0 {
             return Made::OneOf(vec![self.constant(0)]);
-        } else if access.is_local && access.op.addressing != Addressing::Shared {
+        }
+        let space = access.addresses.get(lane.into()).map(Space::of);
+        if access.is_local && access.op.addressing != Addressing::Shared
+            || matches!(space, Some(Space::Private(_)))
+        {
             return Made::Unknown;
         }
         let address = self.traced_address(step, lane);

@@ -8,6 +8,8 @@ use crate::elf::Reader;
 /// Limits on a type's description, which corrupt DWARF could make endless.
 const MAX_DEPTH: u32 = 16;
 const MAX_VISITS: u32 = 4096;
+/// The same for what a pointer points to, and for what a pointer in that does.
+const MAX_VISITS_BEHIND: [u32; 2] = [128, 16];
 
 /// How a member's bytes are read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,12 +49,12 @@ pub struct Member {
 }
 
 /// The type of an array's elements.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct Element {
     pub name: String,
     pub size: u64,
-    /// None for a structure.
-    pub encoding: Option<Encoding>,
+    /// As for a parameter.
+    pub members: Vec<Member>,
 }
 
 impl Element {
@@ -72,13 +74,21 @@ impl Element {
             "double" => (8, Encoding::Float),
             _ => return None,
         };
+        let encoding = match encoding {
+            Encoding::Signed if name.starts_with("unsigned ") => Encoding::Unsigned,
+            other => other,
+        };
+        let whole = Member {
+            path: String::new(),
+            offset: 0,
+            size,
+            encoding,
+            element: name.strip_suffix('*').and_then(Self::named),
+        };
         Some(Self {
             name: name.to_owned(),
             size,
-            encoding: Some(match encoding {
-                Encoding::Signed if name.starts_with("unsigned ") => Encoding::Unsigned,
-                other => other,
-            }),
+            members: vec![whole],
         })
     }
 }
@@ -97,7 +107,11 @@ pub fn from_dwarf(file: &CodeFile, entry: u64) -> Option<Vec<Parameter>> {
     let unit = lines.find_dwarf_and_unit(address).skip_all_loads()?;
     let mut frames = lines.find_frames(address).skip_all_loads().ok()?;
     let outermost = std::iter::from_fn(|| frames.next().ok().flatten()).last()?;
-    let mut types = Types { unit, visits: 0 };
+    let mut types = Types {
+        unit,
+        visits_left: MAX_VISITS,
+        indirections: 0,
+    };
     let parameters = types.children(outermost.dw_die_offset?, &[gimli::DW_TAG_formal_parameter]);
     Some(
         parameters
@@ -126,19 +140,10 @@ pub fn from_signature(signature: &str) -> Option<Vec<Parameter>> {
         }
     }
     let parameter = |name: &str| {
-        let pointee = name.strip_suffix('*');
-        let members = Element::named(name).and_then(|own| {
-            Some(Member {
-                path: String::new(),
-                offset: 0,
-                size: 0,
-                encoding: own.encoding?,
-                element: pointee.and_then(Element::named),
-            })
-        });
+        let members = Element::named(name).map(|own| own.members);
         Parameter {
             type_name: Some(name.to_owned()),
-            members: members.into_iter().collect(),
+            members: members.unwrap_or_default(),
             ..Parameter::default()
         }
     };
@@ -156,7 +161,9 @@ type Entry = DebuggingInformationEntry<Reader>;
 
 struct Types<'a> {
     unit: UnitRef<'a, Reader>,
-    visits: u32,
+    visits_left: u32,
+    /// How many pointers lie between the parameter and this type.
+    indirections: u32,
 }
 
 fn number(entry: &Entry, attribute: gimli::DwAt) -> Option<u64> {
@@ -258,8 +265,8 @@ impl Types<'_> {
         depth: u32,
         members: &mut Vec<Member>,
     ) -> Option<u64> {
-        self.visits += 1;
-        if depth > MAX_DEPTH || self.visits > MAX_VISITS {
+        self.visits_left = self.visits_left.checked_sub(1)?;
+        if depth > MAX_DEPTH {
             return None;
         }
         let (size, inner) = (
@@ -294,29 +301,21 @@ impl Types<'_> {
     }
 
     fn element(&self, entry: &Entry) -> Option<Element> {
-        let aliases = std::iter::successors(Some(entry.clone()), |entry| {
-            self.follow(entry, gimli::DW_AT_type)
-        });
-        let is_qualifier = |entry: &Entry| {
-            matches!(
-                entry.tag(),
-                gimli::DW_TAG_const_type | gimli::DW_TAG_volatile_type
-            )
+        let mut behind = Self {
+            unit: self.unit,
+            visits_left: *MAX_VISITS_BEHIND.get(self.indirections as usize)?,
+            indirections: self.indirections + 1,
         };
-        let mut aliases = aliases
-            .take(MAX_DEPTH as usize)
-            .filter(|it| !is_qualifier(it));
-        let named = aliases.next()?;
-        let plain = std::iter::once(named.clone())
-            .chain(aliases)
-            .find(|entry| entry.tag() != gimli::DW_TAG_typedef)?;
-        let encoding = encoding_of(&plain);
+        let mut members = Vec::new();
+        let size = behind.flatten(entry, String::new(), 0, 0, &mut members);
+        let name = self.type_name(entry, 0)?;
         Some(Element {
-            name: self.type_name(&named, 0)?,
-            size: number(&plain, gimli::DW_AT_byte_size)
-                .or((encoding == Some(Encoding::Pointer)).then_some(8))
-                .filter(|&size| size != 0)?,
-            encoding,
+            name: name
+                .trim_start_matches("const ")
+                .trim_start_matches("volatile ")
+                .to_owned(),
+            size: size.filter(|size| (1..1 << 32).contains(size))?,
+            members,
         })
     }
 

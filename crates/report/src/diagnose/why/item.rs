@@ -119,7 +119,7 @@ impl Why<'_> {
     pub(super) fn item_at(&self, part: Part) -> Option<Item> {
         let (names, expression) = (self.names, self.names.expression);
         let (load, address) = expression.load(part)?;
-        let address = address?;
+        let address = address.filter(|&it| !matches!(Space::of(it), Space::Private(_)))?;
         let field = names.field(address);
         let is_variable = || names.emulated.code.variable_at(address).is_some();
         if field.is_none() && names.emulated.is_constant(address) && !is_variable() {
@@ -156,9 +156,9 @@ impl Why<'_> {
     /// The size and the encoding that the source gives a word's number.
     fn declared(&self, item: &Item) -> Option<(u64, Encoding)> {
         let element = || {
-            let element = item.pointer.as_ref()?.element.as_ref()?;
-            // Bytes and `void` are read as anything.
-            Some((element.size, element.encoding?)).filter(|it| it.0 >= item.size)
+            let member = item.pointer.as_ref()?.member_at(item.address)?;
+            // Bytes are read as anything.
+            Some((member.size, member.encoding)).filter(|it| it.0 >= item.size)
         };
         (item.field.as_ref()).map_or_else(element, |field| field.declared)
     }
@@ -322,7 +322,10 @@ impl Why<'_> {
             frames: pc
                 .map(|pc| hoisted::frames(emulated, pc, &[]).0)
                 .unwrap_or_default(),
-            neighbours: self.neighbours(item).map(|both| both.map(text)),
+            neighbours: (self
+                .neighbours(item)
+                .filter(|_| item.pointer.as_ref().is_some_and(|it| it.name.is_some())))
+            .map(|both| both.map(text)),
             now: (self.read(item.address, item.size).map(text)).filter(|now| *now != input.value),
             last_given: is_global
                 .then(|| self.last_given(start..=item.address))
