@@ -10,11 +10,11 @@ const VARIED: [(&str, usize); 8] = [
     ("ADD_ID", 4),
     ("CPY", 6),
     ("FLASH_ATTN_EXT", 4),
-    ("GET_ROWS", 16),
-    ("MUL_MAT", 12),
-    ("MUL_MAT_ID", 24),
+    ("GET_ROWS", 28),
+    ("MUL_MAT", 16),
+    ("MUL_MAT_ID", 32),
     ("ROPE", 6),
-    ("SET_ROWS", 16),
+    ("SET_ROWS", 28),
 ];
 /// The product of a case's whole numbers, at which it has several waves and is still quick.
 const BEST_SIZE: f64 = 4000.0;

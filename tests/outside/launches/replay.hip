@@ -66,9 +66,9 @@ static void leave_margin() {
   }
 }
 
-static void allocate(Buffer &buffer) {
+static void allocate(Buffer &buffer, size_t bytes) {
   if (const char *gap = getenv("REPLAY_GAP")) reserve(atol(gap));
-  buffer.size = (buffer.contents.size() + PAGE - 1) / PAGE * PAGE;
+  buffer.size = (bytes + PAGE - 1) / PAGE * PAGE;
   buffer.pointer = buffer.start = device_array<char>(buffer.size);
 }
 
@@ -82,17 +82,18 @@ static void fill(const Buffer &buffer) {
 }
 
 static hsa_kernel_dispatch_packet_t prepare(const fs::path &launch) {
-  hsa_kernel_dispatch_packet_t saved, packet;
-  read_file(launch / "packet").copy((char *)&saved, sizeof saved);
-  packet = dispatch_packet(read_file(launch / "symbol").c_str(), 1, 1);
-  saved.header = packet.header;
-  saved.kernel_object = packet.kernel_object;
-  saved.completion_signal = packet.completion_signal;
-  saved.reserved2 = 0;
+  hsa_kernel_dispatch_packet_t packet;
+  read_file(launch / "packet").copy((char *)&packet, sizeof packet);
+  std::string descriptor = read_file(launch / "symbol") + ".kd";
+  hsa_executable_symbol_t symbol;
+  CHECK(hsa_executable_get_symbol_by_name(gpu().executable, descriptor.c_str(), &gpu().agent, &symbol));
+  packet.kernel_object = symbol_info<uint64_t>(symbol, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT);
+  packet.completion_signal = gpu().pending;
+  packet.reserved2 = 0;
   std::string arguments = read_file(launch / "arguments");
-  saved.kernarg_address = host_array<char>(arguments.size());
-  arguments.copy((char *)saved.kernarg_address, arguments.size());
-  return saved;
+  packet.kernarg_address = host_array<char>(arguments.size());
+  arguments.copy((char *)packet.kernarg_address, arguments.size());
+  return packet;
 }
 
 static void run(const hsa_kernel_dispatch_packet_t &packet) {
@@ -126,12 +127,11 @@ int main(int count, char **words) {
   std::string on_host = spoilt.contents;
 
   leave_margin();
-  for (auto &[offset, buffer] : buffers) {
-    if (&buffer == &spoilt && spoil == "short") buffer.contents.resize(atol(words[4]));
-    allocate(buffer);
-  }
+  size_t left = spoil == "short" ? atol(words[4]) : 0;
+  for (auto &[offset, buffer] : buffers)
+    allocate(buffer, left && &buffer == &spoilt ? left : buffer.contents.size());
   reserve(MARGIN);
-  if (spoil == "short") shorten(spoilt, spoilt.contents.size());
+  if (left) shorten(spoilt, left);
   for (auto &[offset, buffer] : buffers) fill(buffer);
 
   if (spoil == "null") {
@@ -143,10 +143,8 @@ int main(int count, char **words) {
   } else if (spoil == "index") {
     long value = atol(words[6]);
     memcpy(spoilt.pointer + atol(words[4]), &value, atol(words[5]));
-  } else if (spoil == "short") {
-    spoilt.contents = on_host;
   } else {
-    EXPECT(spoil == "shrinking");
+    EXPECT(left || spoil == "shrinking");
   }
   run(packet);
 
