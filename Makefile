@@ -6,7 +6,7 @@ CARGO_TARGET_DIR ?= target
 BINARIES ?= $(CARGO_TARGET_DIR)/release
 BUILT := $(if $(filter file,$(origin BINARIES)),build)
 
-.PHONY: bench build conformance demo test test-full test-cargo-install test-hardware \
+.PHONY: accuracy bench build conformance demo test test-full test-cargo-install test-hardware \
 	test-field test-pytorch lint install package stress
 
 build:
@@ -35,6 +35,11 @@ test-pytorch:
 test-field:
 	@scripts/setup field
 	cargo test --locked --test field
+
+# Scores the diagnosis on outside programs' kernels. docs/accuracy.md has the variables.
+accuracy:
+	@scripts/setup accuracy
+	cargo test --locked --test accuracy
 
 # Installs the last commit with cargo, away from the checkout, and runs the demo with that.
 test-cargo-install:

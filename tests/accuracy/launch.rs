@@ -61,9 +61,10 @@ impl Launch {
     /// The bytes of an entry, if the pointer's buffer starts as a table of small integers would.
     pub fn table_width(&self, pointer: u64) -> Option<u64> {
         let contents = fs::read(buffer_file(&self.directory, pointer)).unwrap();
-        let words = contents.as_chunks().0.iter().take(4);
-        let words: Vec<u32> = words.copied().map(u32::from_le_bytes).collect();
-        let is_table = words.iter().all(|&it| it < 1 << 16) && words.iter().any(|&it| it != 0);
+        let words = contents.as_chunks().0.iter().take(16).copied();
+        let small = words.map(u32::from_le_bytes).take_while(|&it| it < 1 << 16);
+        let words: Vec<u32> = small.collect();
+        let is_table = words.len() > 1 && words.iter().any(|&it| it != 0);
         let is_wide = words.iter().skip(1).step_by(2).all(|&it| it == 0);
         is_table.then_some(if is_wide { 8 } else { 4 })
     }
@@ -81,7 +82,11 @@ fn arguments_of(symbol: &str, code_object: &[u8]) -> Vec<Argument> {
     let notes = notes.flatten().map(Result::unwrap);
     let mut kernels = notes
         .filter(|note| note.name() == b"AMDGPU")
-        .flat_map(|note| rmp_serde::from_slice::<Metadata>(note.desc()).unwrap().kernels);
+        .flat_map(|note| {
+            rmp_serde::from_slice::<Metadata>(note.desc())
+                .unwrap()
+                .kernels
+        });
     let kernel = kernels.find(|it| it.symbol.strip_suffix(".kd") == Some(symbol));
     kernel.expect("a kernel has metadata").arguments
 }

@@ -45,7 +45,10 @@ fn all_cases(root: &Path) -> Vec<Case> {
     }
     let cases = in_parallel(&launches, |(recording, it)| survey::cases(recording, it));
     let barren = cases.iter().filter(|it| it.is_empty()).count();
-    say(&format!("{} launches, of which {barren} give no case", launches.len()));
+    say(&format!(
+        "{} launches, of which {barren} give no case",
+        launches.len()
+    ));
     cases.concat()
 }
 
@@ -57,11 +60,16 @@ fn choose(mut cases: Vec<Case>) -> Vec<Case> {
         other => panic!("the kernels are `seen`, `unseen` or `all`, not `{other}`"),
     }
     for word in setting("ONLY").unwrap_or_default().split_whitespace() {
-        let is_in = |case: &Case, part| case.name.contains(part) || case.symbol.contains(part);
+        let is_in = |case: &Case, part: &str| match part.strip_prefix("kernel=") {
+            Some(text) => case.symbol.contains(text),
+            None => format!("-{}-", case.name).contains(&format!("-{part}-")),
+        };
         cases.retain(|case| word.split(',').any(|part| is_in(case, part)));
     }
     if let Some(count) = setting("SAMPLE") {
-        cases.sort_by_key(|case| fastrand::Rng::with_seed(crc32fast::hash(case.name.as_bytes()).into()).u64(..));
+        cases.sort_by_key(|case| {
+            fastrand::Rng::with_seed(crc32fast::hash(case.name.as_bytes()).into()).u64(..)
+        });
         cases.truncate(count.parse().expect("the sample is a number of cases"));
     }
     cases
@@ -73,7 +81,10 @@ fn describe([faults, kernels, tables]: [usize; 3]) -> String {
 
 #[test]
 fn no_claim_about_a_spoilt_launch_is_false() {
-    let root = directory("DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("accuracy"));
+    let root = directory(
+        "DIR",
+        Path::new(env!("CARGO_TARGET_TMPDIR")).join("accuracy"),
+    );
     let cases = all_cases(&root);
     say(&format!("Known: {}", describe(table::extent(cases.iter()))));
     let cases = choose(cases);
@@ -85,7 +96,9 @@ fn no_claim_about_a_spoilt_launch_is_false() {
     }
     let runs = in_parallel(&cases, |case| round::score(case, &misses));
     let left_out = cases.iter().zip(&runs).filter(|(_, run)| run.is_none());
-    let left_out: String = left_out.map(|(case, _)| format!("{}\n", case.name)).collect();
+    let left_out: String = left_out
+        .map(|(case, _)| format!("{}\n", case.name))
+        .collect();
     let runs: Vec<_> = runs.into_iter().flatten().collect();
     assert!(!runs.is_empty(), "nothing was scored");
 
@@ -97,11 +110,15 @@ fn no_claim_about_a_spoilt_launch_is_false() {
         table::by_group(&runs),
     );
     let missed = runs.iter().filter(|run| !run.misses().is_empty());
-    let missed = missed.map(|it| format!("{}\t{}\t{}\n", it.case.name, it.misses(), it.case.symbol));
+    let missed =
+        missed.map(|it| format!("{}\t{}\t{}\n", it.case.name, it.misses(), it.case.symbol));
     fs::write(results.join("misses.txt"), missed.collect::<String>()).unwrap();
     fs::write(results.join("left-out.txt"), left_out).unwrap();
     fs::write(results.join("summary.md"), &summary).unwrap();
-    say(&format!("{summary}\nThe misses are in {}", results.display()));
+    say(&format!(
+        "{summary}\nThe misses are in {}",
+        results.display()
+    ));
 
     let with = |mark| runs.iter().filter(move |it| it.marks.contains(&Some(mark)));
     assert_eq!(with(Mark::False).count(), 0, "reports with a false claim");

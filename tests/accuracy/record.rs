@@ -95,13 +95,14 @@ impl Recording {
         let share = [self.part, ISAS.len()].map(|number| number.to_string());
         match self.program {
             "llama" => with_rocblas_kernels(llama::cases(&target, self.part, ISAS.len())),
-            "rocblas" => with_rocblas_kernels(Run::new(driver("rocblas").link("rocblas"), &target)).args(share),
-            "rocprim" => {
-                // This rocPRIM is older than gfx1100, and would use gfx9's lane broadcasts there.
-                let program = driver("rocprim").flag(&format!("-DPART={}", self.part));
-                let flag = if target.has_wave32() { "-DROCPRIM_DISABLE_DPP" } else { "-O2" };
-                Run::new(program.flag(flag).flag("-g0"), &target)
-            }
+            "rocblas" => with_rocblas_kernels(Run::new(driver("rocblas").link("rocblas"), &target))
+                .args(share),
+            "rocprim" => Run::new(
+                driver("rocprim")
+                    .flag(&format!("-DPART={}", self.part))
+                    .flag("-g0"),
+                &target,
+            ),
             _ => on_hip::pytorch("compiled.py", &target)
                 .expect("`make accuracy` installs PyTorch")
                 .env("PYTORCH_NO_CUDA_MEMORY_CACHING", "1")

@@ -4,12 +4,16 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
+use std::time::Duration;
+use std::{fs, thread};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::harness::{Outcome, Running, Runtime, rocr_debug, rocr_sim};
 use crate::record::{driver, target};
+
+const TRUTH: &str = "truth.jsonl";
 
 /// It has no kernel of its own, so one build serves every GPU.
 static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -65,7 +69,7 @@ impl Replay<'_> {
     pub fn command(&self, agent_options: &[&str]) -> Vec<String> {
         let text = |path: &Path| path.to_str().unwrap().to_owned();
         let mut words = vec![text(&rocr_sim())];
-        words.extend(["--gpu", self.isa, "--truth=truth.jsonl", "--"].map(String::from));
+        words.extend(["--gpu", self.isa, "--truth", TRUTH, "--"].map(String::from));
         if !agent_options.is_empty() {
             words.extend([text(&rocr_debug()), "run".into()]);
             words.extend(agent_options.iter().chain(&["--"]).map(|it| it.to_string()));
@@ -80,8 +84,23 @@ impl Replay<'_> {
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).env_clear();
         command.envs(variables.iter().copied());
-        let outcome = Running::command(command).finish();
-        let truth = Truth::of(&outcome);
+        let mut running = Running::command(command);
+        // With its traps off, gfx1100 halts at an address outside every aperture and tells nobody.
+        let is_silent = |file| {
+            self.isa == "gfx1100"
+                && fs::read_to_string(file).is_ok_and(|it| it.contains("\"violation\""))
+        };
+        while running.status().is_none() && !is_silent(running.path(TRUTH)) {
+            thread::sleep(Duration::from_millis(10));
+        }
+        if running.status().is_none() {
+            running.signal(libc::SIGKILL);
+        }
+        let outcome = running.finish();
+        let mut truth = Truth::of(&outcome);
+        if is_silent(outcome.path(TRUTH)) {
+            truth.faults.clear();
+        }
         (outcome, truth)
     }
 }
@@ -135,7 +154,7 @@ impl Truth {
         };
         let buffers: BTreeMap<_, _> = outcome.stdout.lines().filter_map(buffer).collect();
         assert!(!buffers.is_empty(), "the replay launched nothing");
-        let faults = outcome.read("truth.jsonl");
+        let faults = outcome.read(TRUTH);
         let faults = faults.lines().filter_map(fault).collect();
         Self { buffers, faults }
     }
@@ -143,7 +162,7 @@ impl Truth {
     /// Whether there are faults, and all lie `shift` bytes from where `pointer`'s accesses belong.
     pub fn faults_only_through(&self, pointer: u64, shift: i64) -> bool {
         let buffer = self.buffers[&pointer];
-        let range = shift..shift + buffer.bytes as i64;
+        let range = shift..shift.saturating_add_unsigned(buffer.bytes);
         let fits = |fault: &Fault| range.contains(&buffer.distance(fault.address));
         !self.faults.is_empty() && self.faults.iter().all(fits)
     }

@@ -22,8 +22,11 @@ impl Scored<'_> {
     /// The facts that are not right, such as `thread=Absent cause=False`.
     pub fn misses(&self) -> String {
         let marks = FACTS.iter().zip(self.marks);
-        let missed = marks.filter_map(|(fact, mark)| Some((fact, mark.filter(|&it| it != Mark::Right)?)));
-        let missed: Vec<_> = missed.map(|(fact, mark)| format!("{fact}={mark:?}")).collect();
+        let missed =
+            marks.filter_map(|(fact, mark)| Some((fact, mark.filter(|&it| it != Mark::Right)?)));
+        let missed: Vec<_> = missed
+            .map(|(fact, mark)| format!("{fact}={mark:?}"))
+            .collect();
         missed.join(" ")
     }
 }
@@ -70,7 +73,11 @@ fn keep(scored: &Scored, outcome: &Outcome, truth: &Truth, directory: &Path) {
     );
     for (offset, buffer) in &truth.buffers {
         let (pointer, start) = (buffer.pointer, buffer.start);
-        writeln!(text, "pointer at {offset}: {pointer:#x}, allocated at {start:#x}").unwrap();
+        writeln!(
+            text,
+            "pointer at {offset}: {pointer:#x}, allocated at {start:#x}"
+        )
+        .unwrap();
     }
     fs::write(directory.join("expected.txt"), text).unwrap();
 }

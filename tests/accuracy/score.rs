@@ -30,7 +30,9 @@ pub fn marks(report: &Value, case: &Case, truth: &Truth) -> Marks {
         Some(address),
         buffer(cause, case, truth),
         Some(single(&cause["argument"], |it| it == case.base.argument)),
-        Some(single(&cause["kind"], |it| kinds(case).iter().any(|kind| it == kind))),
+        Some(single(&cause["kind"], |it| {
+            kinds(case).iter().any(|kind| it == kind)
+        })),
         bad_value(cause, case, truth),
     ]
 }
@@ -58,17 +60,23 @@ fn one_or_several(claim: &Value, candidates: &Value, is_true: impl Fn(&Value) ->
 
 /// Instruction, thread and address must all be those of one failed access.
 fn culprit_marks(culprit: &Value, truth: &Truth) -> [Mark; 3] {
-    let any = |fits: &dyn Fn(&Value) -> bool| truth.faults.iter().any(|Fault { line, .. }| fits(line));
+    let any =
+        |fits: &dyn Fn(&Value) -> bool| truth.faults.iter().any(|Fault { line, .. }| fits(line));
     // A scalar access has no thread: any of its block's will do.
     let agrees = |line: &Value, fields: &[&str]| {
-        let differs = |name| !culprit[name].is_null() && !line[name].is_null() && culprit[name] != line[name];
+        let differs =
+            |name| !culprit[name].is_null() && !line[name].is_null() && culprit[name] != line[name];
         !fields.iter().copied().any(differs)
     };
     let is_access = |claim: &Value| {
         let is_read = |it: &Value| it["access"] == "read";
         any(&|line| line["pc"] == claim["pc"] && is_read(line) == is_read(claim))
     };
-    let named = if culprit["pc"].is_null() { &Value::Null } else { culprit };
+    let named = if culprit["pc"].is_null() {
+        &Value::Null
+    } else {
+        culprit
+    };
     let access = one_or_several(named, &culprit["candidate_accesses"], is_access);
 
     let is_thread = |line: &Value| agrees(line, &["pc", "block", "thread"]);
@@ -157,7 +165,11 @@ fn each_falsified_field_is_marked_false_and_each_removed_one_absent() {
         "base": {"pointer": 8, "argument": 1, "shift": 0x4000, "has_wrapped": false},
     }))
     .unwrap();
-    let buffer = |start| Buffer { pointer: start, bytes: 4096, start };
+    let buffer = |start| Buffer {
+        pointer: start,
+        bytes: 4096,
+        start,
+    };
     let line = json!({"pc": "0x10", "access": "read", "block": [1, 0, 0], "thread": [2, 0, 0], "address": "0x6000"});
     let right = json!({"culprit": line, "cause": {
         "kind": "overrun", "argument": 1, "offset": 0x4000,
@@ -166,9 +178,14 @@ fn each_falsified_field_is_marked_false_and_each_removed_one_absent() {
     }});
     let truth = Truth {
         buffers: [(0, buffer(0x1000)), (8, buffer(0x2000))].into(),
-        faults: vec![Fault { address: 0x6000, line }],
+        faults: vec![Fault {
+            address: 0x6000,
+            line,
+        }],
     };
-    let mark = |report: &Value, fact| marks(report, &case, &truth)[FACTS.iter().position(|it| *it == fact).unwrap()];
+    let mark = |report: &Value, fact| {
+        marks(report, &case, &truth)[FACTS.iter().position(|it| *it == fact).unwrap()]
+    };
     assert_eq!(marks(&right, &case, &truth), [Some(Mark::Right); 7]);
     assert_eq!(marks(&Value::Null, &case, &truth), [Some(Mark::Absent); 7]);
     for (fact, field, wrong) in [

@@ -1,7 +1,7 @@
 //! Finds spoils that make a launch fault for a known reason. The agent takes no part.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +13,8 @@ use crate::replay::{Replay, Spoil, Truth};
 const POINTERS: usize = 2;
 /// Far enough to leave every buffer, and near enough that most strides stay in the GPU's aperture.
 const BAD_INDICES: [i64; 2] = [2_345_677, -1_234_577];
+/// This leaves the aperture, so the driver gives no address. gfx1100 reports nothing at all of that.
+const HUGE_INDEX: i64 = 1 << 44;
 
 /// One spoilt launch.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -58,7 +60,7 @@ impl Case {
 }
 
 /// The cases of the launch in `directory`, which keeps them for the next time.
-pub fn cases(recording: &Recording, directory: &std::path::Path) -> Vec<Case> {
+pub fn cases(recording: &Recording, directory: &Path) -> Vec<Case> {
     let file = directory.join("cases.json");
     if !file.exists() {
         let launch = Launch::read(directory);
@@ -108,12 +110,18 @@ impl Survey<'_> {
     fn case(&self, pointer: u64, spoil: Spoil, base: Base) -> Case {
         let Recording { program, isa, .. } = *self.recording;
         let number = self.launch.directory.file_name().unwrap().display();
-        let sign = match spoil {
+        let variety = match spoil {
             Spoil::Index { value: ..0, .. } => "-negative",
+            Spoil::Index {
+                value: HUGE_INDEX, ..
+            } => "-huge",
             _ => "",
         };
         Case {
-            name: format!("{program}-{isa}-{number}-{}{sign}-{pointer}", spoil.name()),
+            name: format!(
+                "{program}-{isa}-{number}-{}{variety}-{pointer}",
+                spoil.name()
+            ),
             program: program.into(),
             isa: isa.into(),
             symbol: self.launch.symbol.clone(),
@@ -125,7 +133,8 @@ impl Survey<'_> {
     }
 
     fn cases(&self) -> Vec<Case> {
-        let mut random = fastrand::Rng::with_seed(crc32fast::hash(self.launch.symbol.as_bytes()).into());
+        let mut random =
+            fastrand::Rng::with_seed(crc32fast::hash(self.launch.symbol.as_bytes()).into());
         let mut pointers: Vec<u64> = self.launch.pointers.keys().copied().collect();
         random.shuffle(&mut pointers);
         let (mut cases, mut used) = (Vec::new(), Vec::new());
@@ -139,13 +148,21 @@ impl Survey<'_> {
                 Use::Unused => {}
                 Use::Past(bytes) => {
                     used.push((pointer, bytes));
-                    cases.extend(width.iter().flat_map(|&it| self.bad_indices(pointer, it, bytes)));
+                    cases.extend(
+                        width
+                            .iter()
+                            .flat_map(|&it| self.bad_indices(pointer, it, bytes)),
+                    );
                 }
             }
         }
         let mut spoils = [Spoil::Null, Spoil::Freed, Spoil::Host];
         random.shuffle(&mut spoils);
-        let whole = used.iter().cycle().zip(spoils).map(|(it, spoil)| (it.0, spoil));
+        let whole = used
+            .iter()
+            .cycle()
+            .zip(spoils)
+            .map(|(it, spoil)| (it.0, spoil));
         // With no byte left, the pointer would not be in its buffer.
         let short = used.iter().rev().find(|it| it.1 > 0);
         let short = short.map(|&(pointer, bytes)| (pointer, Spoil::Short { bytes }));
@@ -169,7 +186,8 @@ impl Survey<'_> {
         let mut places = vec![bytes * 2 / 3 / width * width, 0];
         places.dedup();
         let mut cases = Vec::new();
-        for value in BAD_INDICES {
+        let huge = (width == 8 && self.recording.isa == "gfx90a").then_some(HUGE_INDEX);
+        for value in BAD_INDICES.into_iter().chain(huge) {
             let case = places.iter().find_map(|&at| {
                 let spoil = |value| Spoil::Index { at, width, value };
                 let base = self.base_of(value, |value| self.replay(table, spoil(value)))?;
@@ -190,7 +208,8 @@ impl Survey<'_> {
             let lowest = truth.faults.iter().map(|fault| fault.address).min()?;
             Some((truth, lowest))
         };
-        let distance = |(truth, lowest): &(Truth, u64), pointer| truth.buffers[&pointer].distance(*lowest);
+        let distance =
+            |(truth, lowest): &(Truth, u64), pointer| truth.buffers[&pointer].distance(*lowest);
         let (near, apart) = (run(value, &[])?, run(value, &[("REPLAY_GAP", "16777216")])?);
         let pointers = self.launch.pointers.keys().copied();
         let followed = pointers.filter(|&it| distance(&near, it) == distance(&apart, it));

@@ -10,8 +10,12 @@ use crate::survey::Case;
 /// How many faults, kernels and index tables the cases have.
 pub fn extent<'a>(cases: impl Iterator<Item = &'a Case> + Clone) -> [usize; 3] {
     let kernels: BTreeSet<_> = cases.clone().map(|case| &case.symbol).collect();
-    let indices = cases.clone().filter(|it| matches!(it.spoil, Spoil::Index { .. }));
-    let tables: BTreeSet<_> = indices.map(|it| (&it.isa, &it.symbol, it.pointer)).collect();
+    let indices = cases
+        .clone()
+        .filter(|it| matches!(it.spoil, Spoil::Index { .. }));
+    let tables: BTreeSet<_> = indices
+        .map(|it| (&it.isa, &it.symbol, it.pointer))
+        .collect();
     [cases.count(), kernels.len(), tables.len()]
 }
 
@@ -26,12 +30,19 @@ fn count(marks: &[Mark], mark: Mark) -> usize {
 fn percent_right(marks: &[Mark]) -> String {
     match marks.len() {
         0 => String::new(),
-        all => format!("{:.1}", 100.0 * count(marks, Mark::Right) as f64 / all as f64),
+        all => format!(
+            "{:.1}",
+            100.0 * count(marks, Mark::Right) as f64 / all as f64
+        ),
     }
 }
 
 fn markdown(heading: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
-    let mut text = format!("| {} |\n{}|\n", heading.join(" | "), "|---".repeat(heading.len()));
+    let mut text = format!(
+        "| {} |\n{}|\n",
+        heading.join(" | "),
+        "|---".repeat(heading.len())
+    );
     text.extend(rows.map(|row| format!("| {} |\n", row.join(" | "))));
     text
 }
@@ -40,10 +51,21 @@ pub fn by_fact(runs: &[Scored]) -> String {
     let runs: Vec<_> = runs.iter().collect();
     let rows = FACTS.iter().enumerate().map(|(fact, name)| {
         let marks = marks_of(fact, &runs);
-        let counts = [Mark::Right, Mark::Among, Mark::Absent, Mark::False].map(|it| count(&marks, it).to_string());
+        let counts = [Mark::Right, Mark::Among, Mark::Absent, Mark::False]
+            .map(|it| count(&marks, it).to_string());
         [&[name.to_string()][..], &counts, &[percent_right(&marks)]].concat()
     });
-    markdown(&["Fact", "Right", "Among candidates", "Absent", "False", "Right, %"], rows)
+    markdown(
+        &[
+            "Fact",
+            "Right",
+            "Among candidates",
+            "Absent",
+            "False",
+            "Right, %",
+        ],
+        rows,
+    )
 }
 
 /// The percentage of each fact that is right, for each program, GPU and spoil.
@@ -57,7 +79,9 @@ pub fn by_group(runs: &[Scored]) -> String {
     }
     let rows = groups.into_iter().map(|((_, name), runs)| {
         let [faults, kernels, _] = extent(runs.iter().map(|run| run.case));
-        let wrong = runs.iter().filter(|it| it.marks.contains(&Some(Mark::False)));
+        let wrong = runs
+            .iter()
+            .filter(|it| it.marks.contains(&Some(Mark::False)));
         let mut row = vec![name.to_owned()];
         row.extend([faults, kernels, wrong.count()].map(|it| it.to_string()));
         row.extend((0..FACTS.len()).map(|fact| percent_right(&marks_of(fact, &runs))));

@@ -55,11 +55,11 @@ static char *reserve(size_t size) {
   return (char *)start;
 }
 
-// Linux maps downwards, into the highest hole that fits. With the holes filled, the buffers lie side
-// by side below a margin, where a stray store cannot damage the runtime's own memory.
-static void leave_margin() {
-  char *margin = reserve(MARGIN);
-  for (size_t size = MARGIN / 2; size >= PAGE; size /= 2) {
+// Linux maps downwards, into the highest hole that fits. With the holes filled, what is mapped next
+// lies below the margin.
+static void leave_margin(size_t bytes) {
+  char *margin = reserve(bytes);
+  for (size_t size = bytes / 2; size >= PAGE; size /= 2) {
     char *filler = reserve(size);
     while (filler > margin) filler = reserve(size);
     munmap(filler, size);
@@ -67,7 +67,7 @@ static void leave_margin() {
 }
 
 static void allocate(Buffer &buffer, size_t bytes) {
-  if (const char *gap = getenv("REPLAY_GAP")) reserve(atol(gap));
+  if (const char *gap = getenv("REPLAY_GAP")) leave_margin(atol(gap));
   buffer.size = (bytes + PAGE - 1) / PAGE * PAGE;
   buffer.pointer = buffer.start = device_array<char>(buffer.size);
 }
@@ -126,7 +126,8 @@ int main(int count, char **words) {
   Buffer &spoilt = buffers.at(atol(words[2]));
   std::string on_host = spoilt.contents;
 
-  leave_margin();
+  // The buffers lie side by side, and a stray store cannot reach the runtime's own memory.
+  leave_margin(MARGIN);
   size_t left = spoil == "short" ? atol(words[4]) : 0;
   for (auto &[offset, buffer] : buffers)
     allocate(buffer, left && &buffer == &spoilt ? left : buffer.contents.size());

@@ -3,9 +3,20 @@
 
 #include "catalogue.h"
 
+// This rocPRIM is older than gfx1100, and would use gfx9's lane broadcasts there.
+#ifdef __gfx1100__
+#define ROCPRIM_DISABLE_DPP
+#define ROCPRIM_DETAIL_USE_DPP false
+#endif
+
 #include <iostream>
 #include <rocprim/rocprim.hpp>
 #include <vector>
+
+// HIP 5.2's headers call this, which the newer device libraries have dropped.
+extern "C" __device__ void __atomic_work_item_fence(unsigned, unsigned, unsigned) {
+  __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "agent");
+}
 
 constexpr int N = 3000;
 
