@@ -173,7 +173,7 @@ impl Fault {
         }
     }
 
-    /// It says all that the GPU states outright. The rest is inferred, which may fail.
+    /// It says all that the GPU states outright, and finds a load that faulted on a page.
     fn check_culprit(&self, outcome: &Outcome, target: &Target) {
         let report = outcome.report();
         let culprit = &report["culprit"];
@@ -183,7 +183,11 @@ impl Fault {
         if culprit["block"].is_null() {
             assert!(report["missing"].to_string().contains("block"));
         }
-        if matches!(self.kind, "trap" | "illegal_instruction") {
+        let is_page_fault = self.program == "memory_fault";
+        if is_page_fault {
+            assert_eq!(culprit["address"], outcome.printed("address"));
+        }
+        if is_page_fault || matches!(self.kind, "trap" | "illegal_instruction") {
             assert_eq!(culprit["frames"][0]["line"], outcome.line("fault"));
             assert!(culprit["thread"].is_array() || culprit["block"].is_null());
         }
