@@ -18,6 +18,8 @@
 namespace {
 
 constexpr uint64_t MOST_THREADS = 1 << 16, MOST_BYTES = 1 << 20;
+// Tensile's assembly does not state the size of its arguments.
+constexpr uint32_t UNSTATED_BYTES = 256;
 
 using Image = std::shared_ptr<const std::string>;
 
@@ -106,11 +108,11 @@ hsa_status_t note_kernel(hsa_executable_t executable, hsa_executable_symbol_t sy
   std::string name(get(HSA_EXECUTABLE_SYMBOL_INFO_NAME_LENGTH, 0u), '\0');
   core.hsa_executable_symbol_get_info_fn(symbol, HSA_EXECUTABLE_SYMBOL_INFO_NAME, name.data());
   Image image = state.executables[executable.handle];
+  uint32_t bytes = get(HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_SIZE, 0u);
   // HIP's own kernels copy and fill.
   if (image && name.rfind("__amd_rocclr", 0) != 0)
     state.kernels[get(HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT, uint64_t())] = {
-        name.substr(0, name.rfind(".kd")),
-        get(HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_SIZE, 0u), image};
+        name.substr(0, name.rfind(".kd")), bytes ? bytes : UNSTATED_BYTES, image};
   return HSA_STATUS_SUCCESS;
 }
 
