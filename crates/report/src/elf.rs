@@ -39,6 +39,8 @@ pub struct Symbol {
     pub size: u64,
     /// Whether it is code.
     pub is_function: bool,
+    /// Whether the file gives it no size, so that it is taken to reach the next.
+    pub is_unsized: bool,
 }
 
 /// A symbol whose name has not been read.
@@ -209,6 +211,9 @@ impl ElfFile {
             }
             // Of several symbols at one address, a search finds the last: the largest.
             entries.sort_unstable_by_key(|entry| (entry.address, entry.size, entry.index.0));
+            if let Some(elf) = self.elf() {
+                extend_unsized_kernels(&elf, &mut entries);
+            }
             entries
         })
     }
@@ -232,6 +237,7 @@ impl ElfFile {
             address: entry.address,
             size: entry.size,
             is_function: symbol.st_type() != object::elf::STT_OBJECT,
+            is_unsized: symbol.st_size.get(LittleEndian) == 0,
         })
     }
 }
@@ -246,6 +252,23 @@ pub fn demangle(symbol: &str) -> String {
     parsed
         .and_then(|parsed| parsed.demangle().ok())
         .unwrap_or_else(|| symbol.to_owned())
+}
+
+/// Kernels written in assembly, as rocBLAS's are, have no size. Each reaches the next symbol.
+fn extend_unsized_kernels(elf: &Elf, entries: &mut [SymbolEntry]) {
+    let is_for_gpu = elf.elf_header().e_machine.get(LittleEndian) == object::elf::EM_AMDGPU;
+    let Some(text) = elf.section_by_name(".text").filter(|_| is_for_gpu) else {
+        return;
+    };
+    let mut end = text.address().saturating_add(text.size());
+    for entry in entries.iter_mut().rev() {
+        if (text.address()..end).contains(&entry.address) {
+            if entry.size == 0 {
+                entry.size = end - entry.address;
+            }
+            end = entry.address;
+        }
+    }
 }
 
 fn symbol_entries(bytes: &[u8], dynamic: bool) -> Vec<SymbolEntry> {

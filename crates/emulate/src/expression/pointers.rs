@@ -134,6 +134,13 @@ impl Expression {
             return (choices, is_choice);
         };
         const PROBE: u64 = 0x1234_5678_9abc_def0;
+        // Unoptimised code takes a pointer's high word by a shift.
+        if let (Op::Function(function), Some(high), Some(32), 0) =
+            (op, from[0].high, self.value(from[1]), half)
+            && function(PROBE, 32, 0) == PROBE >> 32
+        {
+            return (vec![high], false);
+        }
         let inputs: &[usize] = match (op, self.value(from[1]), self.value(from[2])) {
             (Op::Copy | Op::Subtract, ..) => &[0],
             (Op::Add, ..) => &[0, 1, 2],

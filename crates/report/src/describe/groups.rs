@@ -85,11 +85,13 @@ impl Grouping<'_> {
             && file.line_rows(pc..pc.saturating_add(1)).is_empty()
         {
             let remedy = "compile it with -g or -gline-tables-only, which keep the optimisation";
-            let why = match file.function_at(pc) {
-                Some(function) if function.range.is_empty() => Missing::new(
-                    "source line",
-                    "the compiler left the kernel empty, as it may if the source has undefined behaviour",
-                ),
+            let why = match file.symbol_at(pc) {
+                Some(it) if it.is_unsized && (it.address == pc || file.elf.dwarf().is_some()) => {
+                    Missing::new(
+                        "source line",
+                        "the compiler left the kernel empty, as it may if the source has undefined behaviour",
+                    )
+                }
                 None if file.elf.dwarf().is_some() => {
                     Missing::new("source line", "the wave stopped outside every function")
                 }

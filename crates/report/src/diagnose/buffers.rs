@@ -4,6 +4,9 @@ use rocr_debug_snapshot::{Allocation, AllocationKind, HostMapping, Snapshot};
 
 use crate::model::{Address, Buffer};
 
+/// The runtime rounds device memory up to this, so an overrun may cross as much before it faults.
+pub const BLOCK_SIZE: u64 = 2 << 20;
+
 pub struct Buffers<'s> {
     snapshot: &'s Snapshot,
     /// By address, each with the highest end so far, since ranges overlap.

@@ -159,7 +159,7 @@ impl Case<'_> {
             gpu,
             address,
             may_write: self.access != Some(Access::Read),
-            first: self.derivation.and_then(|it| it.first),
+            first: self.derivation.and_then(|it| it.home),
             unwrapped: &unwrapped.unwrap_or_default(),
             is_graph: self.dispatch.is_some_and(|dispatch| dispatch.graph),
         };
@@ -192,7 +192,7 @@ impl Case<'_> {
             let cut = found
                 .iter()
                 .flat_map(|it| &it.low_words)
-                .filter(|_| address >> 33 == 0 || address as i64 >> 33 == -1);
+                .filter(|_| matches!((address << 16) as i64 >> 49, 0 | -1));
             let findings = match cut
                 .into_iter()
                 .find_map(|&word| facts.truncated(word.into()))

@@ -120,7 +120,7 @@ impl<'a> Blame<'a> {
         }
         let (frames, lacks_line) = hoisted::frames(self.emulated, pc, callers);
         if lacks_line {
-            let why = "the compiler seems to have moved this load out of the loop after it, and so recorded none";
+            let why = "the compiler recorded none for this instruction, as when it moves a load out of a loop or merges two";
             self.missing.note(Missing::new("source line", why));
         }
         frames

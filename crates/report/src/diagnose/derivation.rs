@@ -1,6 +1,6 @@
 //! How one thread computed the faulting address, and which tests let it get there.
 
-use rocr_debug_emulate::expression::{Compared, Expression, Made, Number, Part};
+use rocr_debug_emulate::expression::{Base, Compared, Expression, Made, Number, Part};
 use rocr_debug_emulate::instruction::{Flow, Reg};
 use rocr_debug_emulate::memory::Memory;
 use rocr_debug_emulate::trace::{AccessRecord, Slicer, Trace};
@@ -19,6 +19,10 @@ pub struct Derivation {
     pub address: Number,
     /// The first address that the launch's first thread computes from the same pointer.
     pub first: Option<u64>,
+    /// The same, had the indices that it read been ordinary.
+    pub home: Option<u64>,
+    /// The first address that this thread computed from it.
+    pub earliest: Option<Number>,
     /// The comparisons on the way to the access, the latest first.
     pub guards: Vec<Compared>,
     /// In a loop, the step of the same access in the turn before.
@@ -58,31 +62,37 @@ impl Derivation {
         shared_values::follow(emulated, &mut expression, address);
         let ids = launch_ids(emulated, &expression);
         let zeros: Vec<_> = ids.iter().map(|&part| (part, 0)).collect();
-        if std::env::var("DBG").is_ok() {
-            eprintln!("steps {} whole {is_whole}", steps.len());
-            for p in expression.parts_of(address).into_iter().take(300) {
-                eprintln!(
-                    "{p} {:x?} {} {:?}",
-                    expression[p].value,
-                    expression[p]
-                        .pc
-                        .and_then(|pc| emulated.program.at(pc))
-                        .map(|i| i.text.clone())
-                        .unwrap_or_default(),
-                    match &expression[p].made {
-                        Made::Computed { from, .. } =>
-                            format!("{:?}", from.map(|n| n.parts().collect::<Vec<_>>())),
-                        m => format!("{m:?}"),
-                    }
-                );
-            }
-        }
         let guards = expression.deciding(&truths);
         let bases = expression.bases(address).found;
-        let shares_base = |it: &Number| expression.bases(*it).found == bases;
-        let first = earliest.into_iter().find(shares_base);
+        let earliest = earliest
+            .into_iter()
+            .find(|it| expression.bases(*it).found == bases);
+        let loaded = bases.iter().filter_map(|base| match base {
+            Base::Loaded(words) => Some(*words),
+            Base::Fixed(_) | Base::Held(_) => None,
+        });
+        let pointers: Vec<Number> = loaded.collect();
+        let is_index = |part: &Part| {
+            let place = expression.load(*part).and_then(|load| load.1);
+            place.is_some_and(|it| !emulated.is_constant(it))
+                && !pointers.iter().any(|it| it.parts().any(|it| it == *part))
+        };
+        // An index of 1 is in bounds whether the array starts at 0 or at 1. High words are 0.
+        let is_high = |part: Part| {
+            expression
+                .load(part)
+                .is_some_and(|it| it.0.distance % 8 == 4)
+        };
+        let indices = expression
+            .parts()
+            .filter(is_index)
+            .map(|it| (it, u32::from(!is_high(it))));
+        let ordinary: Vec<_> = zeros.iter().copied().chain(indices).collect();
+        let supposing = |changes: &[(Part, u32)]| moved(&expression, earliest?, &pointers, changes);
         Some(Self {
-            first: first.and_then(|first| expression.value_if(first, &zeros)),
+            first: supposing(&zeros),
+            home: supposing(&ordinary),
+            earliest,
             previous_turn: (0..step).rfind(is_same),
             expression,
             address,
@@ -101,6 +111,24 @@ impl Derivation {
     pub fn is_id(&self, part: Part) -> bool {
         self.ids.contains(&part)
     }
+}
+
+/// What an address would be after some changes, unless it would then come from another pointer.
+fn moved(
+    expression: &Expression,
+    address: Number,
+    pointers: &[Number],
+    changes: &[(Part, u32)],
+) -> Option<u64> {
+    let moved = expression.value_if(address, changes)?;
+    let has_effect = |pointer: &Number| {
+        let other = (
+            pointer.low,
+            !expression[pointer.low].value.unwrap_or_default(),
+        );
+        expression.value_if(address, &[changes, &[other]].concat()) != Some(moved)
+    };
+    pointers.iter().all(has_effect).then_some(moved)
 }
 
 /// The lane's bit of exec at a step, and what the last branches before it tested.

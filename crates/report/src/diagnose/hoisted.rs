@@ -18,11 +18,16 @@ const MAX_DISTANCE: usize = 48;
 const MAX_LOOP: usize = 2000;
 
 /// The frames of an access and of each call that led there, given the return addresses; and
-/// whether its line had to be left out.
+/// whether the code has lines, and this instruction has none.
 pub fn frames(emulated: &EmulatedWave, pc: u64, callers: &[u64]) -> (Vec<Frame>, bool) {
     let mut frames = emulated.code.call_stack(pc, callers);
-    let has_line = frames.first().is_some_and(|frame| frame.line.is_some());
-    if !has_line || is_suspect(emulated, pc) != Some(true) {
+    if frames.first().is_none_or(|frame| frame.line.is_none()) {
+        let rows = emulated
+            .code
+            .code_file(pc)
+            .map(|file| file.line_rows(pc..pc.saturating_add(1)));
+        return (frames, rows.is_some_and(|rows| !rows.is_empty()));
+    } else if is_suspect(emulated, pc) != Some(true) {
         return (frames, false);
     }
     frames.drain(..frames.iter().take_while(|frame| frame.inlined).count());

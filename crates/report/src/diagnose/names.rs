@@ -18,6 +18,8 @@ pub struct Pointer {
     pub element: Option<Element>,
     /// The argument that it is.
     pub field: Option<Field>,
+    /// Where it was read, if that is known.
+    pub place: Option<u64>,
     /// Its two words, if the thread loaded them.
     pub words: Option<Number>,
 }
@@ -143,11 +145,13 @@ impl<'n> Names<'n> {
             name: None,
             element: None,
             field: None,
+            place: None,
             words: None,
         };
         let argument = |value, field: Field| Pointer {
             name: Some(field.name.clone()),
             element: field.element.clone(),
+            place: (self.emulated.packet).map(|it| it.kernarg_address.wrapping_add(field.offset)),
             field: Some(field),
             ..plain(value)
         };
@@ -192,6 +196,7 @@ impl<'n> Names<'n> {
                 Some(Pointer {
                     name: outer.as_ref().and_then(|it| place_name(it, place, 8)),
                     element: member.and_then(|it| it.element.clone()),
+                    place: Some(place),
                     words: Some(words),
                     ..plain(value)
                 })

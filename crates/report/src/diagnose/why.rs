@@ -9,6 +9,7 @@ use std::ops::Range;
 
 use rocr_debug_emulate::expression::{Compared, Number, Part};
 
+use super::buffers::BLOCK_SIZE;
 use super::derivation::Derivation;
 use super::launch::{Launches, Packet};
 use super::names::{Names, Pointer};
@@ -28,17 +29,29 @@ impl Why<'_> {
     /// The values that took an address out of `bounds`.
     pub fn of_address(&self, derivation: &Derivation, bounds: Range<u64>) -> Vec<Input> {
         let address = derivation.address;
-        let items = self.items(address);
+        let items = self.offsets(address);
         let (arguments, loaded): (Vec<_>, Vec<_>) = (items.iter())
             .filter(|item| self.misleads(item, address, &bounds))
             .partition(|item| item.field.is_some());
+        // Where a loop starts is not to blame for where it ends.
+        let is_sound = |it: &Number| {
+            self.names
+                .expression
+                .value(*it)
+                .is_some_and(|it| bounds.contains(&it))
+        };
+        let served = (derivation.earliest.filter(is_sound))
+            .map(|it| self.offsets(it))
+            .unwrap_or_default();
+        let (starts, indices): (Vec<_>, Vec<_>) = (loaded.into_iter())
+            .partition(|item| served.iter().any(|it| it.address == item.address));
         let mut inputs: Vec<Input> = Vec::new();
-        for item in &loaded {
+        for item in indices {
             inputs.push(self.describe(item));
             inputs.extend(self.behind_stray_load(item));
         }
         if inputs.is_empty() {
-            inputs = self.sizes(derivation, &bounds, &arguments);
+            inputs = self.sizes(derivation, &bounds, &[arguments, starts].concat());
         }
         let mut seen = HashSet::new();
         inputs.retain(|input| seen.insert(input.name.clone()));
@@ -46,19 +59,13 @@ impl Why<'_> {
         inputs
     }
 
-    /// With no bad index to blame: the bound that let the accesses run out of the buffer, and the
-    /// `arguments` that took them there.
-    fn sizes(
-        &self,
-        derivation: &Derivation,
-        bounds: &Range<u64>,
-        arguments: &[&Item],
-    ) -> Vec<Input> {
-        let known = self.names.expression.value(derivation.address);
-        let is_just_past = known.is_some_and(|it| it.wrapping_sub(bounds.end) < PAGE_SIZE);
-        let starts_inside = derivation
-            .first
-            .map_or(is_just_past, |it| bounds.contains(&it));
+    /// With no bad index to blame: the bound that let the accesses run out of the buffer, and those
+    /// of the `strides` and offsets that are odd.
+    fn sizes(&self, derivation: &Derivation, bounds: &Range<u64>, strides: &[&Item]) -> Vec<Input> {
+        let address = self.names.expression.value(derivation.address);
+        let is_within = |reach: u64| address.is_some_and(|it| it.wrapping_sub(bounds.end) < reach);
+        let starts_inside =
+            (derivation.first).map_or(is_within(BLOCK_SIZE + PAGE_SIZE), |it| bounds.contains(&it));
         let guards = derivation.guards.iter().filter(|_| starts_inside);
         let tested = guards
             .map(|it| self.bounds(derivation, it))
@@ -69,14 +76,12 @@ impl Why<'_> {
         });
         let (read, given): (Vec<_>, Vec<_>) = tested.partition(|it| it.address.is_some());
         // Every stride and width is needed to get just past the end, and none is odd for that.
-        let odd = arguments
+        let is_explained = !read.is_empty() || starts_inside && is_within(PAGE_SIZE);
+        let odd = strides
             .iter()
-            .filter(|_| !(is_just_past && starts_inside));
-        (read
-            .into_iter()
-            .chain(odd.map(|it| self.describe(it)))
-            .chain(given))
-        .collect()
+            .filter(|_| !is_explained)
+            .map(|it| self.describe(it));
+        read.into_iter().chain(odd).chain(given).collect()
     }
 
     /// A bad pointer, if the thread loaded it.
@@ -99,7 +104,7 @@ impl Why<'_> {
         let Some((address, bounds)) = self.strayed_from(item) else {
             return Vec::new();
         };
-        let items = self.items(address);
+        let items = self.offsets(address);
         let misleading = items
             .iter()
             .filter(|it| self.misleads(it, address, &bounds));
@@ -125,10 +130,11 @@ impl Why<'_> {
         if in_loop.is_none() && !parts.any(|part| is_index(&part)) {
             return Vec::new();
         }
+        let offsets = self.offsets(derivation.address);
         let is_bound = |item: &Item| {
             let is_invariant = in_loop.is_none_or(|step| expression[item.words.low].step <= step);
             (is_invariant || item.field.is_some())
-                && !in_address.contains(&item.words.low)
+                && offsets.iter().all(|it| it.address != item.address)
                 && item.is_count()
         };
         let items = guard.sides.iter().flat_map(|&side| self.items(side));

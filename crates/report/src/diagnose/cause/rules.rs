@@ -4,17 +4,17 @@
 
 use rocr_debug_snapshot::{Allocation, AllocationKind, FailedAllocation, HostMapping};
 
-use crate::diagnose::buffers::{Buffers, end, has_gpu, holds, is_foreign};
+use crate::diagnose::buffers::{BLOCK_SIZE, Buffers, end, has_gpu, holds, is_foreign};
 use crate::process_memory::PAGE_SIZE;
 
 /// Linux maps nothing below `vm.mmap_min_addr`, which is 64 KiB by default.
 const NULL_ZONE: u64 = 64 << 10;
 /// No offset from a null pointer reaches this, and Linux and KFD put mappings far above it.
 pub const BELOW_MAPPINGS: u64 = 1 << 40;
-/// The runtime rounds device memory up to this, so an overrun may cross as much before it faults.
-const BLOCK_SIZE: u64 = 2 << 20;
 /// glibc's `malloc` puts a block of its own mapping this far into the first page.
 const MALLOC_HEADER: u64 = 16;
+
+const MAX_SHIFTED: usize = 2;
 
 /// A buffer, or a variable of a code object.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -106,7 +106,7 @@ pub struct Facts<'s> {
     /// The byte, or else the start of the page.
     pub address: u64,
     pub may_write: bool,
-    /// The first address that the launch's first thread computes from the same pointer.
+    /// Where the pointer is first used, by the launch's first thread and with ordinary indices.
     pub first: Option<u64>,
     /// The address as it would be if some 32-bit result had not overflowed.
     pub unwrapped: &'s [u64],
@@ -256,20 +256,34 @@ impl<'s> Facts<'s> {
                 findings.push(Finding::Freed(stale.into()));
             }
         }
-        // A base that was shifted for an index that does not start at 0 may lie in a neighbour.
-        let shifted = match self.first.and_then(|first| self.buffers.live(first)) {
-            Some(used) => Some(used).filter(|it| !holds(&own.range, it.address)),
-            None => self.run_off(pointer).filter(|_| !starts(&own.range)),
-        };
-        findings.extend(shifted.map(|it| Finding::Outside(it.into())));
+        findings.extend(
+            self.shifted(&own.range, pointer)
+                .map(|it| Finding::Outside(it.into())),
+        );
         findings
     }
 
-    /// The buffer beyond the pointer from which the accesses may have run on to the address.
-    fn run_off(&self, pointer: u64) -> Option<&'s Allocation> {
-        let buffer = (self.buffers.neighbours(self.address)).find(|it| end(it) <= self.address)?;
-        let is_near = (1..=buffer.size).contains(&buffer.address.checked_sub(pointer)?);
-        (is_near && distance(buffer, self.address) < BLOCK_SIZE).then_some(buffer)
+    /// The other buffers that a pointer may belong to, if it was shifted for an index that does not
+    /// start at 0, or points to their end.
+    fn shifted(&self, own: &Allocation, pointer: u64) -> impl Iterator<Item = &'s Allocation> {
+        let first = self.first;
+        let is_in = move |it: &Allocation| first.is_some_and(|first| holds(it, first));
+        let (is_used, is_start, own_end) = (is_in(own), own.address == pointer, end(own));
+        let (address, is_unsure) = (self.address, first.is_none());
+        let fits = move |it: &&Allocation| {
+            let follows = it.address >= own_end && end(it) <= address;
+            let is_in_reach = follows && it.address - pointer <= it.size;
+            match is_start {
+                true => is_in(it) && (is_in_reach || end(it) == pointer),
+                false if is_unsure => is_in_reach && distance(it, address) < BLOCK_SIZE,
+                false => is_in(it) && follows || is_in_reach,
+            }
+        };
+        let others = self
+            .buffers
+            .all_live()
+            .filter(move |it| !is_used && !holds(it, pointer));
+        others.filter(fits).take(MAX_SHIFTED)
     }
 
     /// The pointer is in no live buffer.

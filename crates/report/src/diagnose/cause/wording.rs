@@ -36,8 +36,14 @@ pub fn kind(finding: &Finding, address: u64) -> CauseKind {
 
 /// The verdict on a thread that needs `needed` bytes of a stack of `size`.
 pub fn stack_overflow(needed: u64, size: u64) -> String {
+    // HIP 6 gives no more than this, whatever the limit is set to.
+    let raise = if size == 16 << 10 {
+        ""
+    } else {
+        ", or raise hipLimitStackSize"
+    };
     format!(
-        "{} into a stack of {} for each thread; recurse less, or raise hipLimitStackSize",
+        "{} into a stack of {} for each thread; recurse less{raise}",
         bytes(needed),
         bytes(size)
     )
@@ -199,7 +205,7 @@ impl Wording<'_> {
             CauseKind::Underrun => "before the start of",
             _ => "reached from",
         };
-        format!("{place} one of {count} buffers, to either of which its pointer may belong")
+        format!("{place} one of {count} buffers, to any of which its pointer may belong")
     }
 
     pub fn doubt(&self, doubt: &Doubt) -> String {

@@ -26,7 +26,7 @@ pub struct Item {
     pub field: Option<Field>,
     value: u64,
     /// Its flat address.
-    address: u64,
+    pub address: u64,
     size: u64,
     encoding: Encoding,
     /// The pointer that it was read through.
@@ -70,27 +70,26 @@ impl Item {
 }
 
 impl Why<'_> {
-    /// Those that a number is computed from, the nearest first, but for its pointer.
+    /// Those that a number is computed from, the nearest first.
     pub fn items(&self, number: Number) -> Vec<Item> {
-        let pointers = self.names.pointers(number).candidates;
-        let is_pointer = |item: &Item| {
-            let words = pointers
-                .iter()
-                .filter(|it| it.value >> 32 != 0)
-                .filter_map(|it| it.words);
-            words
-                .flat_map(Number::parts)
-                .any(|part| part == item.words.low)
-                || (pointers.iter().filter(|it| it.value >> 32 != 0))
-                    .filter_map(|it| it.field.as_ref().zip(item.field.as_ref()))
-                    .any(|(its, own)| own.offset.wrapping_sub(its.offset) < 8)
-        };
+        self.items_but(number, &[])
+    }
+
+    /// Those that an address is computed from, but for its pointer.
+    pub(super) fn offsets(&self, address: Number) -> Vec<Item> {
+        let pointers = self.names.pointers(address).candidates;
+        let places = pointers
+            .iter()
+            .filter_map(|it| it.place)
+            .flat_map(|it| [it, it.wrapping_add(4)]);
+        self.items_but(address, &places.collect::<Vec<_>>())
+    }
+
+    fn items_but(&self, number: Number, places: &[u64]) -> Vec<Item> {
         let parts = self.names.expression.parts_of(number).into_iter();
-        let words = parts
-            .filter_map(|part| self.item_at(part))
-            .filter(|it| !is_pointer(it));
         let mut seen = HashSet::new();
-        let words = words.filter(|it| seen.insert((it.address, it.value)));
+        let words = (parts.filter_map(|part| self.item_at(part)))
+            .filter(|it| !places.contains(&it.address) && seen.insert((it.address, it.value)));
         let mut words: Vec<Item> = words.take(MAX_ITEMS).collect();
         let mut items = Vec::new();
         while !words.is_empty() {
@@ -303,7 +302,12 @@ impl Why<'_> {
     }
 
     pub fn describe(&self, item: &Item) -> Input {
-        let text = |value| item.encoding.text(value, item.size);
+        let encoding = if item.is_pointer() {
+            Encoding::Unsigned
+        } else {
+            item.encoding
+        };
+        let text = |value| encoding.text(value, item.size);
         let input = Input {
             name: self.name(item),
             value: text(item.value),

@@ -18,7 +18,12 @@ pub(super) fn write(cause: &Cause, page: &mut Page) {
         if input.address.is_none() && cause.evidence.ends_with(&assignment(input)) {
             continue;
         }
-        lines.push(line(input));
+        let is_pointer = cause.pointer.as_ref() == Some(&input.name);
+        lines.push(if is_pointer {
+            line(&in_hex(input))
+        } else {
+            line(input)
+        });
         lines.extend(input.last_given.iter().map(|given| {
             let what = bare_name(&given.what);
             format!("last given to {what}  {}", host_stack(&given.stack))
@@ -26,6 +31,22 @@ pub(super) fn write(cause: &Cause, page: &mut Page) {
     }
     for (index, line) in lines.iter().enumerate() {
         page.row(if index == 0 { "why" } else { "" }, line.trim_end());
+    }
+}
+
+fn in_hex(input: &Input) -> Input {
+    let hex = |text: &String| {
+        text.parse::<u64>()
+            .map_or(text.clone(), |it| format!("{it:#x}"))
+    };
+    Input {
+        value: hex(&input.value),
+        now: input.now.as_ref().map(hex),
+        neighbours: input
+            .neighbours
+            .as_ref()
+            .map(|both| both.each_ref().map(hex)),
+        ..input.clone()
     }
 }
 
