@@ -13,6 +13,7 @@ mod culprit;
 mod derivation;
 mod emulated_wave;
 mod emulator;
+mod extrapolation;
 mod fault;
 #[cfg(test)]
 mod fixtures;
@@ -23,6 +24,7 @@ mod host_stacks;
 mod launch;
 mod names;
 mod replay;
+mod retrace;
 mod scope;
 mod shared_values;
 mod way;
@@ -226,7 +228,7 @@ impl<'a> Stages<'a> {
             let unloaded = (packet.zip(fault.page)).and_then(|(it, page)| {
                 code_fault::unloaded_kernel(snapshot, self.stacks, &it, page)
             });
-            let derivation = suspect.as_ref().and_then(|it| Derivation::of(it, &fault));
+            let derivation = suspect.as_ref().and_then(Derivation::of);
             let case = Case {
                 snapshot,
                 code: self.evidence.code,

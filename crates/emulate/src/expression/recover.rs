@@ -9,7 +9,10 @@ const MAX_SUSPECTS: usize = 8;
 impl Expression {
     /// Gives values to the loads that a known address rests on: what memory holds now if that
     /// leads to the address, or else the same for all but one, which is solved for.
-    pub fn recover(&mut self, address: Number, memory: &dyn Memory) {
+    pub fn recover(&mut self, address: Number, known: u64, memory: &dyn Memory) {
+        for (half, part) in address.parts().enumerate() {
+            self.words[part].value = Some((known >> (32 * half)) as u32);
+        }
         self.reread(memory);
         let is_lost = |part: &Part| self.load(*part).is_some() && self[*part].value.is_none();
         let lost: Vec<_> = self.parts_of(address).into_iter().filter(is_lost).collect();

@@ -197,6 +197,11 @@ fn numbered(text: &str) -> Option<(Reg, u16)> {
 }
 
 fn integer(text: &str) -> Option<i64> {
+    // From LLVM 21, a literal that could have been an inline constant is marked.
+    let marked = text
+        .strip_prefix("lit(")
+        .and_then(|it| it.strip_suffix(')'));
+    let text = marked.unwrap_or(text);
     let (digits, negative) = text
         .strip_prefix('-')
         .map_or((text, false), |digits| (digits, true));

@@ -104,8 +104,24 @@ impl Trace<'_> {
     pub(super) fn forward(&mut self, step: usize) {
         self.evaluations += 1;
         for node in 0..self.steps[step].nodes.len() {
+            self.drop_shifted_out(step, node);
             self.forward_node(step, node);
             self.estimate(step, node);
+        }
+    }
+
+    /// Unoptimised code shifts a word into the high half of a pair, beside garbage.
+    fn drop_shifted_out(&mut self, step: usize, node: usize) {
+        if let Node::Assign {
+            op: Op::Product(function),
+            from: [Term::Pair([low, _]), by, _],
+            ..
+        } = self.steps[step].nodes[node]
+            && self.bits(by).value() == Some(32)
+            && function(1 << 32, 32, 0) == 0
+            && let Node::Assign { from, .. } = &mut self.steps[step].nodes[node]
+        {
+            from[0] = Term::Word(low);
         }
     }
 

@@ -10,7 +10,6 @@ use std::collections::HashSet;
 
 pub use verdict::{BadAccess, Fault, Verdict, is_misaligned};
 
-use rocr_debug_emulate::trace::{AccessRecord, Trace};
 use rocr_debug_snapshot::isa::Isa;
 
 use super::budget::Budget;
@@ -44,30 +43,6 @@ impl Suspect<'_> {
             .stray
             .as_ref()
             .filter(|_| faulted && self.verdict.doubts.is_empty()))
-    }
-
-    /// A trace with an access of this wave, the return addresses before it, and the access's step.
-    /// A replay tells more than the way back that found the access, if it comes to the same.
-    pub fn retrace(&self, fault: &Fault, bad: &BadAccess) -> Option<(Trace<'_>, Vec<u64>, usize)> {
-        let emulated = &self.emulated;
-        let budget = || Budget::new(STEPS_WITH_PATIENCE);
-        let step_in = |trace: &Trace| {
-            let is_it = |it: &AccessRecord| {
-                it.pc == bad.pc && it.addresses.get(bad.address_lane) == Some(bad.flat)
-            };
-            trace.accesses().find(is_it).map(|access| access.step)
-        };
-        let replayed = |manner| {
-            let (trace, _) = forward::trace(emulated, fault, &budget(), manner)?;
-            step_in(&trace).map(|step| (trace, Vec::new(), step))
-        };
-        let backtracked = || {
-            let way = bad.way.as_ref()?;
-            let trace = way.solve(emulated, &budget(), bad.reread)?;
-            step_in(&trace).map(|step| (trace, way.callers(), step))
-        };
-        let manners = [Manner::PATIENT, Manner::REREADING, Manner::CAUTIOUS];
-        manners.into_iter().find_map(replayed).or_else(backtracked)
     }
 
     /// Replays the wave at length, and keeps the verdict if that has the fault's access.

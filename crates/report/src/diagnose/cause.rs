@@ -163,7 +163,11 @@ impl Case<'_> {
             unwrapped: &unwrapped.unwrap_or_default(),
             is_graph: self.dispatch.is_some_and(|dispatch| dispatch.graph),
         };
-        let found = why.map(|(why, it)| why.names.pointers(it.address));
+        let found = why.map(|(why, it)| {
+            let own = why.names.pointers(it.address);
+            let early = it.early_turn.filter(|_| own.candidates.is_empty());
+            early.map_or(own, |early| why.names.pointers(early))
+        });
         let pointers = found.as_ref().map_or(&[][..], |it| &it.candidates);
         let wording = |pointer| Wording {
             address,

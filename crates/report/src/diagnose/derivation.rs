@@ -5,9 +5,10 @@ use rocr_debug_emulate::instruction::{Flow, Reg};
 use rocr_debug_emulate::memory::Memory;
 use rocr_debug_emulate::trace::{AccessRecord, Slicer, Trace};
 
-use super::access::{Fault, Suspect};
+use super::access::Suspect;
 use super::emulated_wave::EmulatedWave;
-use super::shared_values;
+use super::retrace::{self, Retraced};
+use super::{extrapolation, shared_values};
 
 /// How many branches before an access are asked whether they bound it.
 const MAX_BRANCHES: usize = 4;
@@ -23,6 +24,8 @@ pub struct Derivation {
     pub home: Option<u64>,
     /// The first address that this thread computed from it.
     pub earliest: Option<Number>,
+    /// Where the trace is not whole, the same access early in its loop.
+    pub early_turn: Option<Number>,
     /// The comparisons on the way to the access, the latest first.
     pub guards: Vec<Compared>,
     /// In a loop, the step of the same access in the turn before.
@@ -31,9 +34,13 @@ pub struct Derivation {
 }
 
 impl Derivation {
-    pub fn of(suspect: &Suspect, fault: &Fault) -> Option<Self> {
+    pub fn of(suspect: &Suspect) -> Option<Self> {
         let (emulated, access) = (&suspect.emulated, suspect.access()?);
-        let (trace, callers, step) = suspect.retrace(fault, access)?;
+        let Retraced {
+            trace,
+            callers,
+            step,
+        } = retrace::access(emulated, access)?;
         let steps = &trace.steps()[..=step];
         let is_same = |step: &usize| steps[*step].instruction.address == access.pc;
         let lane = access.address_lane;
@@ -58,8 +65,10 @@ impl Derivation {
                 let earliest: Vec<_> = earliest.filter_map(|it| slicer.address(it.step)).collect();
                 Some((address, truths, earliest))
             })?;
-        expression.recover(address, emulated);
+        expression.recover(address, access.flat, emulated);
         shared_values::follow(emulated, &mut expression, address);
+        let early =
+            (!is_whole).then(|| extrapolation::early_address(emulated, access, &mut expression));
         let ids = launch_ids(emulated, &expression);
         let zeros: Vec<_> = ids.iter().map(|&part| (part, 0)).collect();
         let guards = expression.deciding(&truths);
@@ -93,6 +102,7 @@ impl Derivation {
             first: supposing(&zeros),
             home: supposing(&ordinary),
             earliest,
+            early_turn: early.flatten(),
             previous_turn: (0..step).rfind(is_same),
             expression,
             address,

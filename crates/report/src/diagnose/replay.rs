@@ -38,6 +38,8 @@ pub struct Manner {
     steps: usize,
     /// After so many turns of a loop, the rest are skipped if they can be.
     turns: u32,
+    /// Whether the wave is known to have passed the goal, so that no earlier turn can be its last.
+    is_goal_sure: bool,
 }
 
 impl Manner {
@@ -45,6 +47,7 @@ impl Manner {
         reread: false,
         steps: 16_000,
         turns: 64,
+        is_goal_sure: false,
     };
     pub const REREADING: Self = Self {
         reread: true,
@@ -52,10 +55,17 @@ impl Manner {
     };
     /// A step takes about 500 bytes.
     pub const PATIENT: Self = Self {
-        reread: true,
         steps: 120_000,
         turns: u32::MAX,
+        ..Self::REREADING
     };
+
+    pub fn with_sure_goal(self) -> Self {
+        Self {
+            is_goal_sure: true,
+            ..self
+        }
+    }
 }
 
 /// A replay that is yet to be made.
@@ -109,7 +119,9 @@ impl<'m> Replay<'_, 'm> {
             trace.arrive(pc);
             let ends = instruction.flow == Flow::End;
             // Without registers, one turn of a loop looks like any other: take the goal's.
-            let can_tell = is_past_goal || ends || emulated.wave.registers.is_some();
+            let can_tell = is_past_goal
+                || ends
+                || emulated.wave.registers.is_some() && !self.manner.is_goal_sure;
             if pc == emulated.wave.pc
                 && can_tell
                 && !emulated.is_hypothetical()
@@ -197,15 +209,28 @@ fn skip_loop(emulated: &EmulatedWave, trace: &mut Trace, branch: &Instruction) -
 /// one turn of a loop from another.
 fn agrees(emulated: &EmulatedWave, trace: &mut Trace, works_out_vectors: bool) -> bool {
     emulated.saved().iter().all(|&(register, ref saved)| {
-        let loaded = trace
+        let is_pending = trace
             .writer(register)
-            .and_then(|step| trace.steps().get(step))
-            .is_some_and(|step| step.instruction.memory.is_some());
-        if loaded || matches!(register, Reg::M0 | Reg::SCC) {
+            .is_some_and(|step| may_be_in_flight(trace, step));
+        if is_pending || matches!(register, Reg::M0 | Reg::SCC) {
             return true;
         } else if works_out_vectors || !register.is_vector() {
             trace.work_out(register);
         }
         trace.register(register).agrees_with(saved)
     })
+}
+
+/// Whether a step is an access that no wait for all of its kind has followed. The last step does
+/// not count: the wave may have stopped just past a wait that its access never satisfied.
+fn may_be_in_flight(trace: &Trace, step: usize) -> bool {
+    let steps = trace.steps();
+    let Some(op) = steps
+        .get(step)
+        .and_then(|it| it.instruction.memory.as_ref())
+    else {
+        return false;
+    };
+    let mut later = steps[step..steps.len() - 1].iter();
+    !later.any(|it| it.instruction.waits[op.counter as usize] == Some(0))
 }

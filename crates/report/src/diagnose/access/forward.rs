@@ -9,7 +9,7 @@ use crate::diagnose::replay::{Ending, Manner, Replay};
 use crate::wave::Reasons;
 
 /// The replay up to the fault's access, and a little beyond.
-pub fn trace<'m>(
+fn trace<'m>(
     emulated: &'m EmulatedWave,
     fault: &Fault,
     budget: &Budget,

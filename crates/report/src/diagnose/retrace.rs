@@ -1,0 +1,80 @@
+//! The fullest trace that can be had of how a wave came to an access that has been found.
+
+use rocr_debug_emulate::trace::{AccessRecord, Trace};
+
+use super::access::BadAccess;
+use super::budget::Budget;
+use super::emulated_wave::EmulatedWave;
+use super::replay::{Ending, Manner, Replay};
+
+const MAX_STEPS: usize = 200_000;
+
+pub struct Retraced<'m> {
+    pub trace: Trace<'m>,
+    /// The return addresses before its first step.
+    pub callers: Vec<u64>,
+    /// The access's.
+    pub step: usize,
+}
+
+/// A replay tells more than the way back that found the access, if it comes to the same.
+pub fn access<'m>(emulated: &'m EmulatedWave, bad: &BadAccess) -> Option<Retraced<'m>> {
+    let manners = [Manner::PATIENT, Manner::REREADING, Manner::CAUTIOUS];
+    let replay = manners
+        .into_iter()
+        .find_map(|it| replayed(emulated, bad, it));
+    replay.or_else(|| {
+        let way = bad.way.as_ref()?;
+        let trace = way.solve(emulated, &Budget::new(MAX_STEPS), bad.reread)?;
+        let step = trace
+            .accesses()
+            .find(|it| is_it(it, bad) == Some(true))?
+            .step;
+        Some(Retraced {
+            trace,
+            callers: way.callers(),
+            step,
+        })
+    })
+}
+
+/// None if the lane's address is not known.
+fn is_it(access: &AccessRecord, bad: &BadAccess) -> Option<bool> {
+    match (access.exec.zeros | access.dropped) >> bad.address_lane & 1 {
+        0 if access.pc == bad.pc => Some(access.addresses.get(bad.address_lane)? == bad.flat),
+        _ => Some(false),
+    }
+}
+
+fn replayed<'m>(
+    emulated: &'m EmulatedWave,
+    bad: &BadAccess,
+    manner: Manner,
+) -> Option<Retraced<'m>> {
+    let replay = Replay {
+        emulated,
+        budget: &Budget::new(MAX_STEPS),
+        manner: manner.with_sure_goal(),
+        goal: &|trace| {
+            trace
+                .last_access()
+                .is_some_and(|it| is_it(&it, bad) != Some(false))
+        },
+    };
+    let (trace, ending) = replay.run()?;
+    let steps = |sought| {
+        let found = trace.accesses().filter(|it| is_it(it, bad) == sought);
+        found.map(|it| it.step).collect::<Vec<_>>()
+    };
+    let step = match (&steps(Some(true))[..], &steps(None)[..]) {
+        (&[step, ..], _) => step,
+        // A replay lacks an address that rests on an atomic, or on memory that has changed.
+        ([], &[only]) if ending == Ending::AtStop && !trace.has_gaps() => only,
+        _ => return None,
+    };
+    Some(Retraced {
+        trace,
+        callers: Vec::new(),
+        step,
+    })
+}
