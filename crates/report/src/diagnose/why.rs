@@ -7,7 +7,7 @@ mod last_given;
 use std::collections::HashSet;
 use std::ops::Range;
 
-use rocr_debug_emulate::expression::{Compared, Number, Part};
+use rocr_debug_emulate::expression::{Compared, Made, Number, Part};
 
 use super::buffers::BLOCK_SIZE;
 use super::derivation::Derivation;
@@ -128,6 +128,14 @@ impl Why<'_> {
             .flat_map(|&side| expression.parts_of(side));
         let in_loop = (derivation.previous_turn).filter(|&step| expression[guard.part].step > step);
         if in_loop.is_none() && !parts.any(|part| is_index(&part)) {
+            return Vec::new();
+        }
+        // A test of a fixed value against a constant counts no turns.
+        let is_fixed = |side: &Number| {
+            let original = &expression[expression.original(side.low)];
+            matches!(original.made, Made::Constant | Made::Loaded(_))
+        };
+        if guard.sides.iter().all(is_fixed) && guard.sides.iter().any(|it| expression.is_constant(it.low)) {
             return Vec::new();
         }
         let offsets = self.offsets(derivation.address);

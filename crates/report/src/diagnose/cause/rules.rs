@@ -14,6 +14,7 @@ pub const BELOW_MAPPINGS: u64 = 1 << 40;
 /// glibc's `malloc` puts a block of its own mapping this far into the first page.
 const MALLOC_HEADER: u64 = 16;
 
+const MAX_NULL_OFFSET: u64 = 1 << 31;
 const MAX_SHIFTED: usize = 2;
 
 /// A buffer, or a variable of a code object.
@@ -343,6 +344,10 @@ impl<'s> Facts<'s> {
         match (found, self.buffers.neighbours(pointer).find(is_beside)) {
             (Some(finding), _) => one(finding),
             (None, Some(buffer)) => Err(Doubt::Beside(buffer.into())),
+            // The host may have added an offset to a null pointer that we did not see it get.
+            (None, None) if pointer < MAX_NULL_OFFSET && pointer.is_multiple_of(4) => {
+                Ok(vec![Finding::Null(None), Finding::Wild])
+            }
             (None, None) => one(Finding::Wild),
         }
     }

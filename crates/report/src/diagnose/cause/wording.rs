@@ -175,7 +175,11 @@ impl Wording<'_> {
     /// One of several explanations, with the calls that tell its buffer from the others.
     pub fn alternative(&self, finding: &Finding) -> String {
         let Some(Region { range, .. }) = finding.region() else {
-            return self.evidence(finding);
+            return match finding {
+                Finding::Null(_) => "a null pointer plus an offset, as after a failed hipMalloc".to_owned(),
+                Finding::Wild => "a pointer that belongs to no buffer".to_owned(),
+                _ => self.evidence(finding),
+            };
         };
         let buffer = self.stacks.buffer(range);
         let events = [

@@ -168,7 +168,8 @@ fn a_small_pointer_is_null_or_cut_short_and_otherwise_wild() {
         scene.given(A & 0xffff_ffff, A & 0xffff_ffff),
         "Truncated 0+4096"
     );
-    assert_eq!(scene.given(4 * MIB, 4 * MIB), "Wild");
+    assert_eq!(scene.given(4 * MIB, 4 * MIB), "Null or Wild");
+    assert_eq!(scene.given(0xdead_beef, 0xdead_beef), "Wild");
     scene.snapshot.failed_allocations.push(FailedAllocation {
         size: 1 << 40,
         asked: HostEvent::default(),
