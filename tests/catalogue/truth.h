@@ -27,6 +27,24 @@ inline void guilty_at(unsigned index, unsigned block_size, const volatile void *
   guilty(dim3(index / block_size, 0, 0), dim3(index % block_size, 0, 0), address);
 }
 
+// Any thread of a grid of one dimension, at an address that the program cannot know. The report's
+// is then held against the page that the driver names.
+inline void guilty_somewhere(unsigned first, unsigned count, unsigned block_size) {
+  SAY("address_unknown=1");
+  for (unsigned index = first; index < first + count; index++)
+    guilty_at(index, block_size, nullptr);
+}
+
 inline void truth_is_told() { fflush(stdout); }
 
 #define GLOBAL_INDEX (blockIdx.x * blockDim.x + threadIdx.x)
+
+// In `main`: runs the function that the first argument names.
+#define CASE(name, ...) if (!strcmp(argv[1], #name)) name(__VA_ARGS__)
+
+// A copy of the values on the GPU.
+template <class T, size_t COUNT> T *uploaded(const T (&values)[COUNT]) {
+  T *array = device_array<T>(COUNT);
+  copy(array, values, COUNT);
+  return array;
+}

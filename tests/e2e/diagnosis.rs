@@ -1,7 +1,13 @@
 //! The diagnosis of faults, against programs that print the truth themselves.
 
 mod cases;
+mod causes;
+mod checks;
+mod diagnosed;
 mod generator;
+mod inputs;
+mod lifetimes;
+mod remedies;
 mod score;
 mod symbols;
 
@@ -9,7 +15,7 @@ use std::io::{self, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{iter, thread};
 
-use crate::harness::{Run, Target, full_matrix, on_hardware, targets};
+use crate::harness::{Run, Target, full_matrix, on_hardware, pairings, targets};
 use score::Score;
 
 const ISAS: [&str; 6] = [
@@ -32,6 +38,9 @@ const UNKNOWNS: [(&str, &[&str]); 4] = [
 /// Each ISA, on its newest runtime, at each level of optimisation.
 fn builds() -> Vec<(Target, &'static str)> {
     let mut targets = targets(&ISAS);
+    if targets.is_empty() {
+        targets = pairings();
+    }
     targets.dedup_by_key(|target| target.isa);
     // Asked for one at a time, so that a program is compiled only for the ISAs that run it.
     let alone = targets
@@ -69,7 +78,7 @@ fn attempt(name: &str, run: impl FnOnce() -> Score) -> Score {
 /// There every seed runs on three builds, and at both levels.
 fn score(build: usize, target: &Target, level: &str) -> Score {
     let share = SHARES[usize::from(full_matrix())];
-    let isa = ISAS.iter().position(|&isa| isa == target.isa).unwrap() as u64;
+    let isa = ISAS.iter().position(|&isa| isa == target.isa).unwrap_or(0) as u64;
     let first =
         (isa + if level == LEVELS[0] {
             0

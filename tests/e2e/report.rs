@@ -47,7 +47,7 @@ fn address(value: &Value) -> u64 {
 
 /// The entry of a report's `missing` for a fact.
 #[track_caller]
-fn missing<'a>(report: &'a Value, what: &str) -> &'a Value {
+pub fn missing<'a>(report: &'a Value, what: &str) -> &'a Value {
     let all = report["missing"].as_array().unwrap();
     all.iter()
         .find(|entry| entry["what"] == what)

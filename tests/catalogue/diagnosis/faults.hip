@@ -128,8 +128,7 @@ __global__ void search(int *out, int depth) {
 
 void recursion() {
   expect("search", "recursion", "write", "stack_overflow");
-  SAY("stack=1");
-  guilty_at(64 + 5, 64, nullptr);
+  guilty_somewhere(64 + 5, 1, 64);
   truth_is_told();
   search<<<2, 64>>>(device_array<int>(1), 1 << 24);
 }
@@ -227,7 +226,6 @@ void undefined_opcode() {
 
 int main(int argc, char **argv) {
   EXPECT(argc > 1);
-#define CASE(name, ...) if (!strcmp(argv[1], #name)) name(__VA_ARGS__)
   CASE(index_wrap);
   CASE(ragged_tile);
   CASE(stale_graph);

@@ -138,6 +138,9 @@ impl Fault {
             self.check_death(&outcome);
             self.check_claims(&outcome);
             outcome.assert_stderr_has(self.kernel);
+            let page = outcome.printed("address");
+            let page = format!("{}000", &page[..page.len() - 3]);
+            assert_eq!(outcome.report()["culprit"]["page"], page);
         } else {
             outcome.assert_healthy();
         }
@@ -154,7 +157,8 @@ impl Fault {
         );
     }
 
-    /// There is one report, and whatever it says of the culprit is true.
+    /// There is one report, and whatever it says of the culprit is true. Alone, this serves only
+    /// where no wave is left to look at.
     fn check_claims(&self, outcome: &Outcome) {
         assert_eq!(outcome.files(), ["report.json"]);
         let report = outcome.report();
@@ -173,7 +177,7 @@ impl Fault {
         }
     }
 
-    /// It says all that the GPU states outright. The rest is inferred, which may fail.
+    /// It says all that there is to say of the culprit.
     fn check_culprit(&self, outcome: &Outcome, target: &Target) {
         let report = outcome.report();
         let culprit = &report["culprit"];
@@ -183,9 +187,16 @@ impl Fault {
         if culprit["block"].is_null() {
             assert!(report["missing"].to_string().contains("block"));
         }
-        if matches!(self.kind, "trap" | "illegal_instruction") {
-            assert_eq!(culprit["frames"][0]["line"], outcome.line("fault"));
-            assert!(culprit["thread"].is_array() || culprit["block"].is_null());
+        assert_eq!(culprit["frames"][0]["line"], outcome.line("fault"));
+        if !culprit["block"].is_null() {
+            assert_eq!(culprit["thread"], json!(self.thread));
+        }
+        if self.kind == "memory_fault" {
+            let is_store = self.program == "bad_store";
+            assert_eq!(culprit["access"], if is_store { "write" } else { "read" });
+            assert_eq!(culprit["address"], outcome.printed("address"));
+            assert_eq!(report["cause"]["kind"], "wild");
+            assert_eq!(report["cause"]["pointer"], "bad");
         }
     }
 

@@ -91,6 +91,9 @@ fn lines(frames: &Value) -> Vec<u64> {
 fn index_wrap(outcome: &Outcome, report: &Value) {
     assert_eq!(report["cause"]["allocation"]["size"], 3_u64 << 30);
     assert_eq!(report["dispatch"]["arguments"][2]["value"], "65536");
+    let page = &report["cause"]["inputs"][0];
+    assert_eq!([&page["name"], &page["value"]], ["table[2]", "40000"]);
+    outcome.assert_stderr_has("had a 32-bit offset not wrapped");
     outcome.assert_stderr_has(
         "GPU memory fault: write at a 32-bit offset that wrapped in write_page(",
     );

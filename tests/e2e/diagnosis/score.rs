@@ -8,8 +8,8 @@ use serde_json::Value;
 use crate::harness::{Outcome, Target};
 
 /// The facts that are counted, in the order of the published table.
-const FACTS: [&str; 7] = [
-    "kernel", "line", "access", "block", "thread", "address", "cause",
+const FACTS: [&str; 8] = [
+    "kernel", "line", "access", "block", "thread", "address", "cause", "buffer",
 ];
 
 /// Counts over any number of reports.
@@ -66,9 +66,7 @@ impl Score {
                     Some(claim) if !is_true(&claim) => score
                         .wrong
                         .push(format!("{name} on {target}: {fact} {claim}")),
-                    None if FACTS.contains(&fact) => {
-                        score.missing.push(format!("{name} on {target}: {fact}"))
-                    }
+                    None => score.missing.push(format!("{name} on {target}: {fact}")),
                     _ => {}
                 }
             };
@@ -109,19 +107,20 @@ impl Score {
             check("cause", text(&cause["kind"]), &mut |claim| {
                 Some(claim) == told("cause")
             });
-            check(
-                "buffer",
-                text(&cause["allocation"]["address"]),
-                &mut |claim| Some(claim) == told("buffer"),
-            );
-            // A program cannot know where its stack lies, but the driver names the page.
+            // A program does not know where the loader put a variable.
+            let buffer =
+                text(&cause["allocation"]["address"]).filter(|_| told("variable").is_none());
+            if buffer.is_some() || told("buffer").is_some() {
+                check("buffer", buffer, &mut |claim| Some(claim) == told("buffer"));
+            }
+            // Nor where its stack lies, but the driver names the page.
             let on_page = |claim: &str| {
                 culprit["page"]
                     .as_str()
                     .is_none_or(|page| page[..page.len() - 3] == claim[..claim.len() - 3])
             };
             check("address", text(&culprit["address"]), &mut |claim| {
-                if told("stack").is_some() {
+                if told("address_unknown").is_some() {
                     on_page(claim)
                 } else {
                     narrow(2, claim)
@@ -157,15 +156,15 @@ impl Score {
         100.0 * f64::from(given) / f64::from(possible)
     }
 
-    /// The bar that the diagnosis is held to.
+    /// The bar that the diagnosis is held to. A fact that no run could give does not meet it.
     #[track_caller]
     pub fn assert_good(&self) {
         assert!(self.wrong.is_empty(), "wrong claims: {:#?}", self.wrong);
-        assert!(
-            self.runs == 0 || self.percent(&FACTS) >= 95.0,
-            "missing facts: {:#?}",
-            self.missing
-        );
+        assert!(self.runs > 0, "nothing was run");
+        for fact in FACTS {
+            let percent = self.percent(&[fact]);
+            assert!(percent >= 95.0, "{fact} in {percent}%: {:#?}", self.missing);
+        }
     }
 
     /// The head of a Markdown table whose rows are a label and a score.
@@ -186,4 +185,22 @@ impl fmt::Display for Score {
             .try_for_each(|fact| write!(f, " {:.1} |", self.percent(&[fact])))?;
         write!(f, " {:.1} |", self.percent(&FACTS))
     }
+}
+
+#[test]
+#[should_panic = "nothing was run"]
+fn no_runs_are_no_good_score() {
+    Score::default().assert_good();
+}
+
+#[test]
+#[should_panic = "cause in 90%"]
+fn the_other_facts_do_not_make_up_for_one() {
+    let given = |fact| (fact, (if fact == "cause" { 90 } else { 100 }, 100));
+    let score = Score {
+        runs: 100,
+        facts: FACTS.map(given).into(),
+        ..Score::default()
+    };
+    score.assert_good();
 }
