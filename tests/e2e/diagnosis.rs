@@ -10,6 +10,7 @@ mod lifetimes;
 mod remedies;
 mod score;
 mod symbols;
+mod triton;
 
 use std::io::{self, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};

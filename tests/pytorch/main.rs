@@ -10,6 +10,7 @@ mod on_hip;
 
 use harness::{Outcome, simulated};
 use on_hip::pytorch;
+use serde_json::Value;
 
 /// Runs the cases in one process on each GPU.
 fn each(isas: &[&'static str], cases: &[&str], check: impl Fn(Outcome)) {
@@ -41,32 +42,59 @@ fn a_compiled_training_step_equals_the_cpu() {
     healthy(&["gfx942"], &["compiled_training"]);
 }
 
-#[test]
-fn a_bad_index_is_reported_in_its_kernel() {
-    each(&["gfx942"], &["bad_token"], |outcome| {
+/// Gives `check` the cause of a case's fault, which must be in this kernel.
+fn faulty(case: &str, kernel: &str, check: impl Fn(&Outcome, &Value)) {
+    each(&["gfx942", "gfx1100"], &[case], |outcome| {
         outcome.assert_aborted();
-        let culprit = &outcome.report()["culprit"];
-        assert!(
-            culprit["kernel"]
-                .as_str()
-                .unwrap()
-                .contains("vectorized_gather_kernel")
-        );
+        let report = outcome.report();
+        let name = report["culprit"]["kernel"].as_str().unwrap();
+        assert!(name.contains(kernel), "{name}");
+        check(&outcome, &report["cause"]);
+    });
+}
+
+#[track_caller]
+fn assert_failed_check(outcome: &Outcome, cause: &Value, [element, value, verdict]: [&str; 3]) {
+    assert_eq!(cause["kind"], "failed_check");
+    let input = &cause["inputs"][0];
+    assert_eq!(input["value"], value);
+    assert!(input["name"].as_str().unwrap().starts_with(element));
+    outcome.assert_stderr_has(&format!("= {value}, which is {verdict}"));
+}
+
+#[test]
+fn a_token_beyond_an_embedding_is_named() {
+    faulty("bad_token", "vectorized_gather_kernel", |outcome, cause| {
+        assert_failed_check(outcome, cause, ["element 37 ", "50257", "not below"]);
+        assert!(cause["evidence"].as_str().unwrap().ends_with(" 100"));
     });
 }
 
 #[test]
-fn a_freed_storage_is_reported_in_its_kernel() {
-    each(&["gfx942"], &["freed_storage"], |outcome| {
-        outcome.assert_aborted();
-        let report = outcome.report();
-        assert_eq!(report["kind"], "memory_fault");
-        assert!(
-            report["culprit"]["kernel"]
-                .as_str()
-                .unwrap()
-                .contains("CUDAFunctor_add")
-        );
+fn a_negative_label_of_a_gather_is_named() {
+    faulty("ignored_label", "_scatter_gather_", |outcome, cause| {
+        assert_failed_check(outcome, cause, ["element 5 ", "-100", "negative"]);
+    });
+}
+
+/// The kernel's argument is a structure of three pointers: the output, and then the inputs.
+#[test]
+fn a_freed_storage_is_a_null_input() {
+    faulty("freed_storage", "CUDAFunctor_add", |_, cause| {
+        assert_eq!(cause["kind"], "null_pointer");
+        assert_eq!(cause["argument"], 2);
+        assert_eq!(cause["pointer"], "argument 2+8");
+    });
+}
+
+#[test]
+fn an_overlong_stride_overruns_its_input() {
+    faulty("overlong_stride", "CUDAFunctor_add", |outcome, cause| {
+        assert_eq!(cause["kind"], "overrun");
+        assert_eq!(cause["argument"], 1);
+        assert_eq!(cause["pointer"], "argument 1+616");
+        assert_eq!(cause["allocation"]["address"], outcome.printed("pointer"));
+        assert_eq!(cause["inputs"][0]["value"], (4 << 20).to_string());
     });
 }
 

@@ -29,9 +29,11 @@ hipError_t hipModuleUnload(void *module);
 
 constexpr size_t MiB = 1 << 20;
 
-// HIP keeps a buffer alive for a launch only if its pointer is an argument by itself.
+// HIP keeps a buffer alive for a launch only if its pointer is an argument by itself, as the one
+// member of a structure would be.
 struct View {
   float *data;
+  long unused = 0;
 };
 
 extern "C" __global__ void fill(View view, long first) {

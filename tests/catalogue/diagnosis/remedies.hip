@@ -18,9 +18,11 @@ template <class T> T element(const T *array, size_t index) {
 
 struct Samples {
   float *values;
+  unsigned count;
 };
 
 __global__ void amplify(Samples samples, float gain) {
+  if (threadIdx.x >= samples.count) return;
   float value = samples.values[threadIdx.x]; // mark: amplify
   samples.values[threadIdx.x] = value * gain;
 }
@@ -29,7 +31,7 @@ void amplify_at(float *values) {
   expect("amplify", "amplify", "read", "host_memory");
   for (unsigned index = 0; index < 64; index++) guilty_at(index, 64, values + index);
   truth_is_told();
-  amplify<<<1, 64>>>({values}, 2);
+  amplify<<<1, 64>>>({values, 64}, 2);
   EXPECT(element(values, 5) == 6);
 }
 
@@ -86,7 +88,7 @@ __global__ void activate(Layer layer, float *values) {
 void activate_with(Activation activation) {
   float *values = uploaded<float, 64>({-5, 5});
   expect("activate", "call");
-  SAY("target=%#lx", (uintptr_t)activation);
+  SAY("target=0x%lx", (uintptr_t)activation);
   for (unsigned thread = 0; thread < 64; thread++) guilty_at(thread, 64, nullptr);
   truth_is_told();
   activate<<<1, 64>>>({activation, 1}, values);
@@ -132,17 +134,24 @@ __device__ __attribute__((noinline)) int descend(int depth) { volatile int frame
 
 __global__ void search(int *out, int depth) { *out = descend(depth); }
 
-// A stack that overflows faults only at the end of all waves' stacks, which the last wave's is near.
-void deep_recursion() {
-  const int depth = follows("recurse less") ? 0 : 100;
-  if (follows("hipLimitStackSize")) CHECK(hipDeviceSetLimit(hipLimitStackSize, 120 << 10));
+// An overflow faults only beyond the stacks of all waves, so this fills the GPU.
+void recurse(int depth, size_t stack_bytes) {
+  CHECK(hipDeviceSetLimit(hipLimitStackSize, stack_bytes));
   int *out = device_array<int>(1);
   expect("search", "descend", "write", "stack_overflow");
-  guilty_somewhere(0, 1, 1);
+  guilty_somewhere(0, 256, 1);
   truth_is_told();
-  search<<<1, 1>>>(out, depth);
+  search<<<256, 1>>>(out, depth);
   EXPECT(element(out, 0) == depth * (depth + 1) / 2);
 }
+
+// A call takes a little over 1 KiB.
+void deep_recursion() {
+  recurse(follows("recurse less") ? 5 : 14, follows("hipLimitStackSize") ? 16 << 10 : 8 << 10);
+}
+
+// HIP 6.3 takes this limit, but gives a thread no more than 16 KiB.
+void deepest_recursion() { recurse(100, 120 << 10); }
 
 int main(int argc, char **argv) {
   EXPECT(argc > 1);
@@ -153,5 +162,6 @@ int main(int argc, char **argv) {
   CASE(null_function);
   CASE(no_shared_memory);
   CASE(deep_recursion);
+  CASE(deepest_recursion);
   SAY("result=ok");
 }

@@ -7,6 +7,7 @@ use crate::harness::{
     Outcome, Program, Run, Target, full_matrix, on_each, on_hardware, pairings, pairings_of,
     rocr_sim, skip,
 };
+use crate::report::missing;
 
 /// A program in which one thread of block (2,1,0) goes wrong, on the line marked `fault`.
 struct Fault {
@@ -186,6 +187,11 @@ impl Fault {
         assert_eq!(culprit["block"], block_on(target));
         if culprit["block"].is_null() {
             assert!(report["missing"].to_string().contains("block"));
+        }
+        // A wave runs on past an ALU exception, so there the report says that it cannot tell.
+        if self.kind == "alu_exception" {
+            missing(&report, "the guilty instruction");
+            return;
         }
         assert_eq!(culprit["frames"][0]["line"], outcome.line("fault"));
         if !culprit["block"].is_null() {

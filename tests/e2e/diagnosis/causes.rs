@@ -1,7 +1,7 @@
 //! The cause follows from the pointer, whatever else lies near the address.
 
-use super::diagnosed::{Diagnosed, each, each_of, gpus};
-use crate::harness::{Program, Run, on_each};
+use super::diagnosed::{Diagnosed, each, each_of};
+use crate::harness::{Program, Run, on_each, targets};
 
 fn program() -> Program {
     Program::new("diagnosis/causes")
@@ -107,9 +107,10 @@ fn an_index_is_followed_through_divisions_floats_and_shared_memory() {
     }
 }
 
+/// On CDNA the wave runs on into whatever follows its code, which the simulator refuses to execute.
 #[test]
 fn a_kernel_that_the_compiler_left_empty_is_not_said_to_lack_debug_info() {
-    on_each(gpus(), |target| {
+    on_each(targets(&["gfx1201"]), |target| {
         let it = Diagnosed::new(Run::new("diagnosis/empty_kernel", target), target);
         assert_eq!(
             it.report["culprit"]["kernel"],

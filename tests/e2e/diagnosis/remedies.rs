@@ -3,14 +3,24 @@
 use serde_json::{Value, json};
 
 use super::diagnosed::{Diagnosed, each, gpus};
-use crate::harness::{Loading, Outcome, Program, Run, Target, on_each, targets};
+use crate::harness::{Loading, Outcome, Program, Run, Target, on_each, on_hardware, skip, targets};
 use crate::report::{missing, show};
 
 /// The report on a case passes `check` and holds each piece of `advice`. The program, told to
 /// follow any one of them, computes the right result.
 fn mended(case: &str, advice: &[&str], check: impl Fn(&Diagnosed)) {
+    mended_on(&[], case, advice, check);
+}
+
+/// The same, with options for the simulator.
+fn mended_on(machine: &[&str], case: &str, advice: &[&str], check: impl Fn(&Diagnosed)) {
+    if on_hardware() && !machine.is_empty() {
+        return skip("needs the simulator");
+    }
     on_each(gpus(), |target| {
-        let run = Run::new("diagnosis/remedies", target).args([case]);
+        let run = Run::new("diagnosis/remedies", target)
+            .sim(machine)
+            .args([case]);
         let it = Diagnosed::new(run.clone(), target);
         it.assert_lacks_only(&[]);
         check(&it);
@@ -31,12 +41,18 @@ fn host_memory_is_allocated_by_hip_or_registered() {
     });
 }
 
+/// With SVM the two addresses are the same, and nothing faults.
 #[test]
 fn registered_memory_is_used_at_the_gpus_address() {
-    mended("registered_memory", &["hipHostGetDevicePointer"], |it| {
-        it.assert_at(&it.cause()["allocation"]["allocation_stack"], "register");
-        assert!(!it.outcome.stderr.contains("register it"));
-    });
+    mended_on(
+        &["--no-svm"],
+        "registered_memory",
+        &["hipHostGetDevicePointer"],
+        |it| {
+            it.assert_at(&it.cause()["allocation"]["allocation_stack"], "register");
+            assert!(!it.outcome.stderr.contains("register it"));
+        },
+    );
 }
 
 fn assert_bad_call(it: &Diagnosed, evidence: &str) {
@@ -79,6 +95,15 @@ fn a_recursion_gets_shallower_or_its_stack_larger() {
     });
 }
 
+#[test]
+fn a_stack_at_hips_limit_is_not_to_be_raised() {
+    each("remedies", "deepest_recursion", |it| {
+        it.assert_row_has("address", "a stack of 16 KiB");
+        it.assert_row_has("address", "recurse less");
+        assert!(!it.outcome.stderr.contains("raise hipLimitStackSize"));
+    });
+}
+
 #[track_caller]
 fn assert_advises(report: &Value, what: &str, advice: &str) {
     let remedy = missing(report, what)["remedy"].as_str().unwrap();
@@ -94,12 +119,7 @@ fn on_one_gpu(check: impl Fn(&Target)) {
 }
 
 #[test]
-fn either_flag_gives_the_line_and_keeps_the_code() {
-    let code = |report: &Value| {
-        let listed = report["wave_groups"][0]["disassembly"]["instructions"].as_array();
-        let texts = listed.unwrap().iter().map(|it| it["text"].clone());
-        texts.collect::<Vec<_>>()
-    };
+fn either_flag_gives_the_line_and_keeps_the_optimisation() {
     on_one_gpu(|target| {
         let bare = Run::new(fault().flag("-g0"), target).finish().report();
         assert_advises(&bare, "source line", "-g or -gline-tables-only");
@@ -110,7 +130,7 @@ fn either_flag_gives_the_line_and_keeps_the_code() {
                 report["culprit"]["frames"][0]["line"],
                 outcome.line("fault")
             );
-            assert_eq!(code(&report), code(&bare));
+            assert_eq!(report["culprit"]["frames"][0]["inlined"], true);
         }
     });
 }

@@ -74,6 +74,23 @@ def bad_token():
     functional.embedding(tokens.cuda(), torch.randn(100, 64).cuda())
 
 
+def ignored_label() -> None:
+    labels = torch.arange(64)
+    labels[5] = -100
+    torch.ones(1000, device="cuda").gather(0, labels.cuda())
+
+
+def overlong_stride() -> None:
+    """A view that claims more memory than its tensor has."""
+    small, other = torch.ones(1024, device="cuda"), torch.ones(64, 64, device="cuda")
+    storage = torch._C._construct_storage_from_data_pointer(
+        small.data_ptr(), small.device, 1 << 30
+    )
+    view = torch.empty(0, device="cuda").set_(storage, 0, (64, 64), (1, 1 << 20))
+    print(f"pointer={small.data_ptr():#x}", flush=True)
+    view + other
+
+
 def freed_storage():
     weights = torch.ones(1 << 16, device="cuda")
     weights.untyped_storage().resize_(0)

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import re
+from collections.abc import Callable
 
 import numpy as np
 import triton
@@ -17,6 +18,7 @@ TYPE_NAMES = {
     "float8_e5m2": "fp8e5",
     "float8_e4m3fnuz": "fp8e4b8",
     "float8_e5m2fnuz": "fp8e5b16",
+    "int64": "i64",
     "int32": "i32",
     "int8": "i8",
     "uint8": "u8",
@@ -31,6 +33,8 @@ class Device:
         self.isa = isa
         self.lanes = 64 if isa.startswith("gfx9") else 32
         self.mnemonics = set()
+        # Told the values of a launch's arguments, just before it.
+        self.before_launch: Callable[[list[int]], None] = lambda values: None
         self.hip = ctypes.CDLL(os.environ["TRITON_LIBHIP_PATH"])
 
     def call(self, name, *arguments):
@@ -80,6 +84,7 @@ class Device:
         block = (compiled.metadata.num_warps * self.lanes, 1, 1)
         shared = compiled.metadata.shared
         launch = (function, *grid, *block, shared, None, pointers, None)
+        self.before_launch([it.value for it in values])
         self.call("hipModuleLaunchKernel", *launch)
         result = arguments[0]
         self.copy(ctypes.c_void_p(result.ctypes.data), values[0], result.nbytes)
