@@ -59,7 +59,7 @@ fn assert_failed_check(outcome: &Outcome, cause: &Value, [element, value, verdic
     let input = &cause["inputs"][0];
     assert_eq!(input["value"], value);
     assert!(input["name"].as_str().unwrap().starts_with(element));
-    outcome.assert_stderr_has(&format!("= {value}, which is {verdict}"));
+    outcome.assert_stderr_has(&format!(" {value}, which is {verdict}"));
 }
 
 #[test]
@@ -83,7 +83,7 @@ fn a_freed_storage_is_a_null_input() {
     faulty("freed_storage", "CUDAFunctor_add", |_, cause| {
         assert_eq!(cause["kind"], "null_pointer");
         assert_eq!(cause["argument"], 2);
-        assert_eq!(cause["pointer"], "argument 2+8");
+        assert_eq!(cause["pointer"], "byte 8 of argument 2");
     });
 }
 
@@ -92,7 +92,7 @@ fn an_overlong_stride_overruns_its_input() {
     faulty("overlong_stride", "CUDAFunctor_add", |outcome, cause| {
         assert_eq!(cause["kind"], "overrun");
         assert_eq!(cause["argument"], 1);
-        assert_eq!(cause["pointer"], "argument 1+616");
+        assert_eq!(cause["pointer"], "byte 616 of argument 1");
         assert_eq!(cause["allocation"]["address"], outcome.printed("pointer"));
         assert_eq!(cause["inputs"][0]["value"], (4 << 20).to_string());
     });
