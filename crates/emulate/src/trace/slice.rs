@@ -15,9 +15,11 @@ use crate::instruction::{Op, Reg};
 use crate::program::Program;
 use crate::value::Value;
 
-/// After so many words the trace is left for the code, in which a loop is only one cycle.
-const MAX_TRACED_WORDS: usize = 20_000;
-const MAX_WORDS: usize = 24_000;
+/// After so many words of one slice the trace is left for the code, where a loop is only one cycle.
+const MAX_TRACED_WORDS: usize = 10_000;
+const MAX_WORDS: usize = 13_000;
+/// For all the slices of an expression.
+const MAX_EXPRESSION_WORDS: usize = 80_000;
 
 /// What a slice needs to know beyond its trace.
 pub struct Surroundings<'s> {
@@ -59,6 +61,7 @@ pub struct Slicer<'s> {
     /// The lane that stands for all where a scalar is concerned.
     lane: u8,
     first_word: Part,
+    slice_start: Part,
     parts: HashMap<Key, Part>,
     constants: HashMap<u32, Part>,
     /// The words that have yet to be given their source.
@@ -85,6 +88,7 @@ impl<'s> Slicer<'s> {
             definitions: Definitions::new(program, entry, callers),
             lane: lane as u8,
             first_word: expression.words.len(),
+            slice_start: 0,
             expression,
             parts: HashMap::new(),
             constants: HashMap::new(),
@@ -133,6 +137,7 @@ impl<'s> Slicer<'s> {
     /// Finds the sources of all open words. Those that may lead to a pointer go first, since the
     /// limits may cut the others off.
     fn complete(&mut self, root: Number) {
+        self.slice_start = self.expression.words.len();
         let mut summands: VecDeque<Part> = root.parts().collect();
         let mut seen = std::collections::HashSet::new();
         while let Some(part) = summands.pop_front() {
@@ -148,8 +153,12 @@ impl<'s> Slicer<'s> {
         }
     }
 
+    /// The words of this slice so far.
     fn size(&self) -> usize {
-        self.expression.words.len() - self.first_word
+        match self.expression.words.len() {
+            MAX_EXPRESSION_WORDS.. => usize::MAX,
+            count => count - self.slice_start,
+        }
     }
 
     fn push(&mut self, word: Word) -> Part {
@@ -187,6 +196,8 @@ impl<'s> Slicer<'s> {
             return part;
         }
         let value = known.and_then(|known| match is_bit {
+            // A mask that was spilled to one lane of a VGPR.
+            true if is_vector => Some(known.in_lane(lane.into())? >> (self.lane % 32) & 1),
             true => {
                 let (bits, at) = (known.bits(), lane % 32);
                 ((bits.ones | bits.zeros) >> at & 1 != 0).then_some(bits.ones >> at & 1)
@@ -233,6 +244,7 @@ impl<'s> Slicer<'s> {
         let made = match key.slot {
             Slot::Traced(id) => self.traced(part, id, key),
             Slot::Before(point, register) => self.reaching(point, register, key),
+            Slot::WrittenAt(_, register) if key.is_bit && register.is_vector() => Made::Unknown,
             Slot::WrittenAt(point, register) => {
                 self.expression.words[part].pc = Some(point.pc);
                 self.written_at(point, register, key)
@@ -315,7 +327,7 @@ impl<'s> Slicer<'s> {
             }
         );
         let has = |lanes: u64| lanes >> key.lane & 1 != 0;
-        let kept = |slicer: &mut Self| slicer.part(Slot::Traced(before), key.lane, false);
+        let kept = |slicer: &mut Self| slicer.part(Slot::Traced(before), key.lane, key.is_bit);
         let is_vector = birth.register.is_vector();
         if has(written.zeros) && is_vector {
             return Made::OneOf(vec![kept(self)]);
@@ -323,13 +335,17 @@ impl<'s> Slicer<'s> {
             return Made::OneOf(vec![self.constant(0)]);
         }
         let made = match *node {
+            Node::Assign { op, from, .. }
+                if key.is_bit && is_vector && !moves_word(op, from[0]) =>
+            {
+                Made::Unknown
+            }
             Node::Assign { op, from, .. } => {
                 let source = self.source_lane(birth.step, op, &from, key.lane);
                 let from = from.map(|term| term.map(Slot::Traced));
                 self.operation(&step.instruction, op, from, (is_mask, index), source, key)
             }
-            _ if key.is_bit => Made::Unknown,
-            _ => self.traced_load(birth.step, id, index, key.lane),
+            _ => self.traced_load(birth.step, id, index, key),
         };
         if has(written.ones) || !is_vector {
             return made;
@@ -355,4 +371,9 @@ impl<'s> Slicer<'s> {
         };
         Some((source % u64::from(trace.dialect.lanes)) as u8)
     }
+}
+
+/// Whether an operation can be a part of spilling a mask.
+fn moves_word(op: Op, from: Term) -> bool {
+    matches!((op, from), (Op::WriteLane, _) | (Op::Copy, Term::Word(_)))
 }
