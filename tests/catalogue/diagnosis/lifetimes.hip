@@ -48,7 +48,8 @@ void expect_fill(const char *cause, float *first) {
 }
 
 // Nobody looks at hipMalloc's result, and the second part of the workspace lies 4 MiB into it.
-void failed_allocation() {
+void failed_allocation(bool is_first_call) {
+  if (!is_first_call) device_array<float>(64);
   char *workspace = nullptr;
   hipMalloc(&workspace, 1ul << 40); // mark: fail
   hipGetLastError();
@@ -169,7 +170,7 @@ void unloaded_module() {
 
 int main(int argc, char **argv) {
   EXPECT(argc > 1);
-  CASE(failed_allocation);
+  CASE(failed_allocation, argc > 2);
   CASE(reused_address);
   CASE(unmapped_chunk);
   CASE(freed_on_other_stream);

@@ -85,7 +85,7 @@ fn a_load_hoisted_out_of_its_loop_has_no_line() {
         assert_eq!(it.cause()["pointer"], "weights");
         assert_eq!(it.report["culprit"]["frames"][0].get("line"), None);
         let missing = it.missing("source line");
-        assert!(missing["why"].as_str().unwrap().contains("out of the loop"));
+        assert!(missing["why"].as_str().unwrap().contains("a load out of"));
         assert_eq!(missing.get("remedy"), None);
     });
 }

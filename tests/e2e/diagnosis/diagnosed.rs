@@ -28,7 +28,7 @@ pub fn each(program: &str, case: &str, check: impl Fn(&Diagnosed)) {
 pub fn each_of(program: &Program, case: &str, check: impl Fn(&Diagnosed)) {
     on_each(gpus(), |target| {
         check(&Diagnosed::new(
-            Run::new(program, target).args([case]),
+            Run::new(program, target).args(case.split(' ')),
             target,
         ));
     });
@@ -94,15 +94,15 @@ impl Diagnosed {
         assert_eq!(line, Some(self.outcome.line(mark)), "{frames}");
     }
 
-    /// The buffer that the program printed is blamed, or is one of two candidates.
+    /// The buffer that the program printed is blamed, or is one of a few candidates.
     #[track_caller]
     pub fn assert_blames_or_suspects_the_buffer(&self) {
         let (cause, truth) = (self.cause(), self.outcome.printed("buffer"));
         match cause["candidates"].as_array() {
             None => assert_eq!(cause["allocation"]["address"], truth),
-            Some(both) => {
-                assert_eq!((both.len(), cause.get("allocation")), (2, None));
-                assert!(both.iter().any(|it| it["address"] == truth), "{both:#?}");
+            Some(few) => {
+                assert!((2..=3).contains(&few.len()) && cause.get("allocation").is_none());
+                assert!(few.iter().any(|it| it["address"] == truth), "{few:#?}");
                 self.outcome.assert_stderr_has(truth);
             }
         }

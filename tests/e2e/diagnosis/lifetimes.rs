@@ -7,14 +7,24 @@ fn program() -> Program {
     Program::new("diagnosis/lifetimes")
 }
 
-#[test]
-fn null_plus_4_mib_after_a_failed_allocation() {
-    each("lifetimes", "failed_allocation", |it| {
+fn failed_allocation(case: &str) {
+    each("lifetimes", case, |it| {
         let place = format!("lifetimes.hip:{}", it.outcome.line("fail"));
         for text in ["4 MiB past a null pointer", "1 TiB had failed", &place] {
             it.assert_row_has("address", text);
         }
     });
+}
+
+#[test]
+fn null_plus_4_mib_after_a_failed_allocation() {
+    failed_allocation("failed_allocation");
+}
+
+/// The runtime starts, and loads the agent, within that call.
+#[test]
+fn the_failed_allocation_may_be_the_programs_first_call() {
+    failed_allocation("failed_allocation first");
 }
 
 /// Nothing tells a stale pointer from one to the newer buffer that has its address.

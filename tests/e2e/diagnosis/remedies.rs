@@ -147,6 +147,23 @@ fn unsetting_the_disassembler_gives_the_access() {
     });
 }
 
+/// LLVM 15, which Debian's comgr brings, knows gfx1100 but not gfx1151's scalar floats.
+#[test]
+fn a_newer_llvm_reads_the_newer_instructions() {
+    let source = r#"#include "catalogue.h"
+        __global__ void newer() { asm volatile("s_add_f32 s8, s8, s8" ::: "s8"); __builtin_trap(); }
+        int main() { LAUNCH(newer, 1, 32); synchronize(); }"#;
+    on_each(targets(&["gfx1151"]), |target| {
+        let run = Run::new(Program::from_source("newer", source).plain_hsa(), target);
+        let with = |library| run.clone().env("ROCR_DEBUG_DISASSEMBLER", library).finish();
+        let (before, after) = (with("libLLVM-15.so.1"), with("libLLVM.so.19.1"));
+        assert_advises(&before.report(), "some instructions", "or later");
+        let has_it = |outcome: &Outcome| outcome.stderr.contains(":    s_add_f32 s8, s8, s8");
+        assert_eq!([has_it(&before), has_it(&after)], [false, true]);
+        assert!(!after.stderr.contains("some instructions"));
+    });
+}
+
 #[test]
 fn unsetting_direct_dispatch_gives_the_launch_stack() {
     on_one_gpu(|target| {
