@@ -145,17 +145,19 @@ impl<'a> EmulatedWave<'a> {
         })
     }
 
-    /// The registers that keep their launch values: on gfx12, the block's ids.
+    /// The registers that keep their launch values: on gfx12, the block's ids and the wave's number
+    /// in it, which is all that code reads of ttmp8 (LLVM's `lowerWaveID`).
     pub fn invariant(&self) -> Vec<(Reg, Value)> {
-        match (self.wave.isa.launch_ids, self.wave.workgroup) {
-            (LaunchIdLayout::Architected, Some([x, y, z])) => {
-                vec![
-                    (Reg::TTMP0.plus(9), scalar(x)),
-                    (Reg::TTMP0.plus(7), scalar(y | z << 16)),
-                ]
-            }
-            _ => Vec::new(),
-        }
+        let (LaunchIdLayout::Architected, Some([x, y, z])) =
+            (self.wave.isa.launch_ids, self.wave.workgroup)
+        else {
+            return Vec::new();
+        };
+        let number = self.wave.wave_in_group.map(|number| (8, number << 25));
+        let words = [(9, x), (7, y | z << 16)].into_iter().chain(number);
+        words
+            .map(|(n, word)| (Reg::TTMP0.plus(n), scalar(word)))
+            .collect()
     }
 
     fn packet_address(&self) -> Option<u64> {

@@ -135,7 +135,9 @@ impl Why<'_> {
             let original = &expression[expression.original(side.low)];
             matches!(original.made, Made::Constant | Made::Loaded(_))
         };
-        if guard.sides.iter().all(is_fixed) && guard.sides.iter().any(|it| expression.is_constant(it.low)) {
+        if guard.sides.iter().all(is_fixed)
+            && guard.sides.iter().any(|it| expression.is_constant(it.low))
+        {
             return Vec::new();
         }
         let offsets = self.offsets(derivation.address);

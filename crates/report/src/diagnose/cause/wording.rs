@@ -176,7 +176,9 @@ impl Wording<'_> {
     pub fn alternative(&self, finding: &Finding) -> String {
         let Some(Region { range, .. }) = finding.region() else {
             return match finding {
-                Finding::Null(_) => "a null pointer plus an offset, as after a failed hipMalloc".to_owned(),
+                Finding::Null(_) => {
+                    "a null pointer plus an offset, as after a failed hipMalloc".to_owned()
+                }
                 Finding::Wild => "a pointer that belongs to no buffer".to_owned(),
                 _ => self.evidence(finding),
             };
