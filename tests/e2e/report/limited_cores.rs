@@ -53,8 +53,11 @@ fn a_spin_whose_word_the_core_lacks_is_not_called_progress() {
 
 #[test]
 fn a_report_without_diagnosis_has_the_waves_and_a_core_to_diagnose() {
-    for incident in ["wild-read-gfx1201", "trap-gfx908"] {
-        let (then, process) = (
+    for (incident, cause) in [
+        ("wild-read-gfx1201", "wild"),
+        ("trap-gfx908", "failed_check"),
+    ] {
+        let (mut then, process) = (
             released_report(incident),
             open(&released(&format!("{incident}.core"))),
         );
@@ -88,6 +91,10 @@ fn a_report_without_diagnosis_has_the_waves_and_a_core_to_diagnose() {
         let core = directory.path().join("core");
         write_core(&context, &mut File::create(&core).unwrap()).unwrap();
         let shown = report_of(&core);
+        // That release blamed a wild pointer's argument, but did not mark the pointer.
+        if let Some(index) = then["cause"]["argument"].as_u64() {
+            then["dispatch"]["arguments"][index as usize]["pointers"][0]["guilty"] = true.into();
+        }
         for fact in [
             "/culprit/thread",
             "/culprit/pc",
@@ -100,6 +107,6 @@ fn a_report_without_diagnosis_has_the_waves_and_a_core_to_diagnose() {
                 "{incident}"
             );
         }
-        assert_eq!(shown["cause"]["kind"], then["cause"]["kind"]);
+        assert_eq!(shown["cause"]["kind"], cause);
     }
 }
