@@ -24,8 +24,12 @@ __global__ void embed(float *out, const long *tokens, long vocabulary) {
   out[threadIdx.x] = token;
 }
 
-void too_large() { embed<<<1, 64>>>(device_array<float>(64), tokens_with(50257, "embed", "abort"), 100); }
-void negative() { embed<<<1, 64>>>(device_array<float>(64), tokens_with(-100, "embed", "abort"), 100); }
+void embed_with(long bad) {
+  embed<<<1, 64>>>(device_array<float>(64), tokens_with(bad, "embed", "abort"), 100);
+}
+
+void too_large() { embed_with(50257); }
+void negative() { embed_with(-100); }
 
 __global__ void embed_asserting(float *out, const long *tokens, long vocabulary) {
   long token = tokens[threadIdx.x];
@@ -34,7 +38,8 @@ __global__ void embed_asserting(float *out, const long *tokens, long vocabulary)
 }
 
 void asserted() {
-  embed_asserting<<<1, 64>>>(device_array<float>(64), tokens_with(50257, "embed_asserting", "assert"), 100);
+  long *tokens = tokens_with(50257, "embed_asserting", "assert");
+  embed_asserting<<<1, 64>>>(device_array<float>(64), tokens, 100);
 }
 
 // Its comparisons are over before the trap, and have no part in it.
