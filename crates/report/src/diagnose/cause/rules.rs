@@ -85,9 +85,9 @@ impl Finding<'_> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Doubt {
     /// By the ledger the access was sound.
-    Reachable(Region),
+    Reachable(Box<Region>),
     /// The pointer is in no buffer, but so near to this one that it may be a view of it.
-    Beside(Region),
+    Beside(Box<Region>),
     /// The pointer or the address is in a code object, and in no variable.
     InCode,
     NoPointer,
@@ -216,7 +216,7 @@ impl<'s> Facts<'s> {
         if region.variable.is_some() {
             return match self.may_write && (self.is_read_only)(self.address) {
                 true => one(Finding::ReadOnly(Some(region))),
-                false => Err(Doubt::Reachable(region)),
+                false => Err(Doubt::Reachable(region.into())),
             };
         }
         if is_foreign(range, self.gpu) {
@@ -229,7 +229,7 @@ impl<'s> Facts<'s> {
         {
             one(Finding::NotShared(region))
         } else {
-            Err(Doubt::Reachable(region))
+            Err(Doubt::Reachable(region.into()))
         }
     }
 
@@ -343,7 +343,7 @@ impl<'s> Facts<'s> {
             |it: &&Allocation| distance(it, pointer) < it.size.saturating_add(BLOCK_SIZE);
         match (found, self.buffers.neighbours(pointer).find(is_beside)) {
             (Some(finding), _) => one(finding),
-            (None, Some(buffer)) => Err(Doubt::Beside(buffer.into())),
+            (None, Some(buffer)) => Err(Doubt::Beside(Box::new(buffer.into()))),
             // The host may have added an offset to a null pointer that we did not see it get.
             (None, None) if pointer < MAX_NULL_OFFSET && pointer.is_multiple_of(4) => {
                 Ok(vec![Finding::Null(None), Finding::Wild])
