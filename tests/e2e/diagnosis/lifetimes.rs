@@ -7,8 +7,9 @@ fn program() -> Program {
     Program::new("diagnosis/lifetimes")
 }
 
-fn failed_allocation(case: &str) {
-    each("lifetimes", case, |it| {
+#[test]
+fn null_plus_4_mib_after_a_failed_allocation() {
+    each("lifetimes", "failed_allocation", |it| {
         let place = format!("lifetimes.hip:{}", it.outcome.line("fail"));
         for text in ["4 MiB past a null pointer", "1 TiB had failed", &place] {
             it.assert_row_has("address", text);
@@ -16,15 +17,14 @@ fn failed_allocation(case: &str) {
     });
 }
 
+/// The runtime starts, and loads the agent, within that call, so its failure is not seen.
 #[test]
-fn null_plus_4_mib_after_a_failed_allocation() {
-    failed_allocation("failed_allocation");
-}
-
-/// The runtime starts, and loads the agent, within that call.
-#[test]
-fn the_failed_allocation_may_be_the_programs_first_call() {
-    failed_allocation("failed_allocation first");
+fn an_allocation_that_fails_as_the_first_call_is_one_of_two_readings() {
+    each_of(&program(), "failed_allocation first", |it| {
+        it.assert_lacks_only(&["cause"]);
+        let why = it.missing("cause")["why"].as_str().unwrap();
+        assert!(why.contains("a null pointer plus an offset"), "{why}");
+    });
 }
 
 /// Nothing tells a stale pointer from one to the newer buffer that has its address.

@@ -148,7 +148,7 @@ impl Wording<'_> {
             ),
             Finding::Truncated(region) => through(format!(
                 "a pointer cut to 32 bits, which are those of {} at {:#x}",
-                self.sized(region),
+                Self::sized(region),
                 region.range.address
             )),
             Finding::Reserved(region) => through(format!(
@@ -226,7 +226,7 @@ impl Wording<'_> {
                     &region.range,
                     self.pointer.map_or(0, |it| it.value)
                 )),
-                self.sized(region),
+                Self::sized(region),
                 region.range.address
             ),
             Doubt::InCode => "it leads to a loaded code object, which should be mapped".to_owned(),
@@ -259,28 +259,40 @@ impl Wording<'_> {
         }
     }
 
-    /// `a buffer of 65,536 floats`, `a buffer of 4 KiB` or `the variable counts, of 64 bytes`.
-    fn sized(&self, region: &Region) -> String {
-        let size = region.range.size;
-        let whole = self.pointer.filter(|it| it.value == region.range.address);
-        let element = whole.and_then(|pointer| pointer.element.as_ref());
-        let element = element.filter(|it| size > it.size && size.is_multiple_of(it.size));
-        let size = match element.filter(|_| self.element().is_some()) {
-            Some(it) if it.name.bytes().all(|c| c.is_ascii_lowercase() || c == b' ') => {
-                format!("{} {}s", grouped(size / it.size), it.name)
-            }
-            Some(it) => format!("{} elements of {}", grouped(size / it.size), bytes(it.size)),
-            None => bytes(size),
-        };
+    /// `a buffer of 4 KiB`, or `the variable counts, of 64 bytes`.
+    fn sized(region: &Region) -> String {
         match &region.variable {
-            Some(name) => format!("the variable {name}, of {size}"),
-            None => format!("a buffer of {size}"),
+            Some(name) => format!("the variable {name}, of {}", bytes(region.range.size)),
+            None => format!("a buffer of {}", bytes(region.range.size)),
         }
+    }
+
+    /// `a buffer of 65,536 floats`, if the pointer is the start of so many.
+    fn counted(&self, region: &Region) -> Option<String> {
+        let size = region.range.size;
+        let whole = self
+            .pointer
+            .filter(|it| it.value == region.range.address && region.variable.is_none())?;
+        let element = whole
+            .element
+            .as_ref()
+            .filter(|it| size > it.size && size.is_multiple_of(it.size))?;
+        let count = grouped(size / element.size);
+        Some(
+            match element
+                .name
+                .bytes()
+                .all(|c| c.is_ascii_lowercase() || c == b' ')
+            {
+                true => format!("a buffer of {count} {}s", element.name),
+                false => format!("a buffer of {count} elements of {}", bytes(element.size)),
+            },
+        )
     }
 
     /// `20 MiB into a buffer of 64 MiB`.
     fn place_in(&self, region: &Region) -> String {
-        let sized = self.sized(region);
+        let sized = Self::sized(region);
         match self.address.wrapping_sub(region.range.address) {
             0 => format!("the start of {sized}"),
             offset if offset < region.range.size => format!("{} into {sized}", bytes(offset)),
@@ -299,10 +311,13 @@ impl Wording<'_> {
             0 => "just".to_owned(),
             distance => bytes(distance),
         };
-        let sized = self.sized(region);
+        let sized = Self::sized(region);
         let name = self.pointer.and_then(|pointer| pointer.name.as_deref());
         match (self.element(), name.filter(|_| region.variable.is_none())) {
-            (Some(element), _) => format!("{element}, in {sized}: {distance} {side} its {edge}"),
+            (Some(element), _) => {
+                let whole = self.counted(region).unwrap_or(sized);
+                format!("{element}, in {whole}: {distance} {side} its {edge}")
+            }
             (None, Some(name)) => {
                 format!("through {name}: {distance} {side} the {edge} of {sized}")
             }
