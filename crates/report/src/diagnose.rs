@@ -15,6 +15,7 @@ mod emulated_wave;
 mod emulator;
 mod extrapolation;
 mod fault;
+mod first_use;
 #[cfg(test)]
 mod fixtures;
 mod grid;

@@ -159,7 +159,7 @@ impl Case<'_> {
             gpu,
             address,
             may_write: self.access != Some(Access::Read),
-            first: self.derivation.and_then(|it| it.home),
+            first: self.derivation.and_then(|it| it.first_use.home),
             unwrapped: &unwrapped.unwrap_or_default(),
             is_graph: self.dispatch.is_some_and(|dispatch| dispatch.graph),
         };

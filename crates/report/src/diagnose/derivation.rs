@@ -1,12 +1,13 @@
 //! How one thread computed the faulting address, and which tests let it get there.
 
-use rocr_debug_emulate::expression::{Base, Compared, Expression, Made, Number, Part};
+use rocr_debug_emulate::expression::{Compared, Expression, Made, Number, Part};
 use rocr_debug_emulate::instruction::{Flow, Reg};
 use rocr_debug_emulate::memory::Memory;
 use rocr_debug_emulate::trace::{AccessRecord, Slicer, Trace};
 
 use super::access::Suspect;
 use super::emulated_wave::EmulatedWave;
+use super::first_use::FirstUse;
 use super::retrace::{self, Retraced};
 use super::{extrapolation, shared_values};
 
@@ -18,12 +19,7 @@ const MAX_EARLIEST: usize = 32;
 pub struct Derivation {
     pub expression: Expression,
     pub address: Number,
-    /// The first address that the launch's first thread computes from the same pointer.
-    pub first: Option<u64>,
-    /// The same, had the indices that it read been ordinary.
-    pub home: Option<u64>,
-    /// The first address that this thread computed from it.
-    pub earliest: Option<Number>,
+    pub first_use: FirstUse,
     /// Where the trace is not whole, the same access early in its loop.
     pub early_turn: Option<Number>,
     /// The comparisons on the way to the access, the latest first.
@@ -70,38 +66,10 @@ impl Derivation {
         let early =
             (!is_whole).then(|| extrapolation::early_address(emulated, access, &mut expression));
         let ids = launch_ids(emulated, &expression);
-        let zeros: Vec<_> = ids.iter().map(|&part| (part, 0)).collect();
         let guards = expression.deciding(&truths);
-        let bases = expression.bases(address).found;
-        let earliest = earliest
-            .into_iter()
-            .find(|it| expression.bases(*it).found == bases);
-        let loaded = bases.iter().filter_map(|base| match base {
-            Base::Loaded(words) => Some(*words),
-            Base::Fixed(_) | Base::Held(_) => None,
-        });
-        let pointers: Vec<Number> = loaded.collect();
-        let is_index = |part: &Part| {
-            let place = expression.load(*part).and_then(|load| load.1);
-            place.is_some_and(|it| !emulated.is_constant(it))
-                && !pointers.iter().any(|it| it.parts().any(|it| it == *part))
-        };
-        // An index of 1 is in bounds whether the array starts at 0 or at 1. High words are 0.
-        let is_high = |part: Part| {
-            expression
-                .load(part)
-                .is_some_and(|it| it.0.distance % 8 == 4)
-        };
-        let indices = expression
-            .parts()
-            .filter(is_index)
-            .map(|it| (it, u32::from(!is_high(it))));
-        let ordinary: Vec<_> = zeros.iter().copied().chain(indices).collect();
-        let supposing = |changes: &[(Part, u32)]| moved(&expression, earliest?, &pointers, changes);
         Some(Self {
-            first: supposing(&zeros),
-            home: supposing(&ordinary),
-            earliest,
+            first_use: FirstUse::of(emulated, &expression, address, &earliest, &ids)
+                .unwrap_or_default(),
             early_turn: early.flatten(),
             previous_turn: (0..step).rfind(is_same),
             expression,
@@ -121,24 +89,6 @@ impl Derivation {
     pub fn is_id(&self, part: Part) -> bool {
         self.ids.contains(&part)
     }
-}
-
-/// What an address would be after some changes, unless it would then come from another pointer.
-fn moved(
-    expression: &Expression,
-    address: Number,
-    pointers: &[Number],
-    changes: &[(Part, u32)],
-) -> Option<u64> {
-    let moved = expression.value_if(address, changes)?;
-    let has_effect = |pointer: &Number| {
-        let other = (
-            pointer.low,
-            !expression[pointer.low].value.unwrap_or_default(),
-        );
-        expression.value_if(address, &[changes, &[other]].concat()) != Some(moved)
-    };
-    pointers.iter().all(has_effect).then_some(moved)
 }
 
 /// The lane's bit of exec at a step, and what the last branches before it tested.

@@ -16,6 +16,8 @@ pub struct Pointer {
     pub value: u64,
     pub name: Option<String>,
     pub element: Option<Element>,
+    /// Whether it has a type that was not followed, so that not even a load's size is an element's.
+    pub is_opaque: bool,
     /// The argument that it is.
     pub field: Option<Field>,
     /// Where it was read, if that is known.
@@ -39,7 +41,7 @@ impl Pointer {
     /// `table[12]`, or `element 12 of argument 1`.
     pub fn indexed(&self, index: i64) -> Option<String> {
         Some(match self.name.as_deref()? {
-            name if name.contains(' ') && self.words.is_some() => return None,
+            name if self.is_opaque || name.contains(' ') && self.words.is_some() => return None,
             name if name.contains(' ') => format!("element {index} of {name}"),
             name => format!("{name}[{index}]"),
         })
@@ -144,6 +146,7 @@ impl<'n> Names<'n> {
             value,
             name: None,
             element: None,
+            is_opaque: false,
             field: None,
             place: None,
             words: None,
@@ -196,6 +199,7 @@ impl<'n> Names<'n> {
                 Some(Pointer {
                     name: outer.as_ref().and_then(|it| place_name(it, place, 8)),
                     element: member.and_then(|it| it.element.clone()),
+                    is_opaque: member.is_some_and(|it| it.element.is_none()),
                     place: Some(place),
                     words: Some(words),
                     ..plain(value)

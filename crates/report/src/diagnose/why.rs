@@ -40,14 +40,19 @@ impl Why<'_> {
                 .value(*it)
                 .is_some_and(|it| bounds.contains(&it))
         };
-        let served = (derivation.earliest.filter(is_sound))
+        let served = (derivation.first_use.own.filter(is_sound))
             .map(|it| self.offsets(it))
             .unwrap_or_default();
         let (starts, indices): (Vec<_>, Vec<_>) = (loaded.into_iter())
             .partition(|item| served.iter().any(|it| it.address == item.address));
         let mut inputs: Vec<Input> = Vec::new();
         for item in indices {
-            inputs.push(self.describe(item));
+            let mut input = self.describe(item);
+            if self.is_ordinary(item) {
+                let remark = "no odder than its neighbours: the buffer may be too short";
+                input.remark.get_or_insert_with(|| remark.to_owned());
+            }
+            inputs.push(input);
             inputs.extend(self.behind_stray_load(item));
         }
         if inputs.is_empty() {
@@ -64,8 +69,8 @@ impl Why<'_> {
     fn sizes(&self, derivation: &Derivation, bounds: &Range<u64>, strides: &[&Item]) -> Vec<Input> {
         let address = self.names.expression.value(derivation.address);
         let is_within = |reach: u64| address.is_some_and(|it| it.wrapping_sub(bounds.end) < reach);
-        let starts_inside =
-            (derivation.first).map_or(is_within(BLOCK_SIZE + PAGE_SIZE), |it| bounds.contains(&it));
+        let starts_inside = (derivation.first_use.at_origin)
+            .map_or(is_within(BLOCK_SIZE + PAGE_SIZE), |it| bounds.contains(&it));
         let guards = derivation.guards.iter().filter(|_| starts_inside);
         let tested = guards
             .map(|it| self.bounds(derivation, it))
@@ -76,11 +81,17 @@ impl Why<'_> {
         });
         let (read, given): (Vec<_>, Vec<_>) = tested.partition(|it| it.address.is_some());
         // Every stride and width is needed to get just past the end, and none is odd for that.
-        let is_explained = !read.is_empty() || starts_inside && is_within(PAGE_SIZE);
-        let odd = strides
-            .iter()
-            .filter(|_| !is_explained)
-            .map(|it| self.describe(it));
+        let is_just_past = starts_inside && is_within(PAGE_SIZE);
+        // Nor is one to blame where only the threads on an edge step off it.
+        let is_at_edge = address.is_some_and(|it| it < bounds.start)
+            && (derivation.first_use.off_edge).is_some_and(|it| bounds.contains(&it));
+        let is_explained = !read.is_empty() || is_just_past || is_at_edge;
+        let odd: Vec<_> = (strides.iter().filter(|_| !is_explained))
+            .map(|it| self.describe(it))
+            .collect();
+        // A bound that is too high leads out step by step, and no further than the next page fault.
+        let is_jump = !odd.is_empty() && !is_within(BLOCK_SIZE + PAGE_SIZE);
+        let given = given.into_iter().filter(|_| !is_jump);
         read.into_iter().chain(odd).chain(given).collect()
     }
 

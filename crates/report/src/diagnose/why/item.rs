@@ -17,6 +17,7 @@ use crate::units::bytes;
 /// Each costs a few evaluations of the whole expression.
 const MAX_ITEMS: usize = 48;
 const NEIGHBOURS: u64 = 8;
+const MAX_SPREAD: i128 = 1 << 20;
 
 /// One number that the thread read.
 #[derive(Clone, Debug)]
@@ -59,7 +60,8 @@ impl Item {
 
     /// A number that sorts as values of its type do.
     fn rank(&self, value: u64) -> i128 {
-        let signed = (value << (64 - 8 * self.size)) as i64;
+        let unused = 64 - 8 * self.size;
+        let signed = (value << unused) as i64 >> unused;
         match self.encoding {
             Encoding::Signed => signed.into(),
             Encoding::Float if signed < 0 => (signed ^ i64::MAX).into(),
@@ -246,6 +248,19 @@ impl Why<'_> {
         Some([*values.first()?, *values.last()?])
     }
 
+    /// Whether a value lies among its neighbours.
+    pub(super) fn is_ordinary(&self, item: &Item) -> bool {
+        let ranks = self
+            .neighbours(item)
+            .map(|both| both.map(|it| item.rank(it)));
+        let own = item.rank(item.value);
+        // One other bad entry among them would make any value lie between.
+        let is_close = |least: i128, greatest: i128| greatest - least < MAX_SPREAD;
+        ranks.is_some_and(|[least, greatest]| {
+            (least..=greatest).contains(&own) && is_close(least, greatest)
+        })
+    }
+
     /// The address of a value's load and its pointer's buffer, if the one is outside the other.
     pub(super) fn strayed_from(&self, item: &Item) -> Option<(Number, Range<u64>)> {
         let extent = self.extent(item.pointer.as_ref()?.value)?;
@@ -326,9 +341,11 @@ impl Why<'_> {
             frames: pc
                 .map(|pc| hoisted::frames(emulated, pc, &[]).0)
                 .unwrap_or_default(),
-            neighbours: (self
-                .neighbours(item)
-                .filter(|_| item.pointer.as_ref().is_some_and(|it| it.name.is_some())))
+            neighbours: (self.neighbours(item).filter(|_| {
+                item.pointer
+                    .as_ref()
+                    .is_some_and(|it| it.name.is_some() && !it.is_opaque)
+            }))
             .map(|both| both.map(text)),
             now: (self.read(item.address, item.size).map(text)).filter(|now| *now != input.value),
             last_given: is_global

@@ -18,7 +18,13 @@ pub(super) fn write(cause: &Cause, page: &mut Page) {
         if input.address.is_none() && cause.evidence.ends_with(&assignment(input)) {
             continue;
         }
-        let is_pointer = cause.pointer.as_ref() == Some(&input.name);
+        let is_pointer = !matches!(
+            cause.kind,
+            CauseKind::Overrun
+                | CauseKind::Underrun
+                | CauseKind::IndexWrap
+                | CauseKind::FailedCheck
+        );
         lines.push(if is_pointer {
             line(&in_hex(input))
         } else {
@@ -55,7 +61,9 @@ fn assignment(input: &Input) -> String {
 }
 
 fn line(input: &Input) -> String {
-    let located = input.frames.iter().find(|frame| frame.line.is_some());
+    let is_header = |file: &String| file.contains("/include/hip/");
+    let located = input.frames.iter().filter(|frame| frame.line.is_some());
+    let located = located.min_by_key(|frame| frame.file.as_ref().is_some_and(is_header));
     let neighbours = input
         .neighbours
         .as_ref()
