@@ -1,22 +1,24 @@
 //! The comparison that led a thread to a trap.
 
+mod wording;
+
 use std::cell::Cell;
 
 use rocr_debug_emulate::expression::{Compared, Expression, Number};
-use rocr_debug_emulate::instruction::{Comparison, NumberKind};
 use rocr_debug_emulate::trace::Trace;
 
 use super::budget::Budget;
 use super::buffers::Buffers;
 use super::derivation::{launch_ids, truths};
 use super::emulated_wave::EmulatedWave;
-use super::launch::{Encoding, Launches, Packet};
+use super::launch::{Launches, Packet};
 use super::names::Names;
 use super::replay::{Ending, Manner, Replay};
 use super::shared_values;
 use super::way::Way;
-use super::why::Why;
+use super::why::{Item, Why};
 use crate::model::{Cause, CauseKind, Input};
+use wording::Outcome;
 
 const MAX_STEPS: usize = 200_000;
 const MAX_INPUTS: usize = 3;
@@ -130,17 +132,26 @@ fn describe(why: &Why, guard: Compared) -> Option<Cause> {
     }
     let values = [expression.value(subject)?, expression.value(bound)?];
     let direct = |side: Number| {
-        let items = why.items(side);
-        let is_it = |low| expression.original(side.low) == low && side.modifier.is_none();
-        (items.iter().find(|it| is_it(it.words.low))).map(|it| why.describe(it))
+        let is_it =
+            |it: &Item| expression.original(side.low) == it.words.low && side.modifier.is_none();
+        why.items(side).into_iter().find(is_it)
     };
-    let (own, other) = (direct(subject), direct(bound));
-    let (value, remark) = phrase(
+    let (mut own, other) = (direct(subject), direct(bound).map(|it| why.describe(&it)));
+    let outcome = Outcome {
         relation,
         values,
-        other.as_ref(),
-        expression.is_constant(bound.low),
-    );
+        is_literal: expression.is_constant(bound.low),
+        is_unsigned: own.as_ref().is_some_and(|it| why.is_declared_unsigned(it)),
+    };
+    let mut remark = outcome.remark(other.as_ref());
+    if let ([only], None, false) = (&why.items(subject)[..], &own, weight(subject).1)
+        && let Some(range) = why
+            .addend(subject, only)
+            .and_then(|it| outcome.of_range(it))
+    {
+        (own, remark) = (Some(only.clone()), range);
+    }
+    let (own, value) = (own.map(|it| why.describe(&it)), outcome.value());
     let (evidence, inputs) = match own {
         Some(own) => {
             let evidence = format!("{} = {}, {remark}", own.name, own.value);
@@ -169,51 +180,4 @@ fn describe(why: &Why, guard: Compared) -> Option<Cause> {
         inputs,
         ..Cause::new(CauseKind::FailedCheck, evidence)
     })
-}
-
-/// The first value, and what is true of it. A check states what should hold, so the phrase denies
-/// that.
-fn phrase(
-    relation: Comparison,
-    [value, bound]: [u64; 2],
-    named: Option<&Input>,
-    is_literal: bool,
-) -> (String, String) {
-    const BELOW: u8 = Comparison::BELOW;
-    const EQUAL: u8 = Comparison::EQUAL;
-    const ABOVE: u8 = Comparison::ABOVE;
-    let size = u64::from(relation.bits / 8);
-    let is_negative = |value: u64| value >> (relation.bits - 1) & 1 != 0;
-    // The compiler makes one unsigned test of `0 <= i && i < n`.
-    let encoding = match relation.kind {
-        NumberKind::Float => Encoding::Float,
-        NumberKind::Unsigned if is_negative(bound) => Encoding::Unsigned,
-        _ => Encoding::Signed,
-    };
-    let text = |value| encoding.text(value, size);
-    let is_integer = encoding != Encoding::Float;
-    let limit = named.map_or(text(bound), |it| format!("{} = {}", it.name, it.value));
-    let outcomes = relation.outcomes & (BELOW | EQUAL | ABOVE);
-    let is_below_zero = match relation.kind {
-        NumberKind::Unsigned => encoding == Encoding::Signed && outcomes & BELOW == 0,
-        _ => {
-            is_integer && outcomes & ABOVE == 0 && is_literal && matches!(&*text(bound), "0" | "-1")
-        }
-    };
-    let remark = match outcomes {
-        _ if is_below_zero && is_negative(value) && outcomes != EQUAL => "negative".to_owned(),
-        _ if text(value) == "NaN" => "not a number".to_owned(),
-        // It also turns `i >= 100` into `i > 99`.
-        ABOVE if is_literal && is_integer && bound % 2 == 1 => {
-            format!("not below {}", text(bound.wrapping_add(1)))
-        }
-        ABOVE => format!("above {limit}"),
-        BELOW => format!("below {limit}"),
-        EQUAL => format!("equal to {limit}"),
-        it if it == ABOVE | EQUAL => format!("not below {limit}"),
-        it if it == BELOW | EQUAL => format!("not above {limit}"),
-        it if it == BELOW | ABOVE => format!("not {limit}"),
-        _ => format!("compared with {limit}"),
-    };
-    (text(value), format!("which is {remark}"))
 }

@@ -85,6 +85,12 @@ impl<'n> Names<'n> {
         self.signature.field(address.checked_sub(start)?)
     }
 
+    /// The name of the variable that is just these bytes.
+    pub fn whole_variable(&self, address: u64, size: u64) -> Option<String> {
+        let (name, range) = self.emulated.code.variable_at(address)?;
+        (range == (address..address.saturating_add(size))).then_some(name)
+    }
+
     pub fn pointers(&self, address: Number) -> Pointers {
         self.pointers_within(address, MAX_INDIRECTIONS)
     }
@@ -197,7 +203,8 @@ impl<'n> Names<'n> {
                     .and_then(|left| only(self.pointers_within(load.address, left)));
                 let member = outer.as_ref().and_then(|it| it.member_at(place));
                 Some(Pointer {
-                    name: outer.as_ref().and_then(|it| place_name(it, place, 8)),
+                    name: (self.whole_variable(place, 8))
+                        .or_else(|| place_name(outer.as_ref()?, place, 8)),
                     element: member.and_then(|it| it.element.clone()),
                     is_opaque: member.is_some_and(|it| it.element.is_none()),
                     place: Some(place),

@@ -46,7 +46,7 @@ impl Why<'_> {
         let (starts, indices): (Vec<_>, Vec<_>) = (loaded.into_iter())
             .partition(|item| served.iter().any(|it| it.address == item.address));
         let mut inputs: Vec<Input> = Vec::new();
-        for item in indices {
+        for item in &indices {
             let mut input = self.describe(item);
             if self.is_ordinary(item) {
                 let remark = "no odder than its neighbours: the buffer may be too short";
@@ -55,8 +55,8 @@ impl Why<'_> {
             inputs.push(input);
             inputs.extend(self.behind_stray_load(item));
         }
-        if inputs.is_empty() {
-            inputs = self.sizes(derivation, &bounds, &[arguments, starts].concat());
+        if indices.iter().all(|item| self.is_ordinary(item)) {
+            inputs.extend(self.sizes(derivation, &bounds, &[arguments, starts].concat()));
         }
         let mut seen = HashSet::new();
         inputs.retain(|input| seen.insert(input.name.clone()));

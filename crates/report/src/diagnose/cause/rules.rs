@@ -15,6 +15,8 @@ pub const BELOW_MAPPINGS: u64 = 1 << 40;
 const MALLOC_HEADER: u64 = 16;
 
 const MAX_NULL_OFFSET: u64 = 1 << 31;
+/// HIP makes about a dozen of its own at the first launch.
+const MAX_ALLOCATIONS_SINCE: usize = 32;
 const MAX_SHIFTED: usize = 2;
 
 /// A buffer, or a variable of a code object.
@@ -181,11 +183,15 @@ impl<'s> Facts<'s> {
         found.map(|buffer| Finding::Truncated(buffer.into()))
     }
 
-    /// Whether no allocation has succeeded since, of the size that a retry would ask for.
+    /// Whether the program has neither got the same size since, nor gone on to much else.
     fn failed_lately(&self) -> bool {
         self.failed.last().is_some_and(|failed| {
-            !(self.buffers.all_live())
-                .any(|it| it.size == failed.size && it.allocated.time_ns > failed.asked.time_ns)
+            let since = || {
+                self.buffers
+                    .all_live()
+                    .filter(|it| it.allocated.time_ns > failed.asked.time_ns)
+            };
+            since().all(|it| it.size != failed.size) && since().count() <= MAX_ALLOCATIONS_SINCE
         })
     }
 
@@ -314,9 +320,27 @@ impl<'s> Facts<'s> {
                 Ok(vec![Finding::Freed(freed.into()), Finding::Host(host)])
             }
             _ if buffers.is_code(pointer) => self.by_address(Some(&[])).or(Err(Doubt::InCode)),
-            (_, Some(host)) => one(Finding::Host(host)),
+            (_, Some(host)) => {
+                let advanced = self
+                    .advanced_by_sizes(pointer)
+                    .filter(|_| host.name.is_empty() && pointer != host.start);
+                Ok([Finding::Host(host)]
+                    .into_iter()
+                    .chain(advanced.map(|it| Finding::Outside(it.into())))
+                    .collect())
+            }
             (_, None) => self.unaccounted(pointer),
         }
+    }
+
+    /// The buffer that a pointer lies a few whole sizes after, as when the host adds a count of
+    /// bytes to a pointer to floats. Such a pointer may lie in host memory by chance.
+    fn advanced_by_sizes(&self, pointer: u64) -> Option<&'s Allocation> {
+        let is_after = |it: &&Allocation| {
+            let sizes = [2, 4, 8].map(|count| it.size.checked_mul(count));
+            it.gpu.is_some() && sizes.contains(&Some(pointer.wrapping_sub(it.address)))
+        };
+        self.buffers.all_live().find(is_after)
     }
 
     /// The pointer is in nothing that is or was there.

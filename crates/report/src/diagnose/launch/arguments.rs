@@ -40,6 +40,7 @@ impl Decoder<'_> {
         let Declared {
             mut argument,
             members,
+            ..
         } = declared;
         let (offset, size) = (argument.offset, argument.size);
         let address = self

@@ -53,6 +53,7 @@ pub struct Member {
 pub struct Element {
     pub name: String,
     pub size: u64,
+    pub is_const: bool,
     /// As for a parameter.
     pub members: Vec<Member>,
 }
@@ -60,6 +61,7 @@ pub struct Element {
 impl Element {
     /// One of the language's own types, as a demangler writes it.
     fn named(name: &str) -> Option<Self> {
+        let is_const = name.ends_with(" const");
         let name = name
             .trim_end_matches(" const")
             .trim_end_matches(" volatile");
@@ -88,6 +90,7 @@ impl Element {
         Some(Self {
             name: name.to_owned(),
             size,
+            is_const,
             members: vec![whole],
         })
     }
@@ -310,6 +313,7 @@ impl Types<'_> {
         let size = behind.flatten(entry, String::new(), 0, 0, &mut members);
         let name = self.type_name(entry, 0)?;
         Some(Element {
+            is_const: entry.tag() == gimli::DW_TAG_const_type,
             name: name
                 .trim_start_matches("const ")
                 .trim_start_matches("volatile ")

@@ -16,6 +16,7 @@ pub struct Signature {
 pub(super) struct Declared {
     pub argument: Argument,
     pub members: Vec<Member>,
+    is_typed: bool,
 }
 
 /// An argument, or a member of one.
@@ -29,6 +30,8 @@ pub struct Field {
     pub offset: u64,
     /// Its size and how it is read, unless it lies in a structure that is not described.
     pub declared: Option<(u64, Encoding)>,
+    /// False if nothing is known of its type, and it merely passes for unsigned.
+    pub is_typed: bool,
     pub element: Option<Element>,
 }
 
@@ -67,7 +70,11 @@ impl Signature {
 
     /// What holds the byte at an offset among the arguments.
     pub fn field(&self, offset: u64) -> Option<Field> {
-        let Declared { argument, members } = self
+        let Declared {
+            argument,
+            members,
+            is_typed,
+        } = self
             .arguments
             .iter()
             .find(|it| offset.wrapping_sub(it.argument.offset.into()) < it.argument.size.into())?;
@@ -91,6 +98,7 @@ impl Signature {
             name,
             offset: start + member.map_or(within, |member| member.offset),
             declared: member.map(|member| (member.size, member.encoding)),
+            is_typed: *is_typed,
             element: member.and_then(|member| member.element.clone()),
         })
     }
@@ -110,6 +118,7 @@ fn declare(index: u32, layout: &ArgumentMetadata, mut parameter: Parameter) -> D
         element: None,
     };
     let is_pointer = layout.value_kind == "global_buffer" && layout.size == 8;
+    let is_typed = is_pointer || !parameter.members.is_empty();
     let members = match &parameter.members[..] {
         [] | [_] if is_pointer => vec![Member {
             encoding: Encoding::Pointer,
@@ -127,5 +136,9 @@ fn declare(index: u32, layout: &ArgumentMetadata, mut parameter: Parameter) -> D
         size: layout.size,
         ..Argument::default()
     };
-    Declared { argument, members }
+    Declared {
+        argument,
+        members,
+        is_typed,
+    }
 }

@@ -200,14 +200,13 @@ impl Why<'_> {
             Some(with(u32::MAX.into())? == zero.wrapping_add(scale.wrapping_mul(u32::MAX.into())))
         };
         let declared = self.declared(&item);
-        // An argument of no known type passes for unsigned.
-        let encoding =
-            match declared.filter(|it| item.field.is_none() || it.1 != Encoding::Unsigned) {
-                Some((_, encoding)) => encoding,
-                None if expression.is_float(item.words.low) && item.size >= 4 => Encoding::Float,
-                None if item.size == 4 && is_zero_extended() == Some(true) => Encoding::Unsigned,
-                None => item.encoding,
-            };
+        let is_typed = item.field.as_ref().is_none_or(|field| field.is_typed);
+        let encoding = match declared.filter(|_| is_typed) {
+            Some((_, encoding)) => encoding,
+            None if expression.is_float(item.words.low) && item.size >= 4 => Encoding::Float,
+            None if item.size == 4 && is_zero_extended() == Some(true) => Encoding::Unsigned,
+            None => item.encoding,
+        };
         // The compiler loads only the low half of a number that it then cuts to 32 bits.
         let whole = self
             .read(item.address, 8)
@@ -248,6 +247,28 @@ impl Why<'_> {
         Some([*values.first()?, *values.last()?])
     }
 
+    pub fn is_declared_unsigned(&self, item: &Item) -> bool {
+        let is_typed = item.field.as_ref().is_none_or(|field| field.is_typed);
+        is_typed
+            && self
+                .declared(item)
+                .is_some_and(|it| it.1 == Encoding::Unsigned)
+    }
+
+    /// What is added to an item to give `whole`, if nothing else is done to it.
+    pub fn addend(&self, whole: Number, item: &Item) -> Option<u64> {
+        let addend = self.value_if(whole, item, 0)?;
+        let unused = if whole.high.is_some() { 0 } else { 32 };
+        let fits = |value: u64| {
+            let sum = self.value_if(whole, item, value);
+            sum.is_some_and(|it| it << unused == value.wrapping_add(addend) << unused)
+        };
+        [1, 0x7f, item.value]
+            .into_iter()
+            .all(fits)
+            .then_some(addend)
+    }
+
     /// Whether a value lies among its neighbours.
     pub(super) fn is_ordinary(&self, item: &Item) -> bool {
         let ranks = self
@@ -271,14 +292,13 @@ impl Why<'_> {
     fn name(&self, item: &Item) -> String {
         let named = || {
             let pointer = item.pointer.as_ref()?;
-            let variable = self.names.emulated.code.variable_at(item.address);
             // The low halves of 64-bit indices look like every other one of 32-bit indices.
             let is_half = |count: u64| {
                 let above = self.read(item.address.wrapping_add(8 * count).wrapping_sub(4), 4);
                 above.is_none_or(|it| it == 0 || it == u64::from(u32::MAX))
             };
-            match variable.filter(|it| it.1.end - it.1.start == item.size) {
-                Some((name, _)) => Some(name),
+            match self.names.whole_variable(item.address, item.size) {
+                Some(name) => Some(name),
                 None if pointer.element.is_none()
                     && item.size == 4
                     && item.address.is_multiple_of(8)

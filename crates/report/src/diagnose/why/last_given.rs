@@ -1,12 +1,15 @@
 //! The launch or the copy that can last have written a value.
 
 use std::ops::RangeInclusive;
+use std::rc::Rc;
 
 use rocr_debug_snapshot::bytes::u64_at;
 use rocr_debug_snapshot::packet::DispatchPacket;
-use rocr_debug_snapshot::{Dispatch, HostEvent, Transfer};
+use rocr_debug_snapshot::{AllocationKind, Dispatch, HostEvent, Transfer};
 
 use super::Why;
+use crate::code::Kernel;
+use crate::diagnose::launch::Signature;
 use crate::model::LastGiven;
 
 /// So many packets of a queue may be barriers before its first launch. More mean lost records.
@@ -17,7 +20,11 @@ impl Why<'_> {
     /// keep many arrays in one buffer, so a pointer elsewhere in the buffer does not count.
     pub(super) fn last_given(&self, span: RangeInclusive<u64>) -> Option<LastGiven> {
         let (snapshot, buffers) = (self.names.emulated.snapshot, self.names.buffers);
-        let born = buffers.live(*span.end())?.allocated.time_ns;
+        // The host writes its own memory unseen.
+        let buffer = buffers
+            .live(*span.end())
+            .filter(|it| it.gpu.is_some() && it.kind != AllocationKind::Managed)?;
+        let born = buffer.allocated.time_ns;
         let lifetime = born..self.launches.time(&self.packet?)?;
         let copy = |it: &Transfer| {
             let what = match it.source.map(|source| buffers.live(source)) {
@@ -33,8 +40,9 @@ impl Why<'_> {
         };
         let launch = |it: &Dispatch| {
             let offsets = (0..it.arguments.len()).step_by(8);
-            let mut words = offsets.filter_map(|at| u64_at(&it.arguments, at));
-            words.find(|word| span.contains(word))?;
+            let mut given = offsets
+                .filter(|&at| u64_at(&it.arguments, at).is_some_and(|it| span.contains(&it)));
+            given.find(|&at| self.may_write_through(it, at))?;
             Some(name(it).unwrap_or_else(|| "an unknown kernel".to_owned()))
         };
         let is_timely = |event: &HostEvent| lifetime.contains(&event.time_ns);
@@ -46,12 +54,9 @@ impl Why<'_> {
         // HIP's own kernels carry out the copies, which are listed as such.
         let launches =
             launches.filter(|it| name(it).is_none_or(|it| !it.starts_with("__amd_rocclr_")));
+        let last_launch = (launches.clone().rev()).find_map(|it| Some((launch(it)?, &it.launched)));
         let (what, event) = (copies.filter_map(|it| Some((copy(it)?, &it.asked))))
-            .chain(
-                launches
-                    .clone()
-                    .filter_map(|it| Some((launch(it)?, &it.launched))),
-            )
+            .chain(last_launch)
             .max_by_key(|(_, event)| event.time_ns)?;
         // A later launch may have been given it too, if its arguments or its record are lost.
         let may_be_given = |it: &Dispatch| it.arguments.is_empty() && self.has_arguments(it);
@@ -69,10 +74,23 @@ impl Why<'_> {
         })
     }
 
+    fn kernel(&self, launch: &Dispatch) -> Option<Rc<Kernel>> {
+        let code = self.names.emulated.code;
+        code.kernel(DispatchPacket::parse(&launch.packet)?.kernel_object)
+    }
+
     fn has_arguments(&self, launch: &Dispatch) -> bool {
         let code = self.names.emulated.code;
-        let kernel =
-            DispatchPacket::parse(&launch.packet).and_then(|it| code.kernel(it.kernel_object));
-        kernel.is_none_or(|kernel| code.kernarg_size(&kernel) != Some(0))
+        self.kernel(launch)
+            .is_none_or(|kernel| code.kernarg_size(&kernel) != Some(0))
+    }
+
+    /// False if the pointer at an offset among a launch's arguments is one to `const`.
+    fn may_write_through(&self, launch: &Dispatch, offset: usize) -> bool {
+        let signature = self
+            .kernel(launch)
+            .and_then(|it| Signature::of(self.names.emulated.code, &it));
+        let element = signature.and_then(|it| it.field(offset as u64)?.element);
+        element.is_none_or(|element| !element.is_const)
     }
 }
