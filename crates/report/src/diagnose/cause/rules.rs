@@ -322,7 +322,7 @@ impl<'s> Facts<'s> {
             _ if buffers.is_code(pointer) => self.by_address(Some(&[])).or(Err(Doubt::InCode)),
             (_, Some(host)) => {
                 let advanced = self
-                    .advanced_by_sizes(pointer)
+                    .advanced_from(pointer)
                     .filter(|_| host.name.is_empty() && pointer != host.start);
                 Ok([Finding::Host(host)]
                     .into_iter()
@@ -333,14 +333,13 @@ impl<'s> Facts<'s> {
         }
     }
 
-    /// The buffer that a pointer lies a few whole sizes after, as when the host adds a count of
-    /// bytes to a pointer to floats. Such a pointer may lie in host memory by chance.
-    fn advanced_by_sizes(&self, pointer: u64) -> Option<&'s Allocation> {
-        let is_after = |it: &&Allocation| {
-            let sizes = [2, 4, 8].map(|count| it.size.checked_mul(count));
-            it.gpu.is_some() && sizes.contains(&Some(pointer.wrapping_sub(it.address)))
-        };
-        self.buffers.all_live().find(is_after)
+    /// The buffer that a pointer may have been advanced from, as when the host adds a count of bytes
+    /// to a pointer to floats. It then keeps an alignment that `malloc` seldom gives.
+    fn advanced_from(&self, pointer: u64) -> Option<&'s Allocation> {
+        let is_in_reach =
+            |it: &&Allocation| it.gpu.is_some() && pointer.wrapping_sub(it.address) / 4 < it.size;
+        let near = self.buffers.all_live().filter(is_in_reach);
+        near.last().filter(|_| pointer.is_multiple_of(256))
     }
 
     /// The pointer is in nothing that is or was there.
