@@ -160,6 +160,7 @@ impl<'n> Names<'n> {
         let argument = |value, field: Field| Pointer {
             name: Some(field.name.clone()),
             element: field.element.clone(),
+            is_opaque: field.has_type_name && field.element.is_none(),
             place: (self.emulated.packet).map(|it| it.kernarg_address.wrapping_add(field.offset)),
             field: Some(field),
             ..plain(value)
@@ -233,7 +234,7 @@ pub fn place_name(pointer: &Pointer, address: u64, size: u64) -> Option<String> 
         offset.rem_euclid(stride),
     );
     match stride.cmp(&(size as i64)) {
-        std::cmp::Ordering::Equal if within == 0 => pointer.indexed(index),
+        std::cmp::Ordering::Equal if within == 0 && !pointer.is_opaque => pointer.indexed(index),
         std::cmp::Ordering::Greater => {
             let element = pointer.indexed(index)?;
             Some(
@@ -246,6 +247,7 @@ pub fn place_name(pointer: &Pointer, address: u64, size: u64) -> Option<String> 
                 },
             )
         }
+        _ if pointer.words.is_some() => None,
         _ => Some(format!("byte {offset} of {}", pointer.name.as_ref()?)),
     }
 }

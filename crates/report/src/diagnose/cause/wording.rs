@@ -239,9 +239,7 @@ impl Wording<'_> {
         let pointer = self.pointer.filter(|_| self.to_the_byte)?;
         let size = i64::try_from(pointer.element.as_ref()?.size).ok()?;
         let offset = self.address.wrapping_sub(pointer.value) as i64;
-        pointer
-            .indexed(offset.checked_div_euclid(size)?)
-            .filter(|it| it.ends_with(']'))
+        pointer.indexed(offset.checked_div_euclid(size)?)
     }
 
     fn null(&self, name: Option<&str>) -> String {

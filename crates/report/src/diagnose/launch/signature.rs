@@ -32,6 +32,8 @@ pub struct Field {
     pub declared: Option<(u64, Encoding)>,
     /// False if nothing is known of its type, and it merely passes for unsigned.
     pub is_typed: bool,
+    /// Whether the source or the kernel's name gives the argument's type.
+    pub has_type_name: bool,
     pub element: Option<Element>,
 }
 
@@ -99,6 +101,7 @@ impl Signature {
             offset: start + member.map_or(within, |member| member.offset),
             declared: member.map(|member| (member.size, member.encoding)),
             is_typed: *is_typed,
+            has_type_name: argument.type_name.is_some(),
             element: member.and_then(|member| member.element.clone()),
         })
     }
