@@ -48,7 +48,13 @@ impl Suspect<'_> {
     /// Replays the wave at length, and keeps the verdict if that has the fault's access.
     pub fn examine_patiently(&mut self, fault: &Fault) {
         let budget = Budget::new(STEPS_WITH_PATIENCE);
-        let verdict = forward::from_launch(&self.emulated, fault, &budget, Manner::PATIENT);
+        // In unoptimised code the registers may be the same in every turn of a loop.
+        let manner = if fault.recent_only {
+            Manner::PATIENT
+        } else {
+            Manner::PATIENT.with_sure_goal()
+        };
+        let verdict = forward::from_launch(&self.emulated, fault, &budget, manner);
         if let Some(verdict) = verdict.ok().filter(|verdict| verdict.hit.is_some()) {
             self.verdict = verdict;
         }

@@ -1,6 +1,7 @@
 //! Picks the values to blame for an address: those that, had they been ordinary, would have kept it
 //! in bounds.
 
+mod description;
 mod item;
 mod last_given;
 
@@ -11,13 +12,17 @@ use rocr_debug_emulate::expression::{Compared, Made, Number, Part};
 
 use super::buffers::BLOCK_SIZE;
 use super::derivation::Derivation;
-use super::launch::{Launches, Packet};
+use super::launch::{Encoding, Launches, Packet};
 use super::names::{Names, Pointer};
 use crate::model::Input;
 use crate::process_memory::PAGE_SIZE;
 pub use item::Item;
 
 const MAX_INPUTS: usize = 3;
+/// Integers that differ by more than this are no series.
+const MAX_SPREAD: i128 = 1 << 20;
+/// An argument that is so much smaller than another that also leads out of bounds is not named.
+const DWARFED_BY: i128 = 64;
 
 pub struct Why<'w> {
     pub names: &'w Names<'w>,
@@ -45,18 +50,23 @@ impl Why<'_> {
             .unwrap_or_default();
         let (starts, indices): (Vec<_>, Vec<_>) = (loaded.into_iter())
             .partition(|item| served.iter().any(|it| it.address == item.address));
+        let (ordinary, odd): (Vec<_>, Vec<_>) =
+            (indices.into_iter()).partition(|it| self.is_ordinary(it, address, &bounds));
         let mut inputs: Vec<Input> = Vec::new();
-        for item in &indices {
-            let mut input = self.describe(item);
-            if self.is_ordinary(item) {
-                let remark = "no odder than its neighbours: the buffer may be too short";
-                input.remark.get_or_insert_with(|| remark.to_owned());
-            }
-            inputs.push(input);
+        for item in odd {
+            inputs.push(self.describe(item));
             inputs.extend(self.behind_stray_load(item));
         }
-        if indices.iter().all(|item| self.is_ordinary(item)) {
-            inputs.extend(self.sizes(derivation, &bounds, &[arguments, starts].concat()));
+        if inputs.is_empty() {
+            inputs = self.sizes(derivation, &bounds, &[largest(arguments), starts].concat());
+            inputs.truncate(MAX_INPUTS - ordinary.len().min(1));
+            inputs.extend(ordinary.into_iter().map(|item| {
+                let mut input = self.describe(item);
+                input
+                    .remark
+                    .get_or_insert_with(|| "which is like its neighbours".to_owned());
+                input
+            }));
         }
         let mut seen = HashSet::new();
         inputs.retain(|input| seen.insert(input.name.clone()));
@@ -110,6 +120,25 @@ impl Why<'_> {
             })
     }
 
+    /// Whether a value fits in with its neighbours, some of which would lead out of bounds too.
+    fn is_ordinary(&self, item: &Item, address: Number, bounds: &Range<u64>) -> bool {
+        let Some(extremes) = self.neighbours(item) else {
+            return false;
+        };
+        let leads_out = |&value: &u64| {
+            self.value_if(address, item, value)
+                .is_some_and(|it| !bounds.contains(&it))
+        };
+        if item.encoding == Encoding::Float {
+            return extremes.iter().all(leads_out);
+        }
+        let [least, greatest] = extremes.map(|it| item.rank(it));
+        let step = greatest - least + 1;
+        let fits =
+            step < MAX_SPREAD && (least - step..=greatest + step).contains(&item.rank(item.value));
+        fits && extremes.iter().any(leads_out)
+    }
+
     /// Where a value is garbage because it was itself read out of bounds, what led there.
     fn behind_stray_load(&self, item: &Item) -> Vec<Input> {
         let Some((address, bounds)) = self.strayed_from(item) else {
@@ -161,4 +190,18 @@ impl Why<'_> {
         let items = guard.sides.iter().flat_map(|&side| self.items(side));
         items.filter(is_bound).collect()
     }
+}
+
+/// Without the integers that the largest one dwarfs.
+fn largest(mut items: Vec<&Item>) -> Vec<&Item> {
+    let magnitude = |it: &Item| (it.encoding != Encoding::Float).then(|| it.rank(it.value).abs());
+    let most = items
+        .iter()
+        .filter_map(|it| magnitude(it))
+        .max()
+        .unwrap_or(0);
+    items.retain(|it| {
+        it.rank(it.value) < 0 || magnitude(it).is_none_or(|own| own * DWARFED_BY >= most)
+    });
+    items
 }

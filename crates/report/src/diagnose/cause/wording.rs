@@ -121,9 +121,13 @@ impl Wording<'_> {
             Finding::Host(mapping) => {
                 let name = Some(&mapping.name).filter(|name| !name.is_empty());
                 let name = name.map(|name| format!(" ({name})")).unwrap_or_default();
-                through(format!(
-                    "ordinary host memory{name}; allocate it with hipMalloc or hipHostMalloc, or register it"
-                ))
+                // A pointer into a program's own file that the kernel loaded is mostly to a vtable.
+                let is_loaded = self.pointer.is_some_and(|it| it.words.is_some());
+                let remedy = match is_loaded && mapping.name.starts_with('/') {
+                    true => "",
+                    false => "; allocate it with hipMalloc or hipHostMalloc, or register it",
+                };
+                through(format!("ordinary host memory{name}{remedy}"))
             }
             Finding::Registered(region) => through(format!(
                 "the host's address of {} of registered memory; the GPU's comes from hipHostGetDevicePointer",

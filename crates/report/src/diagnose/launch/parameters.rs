@@ -353,7 +353,6 @@ impl Types<'_> {
         }
     }
 
-    /// Several dimensions count as one.
     fn flatten_array(
         &mut self,
         entry: &Entry,
@@ -363,12 +362,20 @@ impl Types<'_> {
         members: &mut Vec<Member>,
     ) -> Option<u64> {
         let dimensions = self.children(entry.offset(), &[gimli::DW_TAG_subrange_type]);
-        let count = dimensions.iter().try_fold(1_u64, |count, range| {
-            count.checked_mul(number(range, gimli::DW_AT_count)?)
-        })?;
+        let counts = dimensions
+            .iter()
+            .map(|range| number(range, gimli::DW_AT_count));
+        let counts: Vec<u64> = counts.collect::<Option<_>>()?;
+        let count = counts
+            .iter()
+            .try_fold(1_u64, |all, &count| all.checked_mul(count))?;
         let element = self.follow(entry, gimli::DW_AT_type)?;
         (0..count).try_fold(0_u64, |size, index| {
-            let path = format!("{path}[{index}]");
+            let inner_first = counts.iter().rev().scan(index, |rest, count| {
+                Some(std::mem::replace(rest, *rest / count) % count)
+            });
+            let subscripts = inner_first.fold(String::new(), |inner, it| format!("[{it}]{inner}"));
+            let path = format!("{path}{subscripts}");
             size.checked_add(self.flatten(
                 &element,
                 path,

@@ -1,23 +1,16 @@
-//! The numbers that an expression takes from memory or from the arguments, and their description.
+//! The numbers that an expression takes from memory or from the arguments.
 
 use std::collections::HashSet;
-use std::ops::Range;
 
 use rocr_debug_emulate::expression::{Number, Part};
 use rocr_debug_emulate::memory::{Memory, Space};
 
 use super::Why;
-use crate::diagnose::buffers::end;
-use crate::diagnose::hoisted;
 use crate::diagnose::launch::{Encoding, Field};
-use crate::diagnose::names::{Pointer, place_name};
-use crate::model::{Address, Input};
-use crate::units::bytes;
+use crate::diagnose::names::Pointer;
 
 /// Each costs a few evaluations of the whole expression.
 const MAX_ITEMS: usize = 48;
-const NEIGHBOURS: u64 = 8;
-const MAX_SPREAD: i128 = 1 << 20;
 
 /// One number that the thread read.
 #[derive(Clone, Debug)]
@@ -25,13 +18,13 @@ pub struct Item {
     pub words: Number,
     /// The argument that it is.
     pub field: Option<Field>,
-    value: u64,
+    pub(super) value: u64,
     /// Its flat address.
     pub address: u64,
-    size: u64,
-    encoding: Encoding,
+    pub(super) size: u64,
+    pub(super) encoding: Encoding,
     /// The pointer that it was read through.
-    pointer: Option<Pointer>,
+    pub(super) pointer: Option<Pointer>,
 }
 
 impl Item {
@@ -53,13 +46,13 @@ impl Item {
     }
 
     /// The bytes from one element to the next.
-    fn stride(&self) -> u64 {
+    pub(super) fn stride(&self) -> u64 {
         let element = self.pointer.as_ref().and_then(|it| it.element.as_ref());
         element.map_or(self.size, |element| element.size.max(self.size))
     }
 
     /// A number that sorts as values of its type do.
-    fn rank(&self, value: u64) -> i128 {
+    pub(super) fn rank(&self, value: u64) -> i128 {
         let unused = 64 - 8 * self.size;
         let signed = (value << unused) as i64 >> unused;
         match self.encoding {
@@ -99,7 +92,8 @@ impl Why<'_> {
             let other = words.iter().position(|it| it.address == word.address ^ 4);
             let pair = other.and_then(|at| self.joined(&word, &words[at], number));
             other.filter(|_| pair.is_some()).map(|at| words.remove(at));
-            items.push(self.typed(pair.unwrap_or(word), number));
+            let parts = pair.map_or_else(|| self.split(word, number), |pair| vec![pair]);
+            items.extend(parts.into_iter().map(|it| self.typed(it, number)));
         }
         items
     }
@@ -108,7 +102,16 @@ impl Why<'_> {
     pub(super) fn value_if(&self, whole: Number, item: &Item, value: u64) -> Option<u64> {
         let expression = self.names.expression;
         let read = |part| Some((expression.load(part)?.1?, expression[part].value?));
-        let words = item.words.parts().zip([value as u32, (value >> 32) as u32]);
+        let (load, start) = expression.load(item.words.low)?;
+        let low = match item.size < load.size.into() {
+            true => {
+                let shift = 8 * item.address.wrapping_sub(start?);
+                let mask = ((1 << (8 * item.size)) - 1) << shift;
+                expression[item.words.low].value? & !mask | (value as u32) << shift & mask
+            }
+            false => value as u32,
+        };
+        let words = item.words.parts().zip([low, (value >> 32) as u32]);
         let changes = words.flat_map(|(own, word)| {
             let alike = expression.parts().filter(move |&it| read(it) == read(own));
             alike.map(move |part| (part, word))
@@ -158,10 +161,42 @@ impl Why<'_> {
     fn declared(&self, item: &Item) -> Option<(u64, Encoding)> {
         let element = || {
             let member = item.pointer.as_ref()?.member_at(item.address)?;
-            // Bytes are read as anything.
             Some((member.size, member.encoding)).filter(|it| it.0 >= item.size)
         };
         (item.field.as_ref()).map_or_else(element, |field| field.declared)
+    }
+
+    /// The shorts or the bytes in a word that `whole` rests on, if the compiler merged their loads.
+    fn split(&self, word: Item, whole: Number) -> Vec<Item> {
+        let member = word
+            .pointer
+            .as_ref()
+            .and_then(|it| it.member_at(word.address));
+        let Some(size) = member
+            .map(|it| it.size)
+            .filter(|size| (1..word.size).contains(size))
+        else {
+            return vec![word];
+        };
+        let field = |offset: u64| Item {
+            address: word.address.wrapping_add(offset),
+            value: word.value >> (8 * offset) & ((1 << (8 * size)) - 1),
+            size,
+            ..word.clone()
+        };
+        let matters = |it: &Item| {
+            self.value_if(whole, it, it.value ^ 1) != self.names.expression.value(whole)
+        };
+        let fields: Vec<_> = (0..word.size / size)
+            .map(|index| field(index * size))
+            .filter(matters)
+            .collect();
+        // Bytes are read as anything.
+        if size == 1 && fields.len() != 1 {
+            vec![word]
+        } else {
+            fields
+        }
     }
 
     /// Two words as one number, if they are declared so or count so in `whole`.
@@ -217,34 +252,8 @@ impl Why<'_> {
         Item { encoding, ..item }
     }
 
-    fn read(&self, address: u64, size: u64) -> Option<u64> {
+    pub(super) fn read(&self, address: u64, size: u64) -> Option<u64> {
         (self.names.emulated).read(Space::of(address), size as u32, 0)
-    }
-
-    /// The buffer or the variable at an address.
-    fn extent(&self, address: u64) -> Option<Range<u64>> {
-        let buffer = self.names.buffers.live(address);
-        (buffer.map(|it| it.address..end(it)))
-            .or_else(|| Some(self.names.emulated.code.variable_at(address)?.1))
-    }
-
-    /// The least and the greatest of the elements around one.
-    pub(super) fn neighbours(&self, item: &Item) -> Option<[u64; 2]> {
-        let extent = self.extent(item.address).filter(|_| item.field.is_none())?;
-        let start = item
-            .pointer
-            .as_ref()
-            .map(|it| it.value)
-            .filter(|&it| it <= item.address);
-        let extent = extent.start.max(start.unwrap_or(0))..=extent.end.checked_sub(item.size)?;
-        let distances = (1..=NEIGHBOURS).map(|count| count.saturating_mul(item.stride()));
-        let around =
-            distances.flat_map(|it| [item.address.wrapping_sub(it), item.address.wrapping_add(it)]);
-        let mut values: Vec<u64> = (around.filter(|it| extent.contains(it)))
-            .filter_map(|address| self.read(address, item.size))
-            .collect();
-        values.sort_by_key(|&value| item.rank(value));
-        Some([*values.first()?, *values.last()?])
     }
 
     pub fn is_declared_unsigned(&self, item: &Item) -> bool {
@@ -267,111 +276,5 @@ impl Why<'_> {
             .into_iter()
             .all(fits)
             .then_some(addend)
-    }
-
-    /// Whether a value lies among its neighbours.
-    pub(super) fn is_ordinary(&self, item: &Item) -> bool {
-        let ranks = self
-            .neighbours(item)
-            .map(|both| both.map(|it| item.rank(it)));
-        let own = item.rank(item.value);
-        // One other bad entry among them would make any value lie between.
-        let is_close = |least: i128, greatest: i128| greatest - least < MAX_SPREAD;
-        ranks.is_some_and(|[least, greatest]| {
-            (least..=greatest).contains(&own) && is_close(least, greatest)
-        })
-    }
-
-    /// The address of a value's load and its pointer's buffer, if the one is outside the other.
-    pub(super) fn strayed_from(&self, item: &Item) -> Option<(Number, Range<u64>)> {
-        let extent = self.extent(item.pointer.as_ref()?.value)?;
-        let (load, _) = self.names.expression.load(item.words.low)?;
-        (!extent.contains(&item.address)).then_some((load.address, extent))
-    }
-
-    fn name(&self, item: &Item) -> String {
-        let named = || {
-            let pointer = item.pointer.as_ref()?;
-            // The low halves of 64-bit indices look like every other one of 32-bit indices.
-            let is_half = |count: u64| {
-                let above = self.read(item.address.wrapping_add(8 * count).wrapping_sub(4), 4);
-                above.is_none_or(|it| it == 0 || it == u64::from(u32::MAX))
-            };
-            match self.names.whole_variable(item.address, item.size) {
-                Some(name) => Some(name),
-                None if pointer.element.is_none()
-                    && item.size == 4
-                    && item.address.is_multiple_of(8)
-                    && (0..4).all(is_half) =>
-                {
-                    let offset = item.address.wrapping_sub(pointer.value) as i64;
-                    Some(format!("byte {offset} of {}", pointer.name.as_ref()?))
-                }
-                None => place_name(pointer, item.address, item.size),
-            }
-        };
-        match (&item.field, Space::of(item.address)) {
-            (Some(field), _) => field.name.clone(),
-            (_, Space::Shared(offset)) => format!("byte {offset} of shared memory"),
-            _ => named().unwrap_or_else(|| format!("the value at {:#x}", item.address)),
-        }
-    }
-
-    fn remark(&self, item: &Item) -> Option<String> {
-        let (load, _) = self.names.expression.load(item.words.low)?;
-        let shared = self.packet.map(|packet| packet.fields.group_segment_size);
-        Some(match (Space::of(item.address), shared) {
-            (Space::Shared(_), Some(0)) => {
-                "as the launch gave the kernel none (its size goes in <<<grid, block, bytes>>>)"
-                    .to_owned()
-            }
-            (Space::Shared(offset), Some(size)) if offset >= size => {
-                format!("which lies past the block's {} of it", bytes(size.into()))
-            }
-            _ if self.strayed_from(item).is_some() => {
-                "which lies outside its own buffer".to_owned()
-            }
-            _ if load.is_atomic => "as an atomic returned it".to_owned(),
-            _ => return None,
-        })
-    }
-
-    pub fn describe(&self, item: &Item) -> Input {
-        let encoding = if item.is_pointer() {
-            Encoding::Unsigned
-        } else {
-            item.encoding
-        };
-        let text = |value| encoding.text(value, item.size);
-        let input = Input {
-            name: self.name(item),
-            value: text(item.value),
-            ..Input::default()
-        };
-        if item.field.is_some() {
-            return input;
-        }
-        let emulated = self.names.emulated;
-        let pc = self.names.expression[item.words.low].pc;
-        let is_global = matches!(Space::of(item.address), Space::Global(_));
-        let start = item.pointer.as_ref().map_or(item.address, |it| it.value);
-        Input {
-            remark: self.remark(item),
-            address: is_global.then_some(Address(item.address)),
-            frames: pc
-                .map(|pc| hoisted::frames(emulated, pc, &[]).0)
-                .unwrap_or_default(),
-            neighbours: (self.neighbours(item).filter(|_| {
-                item.pointer
-                    .as_ref()
-                    .is_some_and(|it| it.name.is_some() && !it.is_opaque)
-            }))
-            .map(|both| both.map(text)),
-            now: (self.read(item.address, item.size).map(text)).filter(|now| *now != input.value),
-            last_given: is_global
-                .then(|| self.last_given(start..=item.address))
-                .flatten(),
-            ..input
-        }
     }
 }
