@@ -239,10 +239,7 @@ impl Case<'_> {
             Finding::Outside(Region { range, .. }) | Finding::Wrapped(Region { range, .. }, _) => {
                 why.of_address(derivation, range.address..end(range))
             }
-            _ => pointer
-                .and_then(|it| why.of_pointer(it))
-                .into_iter()
-                .collect(),
+            _ => pointer.map(|it| why.of_pointer(it)).unwrap_or_default(),
         });
         let cause = Cause {
             inputs: inputs.unwrap_or_default(),

@@ -105,9 +105,12 @@ impl Why<'_> {
         read.into_iter().chain(odd).chain(given).collect()
     }
 
-    /// A bad pointer, if the thread loaded it.
-    pub fn of_pointer(&self, pointer: &Pointer) -> Option<Input> {
-        Some(self.describe(&self.pointer_item(pointer.words?)?))
+    /// A bad pointer, if the thread loaded it; and what led it outside the table, if that is so.
+    pub fn of_pointer(&self, pointer: &Pointer) -> Vec<Input> {
+        let Some(item) = pointer.words.and_then(|words| self.pointer_item(words)) else {
+            return Vec::new();
+        };
+        [vec![self.describe(&item)], self.behind_stray_load(&item)].concat()
     }
 
     fn misleads(&self, item: &Item, address: Number, bounds: &Range<u64>) -> bool {

@@ -17,6 +17,8 @@ const MALLOC_HEADER: u64 = 16;
 const MAX_NULL_OFFSET: u64 = 1 << 31;
 /// HIP makes about a dozen of its own at the first launch.
 const MAX_ALLOCATIONS_SINCE: usize = 32;
+/// One in 32 of all 32-bit numbers.
+const MAX_FITTING_BY_CHANCE: u64 = 1 << 27;
 const MAX_SHIFTED: usize = 2;
 
 /// A buffer, or a variable of a code object.
@@ -170,17 +172,33 @@ impl<'s> Facts<'s> {
     }
 
     /// The live buffer whose start or inside has these low 32 bits, if they are all of a pointer.
+    /// Among many buffers any number would find one, and then none is named.
     pub fn truncated(&self, pointer: u64) -> Option<Finding<'s>> {
         let is_cut = pointer != 0 && (pointer >> 32 == 0 || pointer as i32 as u64 == pointer);
-        let starts =
-            |it: &&Allocation| it.address >> 32 != 0 && it.address as u32 == pointer as u32;
-        let holds = |it: &&Allocation| {
-            let offset = (pointer as u32).wrapping_sub(it.address as u32);
-            pointer >= NULL_ZONE && u64::from(offset) < it.size.min(BLOCK_SIZE)
+        let alignment = (1 << pointer.trailing_zeros().min(32)).min(BLOCK_SIZE);
+        // How many numbers fit a buffer, and whether this one does.
+        let starts = |it: &Allocation| (alignment, it.address as u32 == pointer as u32);
+        let holds = |it: &Allocation| {
+            let (offset, size) = (
+                (pointer as u32).wrapping_sub(it.address as u32),
+                it.size.min(BLOCK_SIZE),
+            );
+            (size, pointer >= NULL_ZONE && u64::from(offset) < size)
         };
-        let all = || self.buffers.all_live().filter(|_| is_cut);
-        let found = all().find(starts).or_else(|| all().find(holds));
-        found.map(|buffer| Finding::Truncated(buffer.into()))
+        let all = || {
+            self.buffers
+                .all_live()
+                .filter(|it| is_cut && it.address >> 32 != 0)
+        };
+        let by = |test: &dyn Fn(&Allocation) -> (u64, bool)| {
+            let fitting: u64 = all().map(|it| test(it).0).sum();
+            all()
+                .find(|it| test(it).1)
+                .filter(|_| fitting <= MAX_FITTING_BY_CHANCE)
+        };
+        by(&starts)
+            .or_else(|| by(&holds))
+            .map(|buffer| Finding::Truncated(buffer.into()))
     }
 
     /// Whether the program has neither got the same size since, nor gone on to much else.

@@ -183,6 +183,7 @@ impl Wording<'_> {
                 Finding::Null(_) => {
                     "a null pointer plus an offset, as after a failed hipMalloc".to_owned()
                 }
+                Finding::Host(_) => "a pointer to host memory".to_owned(),
                 Finding::Wild => "a pointer that belongs to no buffer".to_owned(),
                 _ => self.evidence(finding),
             };
@@ -224,15 +225,20 @@ impl Wording<'_> {
                 "the address is {} that, by the ledger, this GPU can reach",
                 self.place_in(region)
             ),
-            Doubt::Beside(region) => format!(
-                "its pointer lies in no buffer, {} from {} at {:#x}",
-                bytes(distance(
-                    &region.range,
-                    self.pointer.map_or(0, |it| it.value)
-                )),
-                Self::sized(region),
-                region.range.address
-            ),
+            Doubt::Beside(region) => {
+                let pointer = self.pointer.map_or(0, |it| it.value);
+                format!(
+                    "its pointer lies in no buffer, {} {} {} at {:#x}",
+                    bytes(distance(&region.range, pointer)),
+                    if pointer < region.range.address {
+                        "before"
+                    } else {
+                        "after"
+                    },
+                    Self::sized(region),
+                    region.range.address
+                )
+            }
             Doubt::InCode => "it leads to a loaded code object, which should be mapped".to_owned(),
             Doubt::NoPointer => "the pointer that the address came from is not known".to_owned(),
         }

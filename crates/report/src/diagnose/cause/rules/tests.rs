@@ -178,6 +178,19 @@ fn a_small_pointer_is_null_or_cut_short_and_otherwise_wild() {
 }
 
 #[test]
+fn among_many_buffers_no_pointer_is_called_cut_short() {
+    let segments: Vec<_> = (0..600)
+        .map(|index| buffer(A + index * 2 * MIB, 2 * MIB))
+        .collect();
+    let pointer = (A + 10 * MIB) & 0xffff_ffff;
+    assert_eq!(
+        scene(&segments[..9]).given(pointer, pointer),
+        "Truncated 10485760+2097152"
+    );
+    assert_eq!(scene(&segments).given(pointer, pointer), "Null or Wild");
+}
+
+#[test]
 fn inside_a_buffer_its_rights_decide() {
     let with = |change: fn(&mut Allocation)| {
         let mut allocation = buffer(A, 64);

@@ -13,18 +13,19 @@ pub(super) fn write(cause: &Cause, page: &mut Page) {
     if cause.kind == CauseKind::FailedCheck && !is_said {
         lines.push(cause.evidence.clone());
     }
-    for input in &cause.inputs {
+    for (index, input) in cause.inputs.iter().enumerate() {
         // A check's bound already stands in its first line.
         if input.address.is_none() && cause.evidence.ends_with(&assignment(input)) {
             continue;
         }
-        let is_pointer = !matches!(
-            cause.kind,
-            CauseKind::Overrun
-                | CauseKind::Underrun
-                | CauseKind::IndexWrap
-                | CauseKind::FailedCheck
-        );
+        let is_pointer = index == 0
+            && !matches!(
+                cause.kind,
+                CauseKind::Overrun
+                    | CauseKind::Underrun
+                    | CauseKind::IndexWrap
+                    | CauseKind::FailedCheck
+            );
         lines.push(if is_pointer {
             line(&in_hex(input))
         } else {
