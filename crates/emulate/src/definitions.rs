@@ -2,30 +2,18 @@
 
 use std::cell::Cell;
 use std::collections::HashSet;
+use std::rc::Rc;
 
 use crate::instruction::{Flow, Instruction, Op, Reg, Source};
 use crate::program::Program;
+use crate::trace::{Definition, Point, Untraced};
 
 /// Instructions visited for all the registers of one expression.
 const MAX_VISITS: usize = 400_000;
 /// The compiler leaves out the branch around an `if` of up to 12 instructions.
 const MAX_UNBRANCHED: usize = 32;
 
-/// A place in the code, under so many of the known calls fewer than at the start.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Point {
-    pub pc: u64,
-    pub returns: usize,
-}
-
-/// What can have given a register its value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Definition {
-    Instruction(Point),
-    Launch,
-    Unknown,
-}
-
+/// Searches the code of one wave.
 pub struct Definitions<'p> {
     program: &'p Program<'p>,
     entry: Option<u64>,
@@ -35,6 +23,7 @@ pub struct Definitions<'p> {
 }
 
 impl<'p> Definitions<'p> {
+    /// `entry` is the wave's first instruction.
     pub fn new(program: &'p Program<'p>, entry: Option<u64>, callers: &'p [u64]) -> Self {
         Self {
             program,
@@ -44,8 +33,40 @@ impl<'p> Definitions<'p> {
         }
     }
 
-    /// Those that reach the start of the instruction at `point`.
-    pub fn reaching(&self, point: Point, register: Reg, lane: u8) -> Vec<Definition> {
+    fn writes(&self, instruction: &Instruction, register: Reg, lane: u8) -> bool {
+        let writes_other_lane = instruction.assigns.iter().any(|assign| {
+            matches!((assign.op, assign.from[1]), (Op::WriteLane, Source::Constant(its)) if its != u64::from(lane))
+        });
+        !writes_other_lane && (instruction.writes(self.program.dialect)).any(|it| it == register)
+    }
+
+    /// Whether an instruction is in an `if` that has no branch around it, so that some lanes keep
+    /// what they had although every way leads through it.
+    fn is_conditional(&self, instruction: &Instruction, point: Point) -> bool {
+        let Some(body) = self.program.body(point.pc) else {
+            return false;
+        };
+        let sets_exec =
+            |it: &Instruction| it.writes(self.program.dialect).any(|it| it == Reg::EXEC);
+        let restores = |it: &Instruction| it.text.starts_with("s_or_");
+        let nearest = |first, next: &dyn Fn(&Instruction) -> Option<_>| {
+            std::iter::successors(first, |it: &Rc<Instruction>| next(it))
+                .take(MAX_UNBRANCHED)
+                .take_while(|it| it.flow == Flow::Next)
+                .find(|it| sets_exec(it))
+        };
+        nearest(body.at(instruction.next), &|it| body.at(it.next)).is_some_and(|it| restores(&it))
+            && nearest(body.before(point.pc), &|it| body.before(it.address))
+                .is_some_and(|it| !restores(&it))
+    }
+}
+
+impl Untraced for Definitions<'_> {
+    fn instruction(&self, pc: u64) -> Option<Rc<Instruction>> {
+        self.program.at(pc)
+    }
+
+    fn reaching(&self, point: Point, register: Reg, lane: u8) -> Vec<Definition> {
         let (mut open, mut seen, mut found) = (vec![point], HashSet::new(), Vec::new());
         let mut add = |it: Definition| found.extend((!found.contains(&it)).then_some(it));
         while let Some(Point { pc, returns }) = open.pop() {
@@ -89,33 +110,6 @@ impl<'p> Definitions<'p> {
             }
         }
         found
-    }
-
-    fn writes(&self, instruction: &Instruction, register: Reg, lane: u8) -> bool {
-        let writes_other_lane = instruction.assigns.iter().any(|assign| {
-            matches!((assign.op, assign.from[1]), (Op::WriteLane, Source::Constant(its)) if its != u64::from(lane))
-        });
-        !writes_other_lane && (instruction.writes(self.program.dialect)).any(|it| it == register)
-    }
-
-    /// Whether an instruction is in an `if` that has no branch around it, so that some lanes keep
-    /// what they had although every way leads through it.
-    fn is_conditional(&self, instruction: &Instruction, point: Point) -> bool {
-        let Some(body) = self.program.body(point.pc) else {
-            return false;
-        };
-        let sets_exec =
-            |it: &Instruction| it.writes(self.program.dialect).any(|it| it == Reg::EXEC);
-        let restores = |it: &Instruction| it.text.starts_with("s_or_");
-        let nearest = |first, next: &dyn Fn(&Instruction) -> Option<_>| {
-            std::iter::successors(first, |it: &std::rc::Rc<Instruction>| next(it))
-                .take(MAX_UNBRANCHED)
-                .take_while(|it| it.flow == Flow::Next)
-                .find(|it| sets_exec(it))
-        };
-        nearest(body.at(instruction.next), &|it| body.at(it.next)).is_some_and(|it| restores(&it))
-            && nearest(body.before(point.pc), &|it| body.before(it.address))
-                .is_some_and(|it| !restores(&it))
     }
 }
 

@@ -10,7 +10,7 @@ mod recover;
 mod tests;
 mod wrap;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Index;
 
 pub use conditions::Compared;
@@ -139,6 +139,8 @@ pub struct Expression {
     pub(crate) words: Vec<Word>,
     /// Every word after those that it rests on, but for cycles.
     order: Vec<Part>,
+    /// For each word that is made of constants alone, whether the pc is among them.
+    fixed: Vec<Option<bool>>,
 }
 
 impl Index<Part> for Expression {
@@ -181,6 +183,7 @@ impl Expression {
     pub fn settle(&mut self, memory: &dyn Memory) {
         self.sort();
         self.fill(memory, |_| false);
+        self.fixed = self.fixed_words();
     }
 
     /// Takes loads to have returned what memory holds now, unless a known value speaks against it.
@@ -319,27 +322,41 @@ impl Expression {
         parts
     }
 
-    /// The word that this one is a plain copy of.
-    pub fn original(&self, mut part: Part) -> Part {
-        for _ in 0..self.words.len() {
+    /// The word that this one is a plain copy of, through any number of copies.
+    pub fn original(&self, part: Part) -> Part {
+        let copies = std::iter::successors(Some(part), |&it| self.copied(it));
+        copies.take(self.words.len()).last().unwrap_or(part)
+    }
+
+    fn copied(&self, part: Part) -> Option<Part> {
+        let Made::Computed { op, from, half, .. } = self[part].made else {
             let mut choices = self.choices(part);
-            part = match (&self[part].made, choices.next(), choices.next()) {
-                (_, Some(only), None) => only,
-                (&Made::Computed { op, from, half, .. }, ..) => {
-                    let copied = match (op, self.value(from[2])) {
-                        (Op::Copy, _) => from[0],
-                        (Op::Select, Some(condition)) => from[usize::from(condition != 0)],
-                        _ => break,
-                    };
-                    match copied.parts().nth(half.into()) {
-                        Some(word) if copied.modifier.is_none() => word,
-                        _ => break,
-                    }
-                }
-                _ => break,
-            }
-        }
-        part
+            return choices.next().filter(|_| choices.next().is_none());
+        };
+        let copied = match (op, self.value(from[2])) {
+            (Op::Copy, _) => from[0],
+            (Op::Select, Some(condition)) => from[usize::from(condition != 0)],
+            _ => return None,
+        };
+        copied
+            .parts()
+            .nth(half.into())
+            .filter(|_| copied.modifier.is_none())
+    }
+
+    /// Each of `lows` that was loaded, with the one of `highs` that lay just above it.
+    pub fn loaded_pairs(&self, lows: &[Part], highs: &[Part]) -> Vec<Number> {
+        // Where its address is not known, a word is told by its instruction.
+        let place = |part: Part, shift: i64| {
+            let (load, address) = self.load(part).filter(|it| it.0.size == 4)?;
+            let own = (self[part].pc, self[part].step, load.distance + shift);
+            Some(address.map(|it| it.wrapping_add_signed(shift)).ok_or(own))
+        };
+        let above: HashMap<_, _> = (highs.iter().rev())
+            .filter_map(|&it| Some((place(it, 0)?, it)))
+            .collect();
+        let pair = |&low: &Part| Some(Number::new(low, Some(*above.get(&place(low, 4)?)?)));
+        lows.iter().filter_map(pair).collect()
     }
 
     /// Whether some operation reads this word as a float, or a half of one.

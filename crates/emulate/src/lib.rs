@@ -3,7 +3,7 @@
 //! The caller supplies disassembly through [`program::Code`] and memory through
 //! [`memory::Memory`]. Nothing here knows of snapshots, files or reports.
 
-mod definitions;
+pub mod definitions;
 pub mod expression;
 pub mod instruction;
 pub mod memory;

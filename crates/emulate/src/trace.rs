@@ -14,12 +14,14 @@ mod steering;
 #[cfg(test)]
 mod tests;
 mod unsure;
+mod untraced;
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 pub use access::{ADD_THREAD_ID, AccessRecord};
 pub use slice::{Slicer, Surroundings};
+pub use untraced::{Definition, Point, Untraced};
 
 use crate::instruction::{
     Addressing, Dialect, Flow, Instruction, Modifier, Op, Place, Reg, Source,

@@ -65,9 +65,15 @@ void reused_address() {
   CHECK(hipFree(workspace)); // mark: drop
   auto covers = [&](float *buffer) { return buffer <= workspace && workspace < buffer + MiB; };
   int count = 0;
-  do later[count++] = device_array<float>(MiB);
-  while (count < 200 && !covers(later[count - 1]));
-  EXPECT(covers(later[count - 1]));
+  for (int attempt = 0; attempt < 50; attempt++) {
+    do later[count++] = device_array<float>(MiB);
+    while (count < 40 && !covers(later[count - 1]));
+    if (covers(later[count - 1])) break;
+    // It fell between two of them. A smaller buffer shifts the next round.
+    while (count) device_free(later[--count]);
+    device_array<float>(MiB / 2);
+  }
+  EXPECT(count != 0);
   for (int index = 0; index < count - 1; index++) device_free(later[index]);
   expect_buffer(workspace);
   expect_fill("use_after_free", workspace + 4 * MiB);

@@ -3,13 +3,15 @@
 //! An index is scaled or extended on its way into an address, and a pointer is only added. So the
 //! candidates are the 64-bit numbers whose two halves both reach the address by sums alone.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::{Expression, Made, Number, Part};
 use crate::instruction::Op;
 
 /// The high word of an offset of up to a terabyte, either way, is no pointer's.
 const SMALL_HIGH_WORD: u32 = 0x100;
+/// Where nothing tells which halves belong together, so many of each are tried with one another.
+const MAX_UNPAIRED: usize = 8;
 
 /// A 64-bit summand of an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,48 +40,53 @@ pub struct Bases {
 impl Expression {
     /// See the module's description.
     pub fn bases(&self, address: Number) -> Bases {
-        let fixed = self.fixed_words();
-        let lows = self.summands(address.low, &fixed);
-        let highs = address.high.map(|high| self.summands(high, &fixed));
-        let mut bases = Bases {
-            low_words: lows.iter().filter_map(|it| self[it.0].value).collect(),
-            ..Bases::default()
+        let fixed = &self.fixed;
+        let lows: Vec<_> = self
+            .summands(address.low, fixed)
+            .iter()
+            .map(|it| it.0)
+            .collect();
+        let (highs, alternatives): (Vec<_>, Vec<_>) = (address.high.iter())
+            .flat_map(|&high| self.summands(high, fixed))
+            .unzip();
+        let is_unknown = |part: &Part| matches!(self[*part].made, Made::Unknown);
+        let values = |test: &dyn Fn(&Part) -> bool| {
+            let some = |parts: &[Part]| {
+                parts
+                    .iter()
+                    .copied()
+                    .filter(test)
+                    .take(MAX_UNPAIRED)
+                    .collect::<Vec<_>>()
+            };
+            let (lows, highs) = (some(&lows), some(&highs));
+            let pairs = lows
+                .iter()
+                .flat_map(|&low| highs.iter().map(move |&it| Number::new(low, Some(it))));
+            pairs
+                .filter_map(|pair| self.value(pair))
+                .collect::<BTreeSet<_>>()
         };
-        for (high, is_alternative) in highs.into_iter().flatten() {
-            for base in lows.iter().filter_map(|it| self.base(it.0, high, &fixed)) {
-                bases
-                    .found
-                    .extend((!bases.found.contains(&base)).then_some(base));
-            }
-            let is_small = |word: u32| (word as i32).unsigned_abs() < SMALL_HIGH_WORD;
-            if matches!(self[high].made, Made::Unknown) && !self[high].value.is_some_and(is_small) {
-                bases.is_open = true;
-                bases.is_doubtful |= is_alternative;
-            }
-        }
-        bases
-    }
-
-    fn base(&self, low: Part, high: Part, fixed: &[Option<bool>]) -> Option<Base> {
-        let pair = Number::new(low, Some(high));
-        match (&self[low].made, &self[high].made) {
-            (Made::Loaded(first), Made::Loaded(second)) if first.size == 4 && second.size == 4 => {
-                let adjoins = match (self.load(low)?.1, self.load(high)?.1) {
-                    (Some(first), Some(second)) => first.wrapping_add(4) == second,
-                    _ => self[low].pc == self[high].pc && first.distance + 4 == second.distance,
-                };
-                adjoins.then_some(Base::Loaded(pair))
-            }
-            (Made::Unknown, Made::Unknown) => self.value(pair).map(Base::Held),
-            _ if fixed[low] == Some(true) && fixed[high] == Some(true) => {
-                self.value(pair).map(Base::Fixed)
-            }
-            _ => None,
+        let loaded = self
+            .loaded_pairs(&lows, &highs)
+            .into_iter()
+            .map(Base::Loaded);
+        let variables = values(&|&it| fixed[it] == Some(true))
+            .into_iter()
+            .map(Base::Fixed);
+        let held = values(&is_unknown).into_iter().map(Base::Held);
+        let is_small = |word: u32| (word as i32).unsigned_abs() < SMALL_HIGH_WORD;
+        let mut open = (highs.iter().zip(alternatives))
+            .filter(|(it, _)| is_unknown(it) && !self[**it].value.is_some_and(is_small));
+        Bases {
+            found: loaded.chain(variables).chain(held).collect(),
+            is_open: open.clone().next().is_some(),
+            is_doubtful: open.any(|(_, is_alternative)| is_alternative),
+            low_words: lows.iter().filter_map(|&it| self[it].value).collect(),
         }
     }
 
-    /// For each word that is made of constants alone, whether the pc is among them.
-    fn fixed_words(&self) -> Vec<Option<bool>> {
+    pub(super) fn fixed_words(&self) -> Vec<Option<bool>> {
         let mut fixed = vec![None; self.words.len()];
         for &part in &self.order {
             let mut operands = self[part].operands().into_iter();
@@ -154,10 +161,15 @@ impl Expression {
             _ => &[],
         };
         let word = |&input: &usize| from[input].parts().nth(half.into());
-        let words = inputs.iter().filter_map(word);
-        (
-            words.filter(|&it| !self[it].is_bit).collect(),
-            matches!(op, Op::Select) && inputs.len() > 1,
-        )
+        let is_choice = matches!(op, Op::Select) && inputs.len() > 1;
+        let may_be_chosen = |&it: &Part| {
+            !is_choice
+                || self[it]
+                    .value
+                    .zip(self[part].value)
+                    .is_none_or(|(a, b)| a == b)
+        };
+        let words = inputs.iter().filter_map(word).filter(may_be_chosen);
+        (words.filter(|&it| !self[it].is_bit).collect(), is_choice)
     }
 }

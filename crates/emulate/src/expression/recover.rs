@@ -16,11 +16,12 @@ impl Expression {
         self.reread(memory);
         let is_lost = |part: &Part| self.load(*part).is_some() && self[*part].value.is_none();
         let lost: Vec<_> = self.parts_of(address).into_iter().filter(is_lost).collect();
-        let place = |part: Part| self.load(part).and_then(|load| load.1);
+        let pairs = self.loaded_pairs(&lost, &lost);
         let solved = |&low: &Part| {
-            let is_above =
-                |it: &&Part| place(**it).is_some_and(|it| Some(it.wrapping_sub(4)) == place(low));
-            let pair = Number::new(low, lost.iter().find(is_above).copied());
+            let pair = *pairs
+                .iter()
+                .find(|it| it.low == low)
+                .unwrap_or(&Number::new(low, None));
             (self.solved(address, pair, memory))
                 .or_else(|| self.solved(address, Number::new(low, None), memory))
         };

@@ -1,6 +1,7 @@
 //! Short programs, run from their launch or taken up in the middle, and what their slices say.
 
 use super::{Base, Expression, Number};
+use crate::definitions::Definitions;
 use crate::instruction::{Comparison, Reg};
 use crate::memory::{Memory, Space};
 use crate::program::tests::program;
@@ -58,11 +59,9 @@ fn sliced<T>(
     let last = trace.steps().len() - 1;
     trace.was_active(last, 1);
     let surroundings = Surroundings {
-        program: &program,
-        entry: Some(ENTRY),
+        code: &Definitions::new(&program, Some(ENTRY), &[]),
         at_launch: &at_launch,
         preloaded: &[],
-        callers: &[],
     };
     let mut expression = Expression::default();
     let result = cut(

@@ -51,7 +51,7 @@ impl Expression {
                     half: 0,
                     ..
                 } => Some(op.apply(0, [ideal(a)?, ideal(b)?, ideal(c)?])? as i64),
-                _ => ideals[self.original(part)],
+                _ => ideals[self.copied(part)?],
             };
             let fits = |ideal: &i64| Some(*ideal as u32) == self[part].value;
             ideals[part] = computed().filter(fits).or(ideals[part]);

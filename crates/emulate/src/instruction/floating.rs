@@ -177,11 +177,11 @@ pub fn recipe(name: &str) -> Option<Recipe> {
         ),
         "med3_f32" | "med3_num_f32" => (Partial(median), "fff"),
         "exp_f32" => (
-            Approximate(|a, _, _| write(f64::from(read(a)?).exp2() as f32), 1),
+            Approximate(|a, _, _| write(libm::exp2(read(a)?.into()) as f32), 1),
             "f",
         ),
         "log_f32" => (
-            Approximate(|a, _, _| write(f64::from(read(a)?).log2() as f32), 1),
+            Approximate(|a, _, _| write(libm::log2(read(a)?.into()) as f32), 1),
             "f",
         ),
         _ => {

@@ -8,11 +8,9 @@ mod operation;
 
 use std::collections::{HashMap, VecDeque};
 
-use super::{Id, Node, Term, Trace};
-use crate::definitions::{Definition, Definitions, Point};
+use super::{Definition, Id, Node, Point, Term, Trace, Untraced};
 use crate::expression::{Expression, Made, Number, Part, Word};
 use crate::instruction::{Op, Reg};
-use crate::program::Program;
 use crate::value::Value;
 
 /// After so many words of one slice the trace is left for the code, where a loop is only one cycle.
@@ -24,15 +22,11 @@ const MAX_EXPRESSION_WORDS: usize = 80_000;
 /// What a slice needs to know beyond its trace.
 pub struct Surroundings<'s> {
     /// The code.
-    pub program: &'s Program<'s>,
-    /// The wave's first instruction.
-    pub entry: Option<u64>,
+    pub code: &'s dyn Untraced,
     /// The registers at the launch.
     pub at_launch: &'s [(Reg, Value)],
     /// The SGPRs that the launch filled with arguments, and each one's address.
     pub preloaded: &'s [(Reg, u64)],
-    /// The return addresses before the trace's first step, innermost first.
-    pub callers: &'s [u64],
 }
 
 /// A register's contents at some time.
@@ -56,7 +50,6 @@ struct Key {
 pub struct Slicer<'s> {
     trace: &'s Trace<'s>,
     surroundings: &'s Surroundings<'s>,
-    definitions: Definitions<'s>,
     expression: &'s mut Expression,
     /// The lane that stands for all where a scalar is concerned.
     lane: u8,
@@ -76,16 +69,9 @@ impl<'s> Slicer<'s> {
         lane: usize,
         expression: &'s mut Expression,
     ) -> Self {
-        let Surroundings {
-            program,
-            entry,
-            callers,
-            ..
-        } = *surroundings;
         Self {
             trace,
             surroundings,
-            definitions: Definitions::new(program, entry, callers),
             lane: lane as u8,
             first_word: expression.words.len(),
             slice_start: 0,
@@ -255,7 +241,7 @@ impl<'s> Slicer<'s> {
     }
 
     fn reaching(&mut self, point: Point, register: Reg, key: Key) -> Made {
-        let definitions = self.definitions.reaching(point, register, key.lane);
+        let definitions = self.surroundings.code.reaching(point, register, key.lane);
         let part = |definition| match definition {
             Definition::Instruction(point) => {
                 self.part(Slot::WrittenAt(point, register), key.lane, key.is_bit)

@@ -169,6 +169,9 @@ fn describe(why: &Why, guard: Compared) -> Option<Cause> {
             let items = [subject, bound]
                 .into_iter()
                 .flat_map(|side| why.items(side));
+            let result = Number::new(guard.part, None);
+            let passes = |it| Some(it) != expression.value(result);
+            let items = items.filter(|it| why.mends(it, result, passes));
             let inputs = items.take(MAX_INPUTS).map(|it| why.describe(&it));
             (
                 format!("the thread computed {value}, {remark}"),

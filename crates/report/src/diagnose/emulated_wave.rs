@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::rc::Rc;
 
+use rocr_debug_emulate::definitions::Definitions;
 use rocr_debug_emulate::expression::Expression;
 use rocr_debug_emulate::instruction::Reg;
 use rocr_debug_emulate::memory::{Memory, Space};
@@ -221,11 +222,9 @@ impl<'a> EmulatedWave<'a> {
         cut: impl FnOnce(&mut Slicer) -> T,
     ) -> T {
         let surroundings = Surroundings {
-            program: &self.program,
-            entry: self.entry(),
+            code: &Definitions::new(&self.program, self.entry(), callers),
             at_launch: &self.at_launch(),
             preloaded: &self.preloaded_arguments(),
-            callers,
         };
         let result = cut(&mut Slicer::new(trace, &surroundings, lane, expression));
         expression.settle(self);

@@ -1,5 +1,7 @@
 //! The source's names for the pointers in an expression, and for the places that it loads from.
 
+use std::collections::HashSet;
+
 use rocr_debug_emulate::expression::{Base, Expression, Number};
 use rocr_debug_emulate::memory::{Memory, Space};
 
@@ -9,6 +11,7 @@ use super::launch::{Element, Encoding, Field, Member, Signature};
 
 /// `lists[2][5]` has two.
 const MAX_INDIRECTIONS: u32 = 2;
+const MAX_NAMED: usize = 4;
 
 /// A pointer that an address may have been computed from.
 #[derive(Clone, Debug)]
@@ -102,15 +105,18 @@ impl<'n> Names<'n> {
 
     fn pointers_within(&self, address: Number, indirections: u32) -> Pointers {
         let bases = self.expression.bases(address);
-        let (mut is_open, mut candidates) = (bases.is_open, Vec::new());
+        let (mut is_open, mut candidates) = (bases.is_open, Vec::<Pointer>::new());
+        let mut seen = HashSet::new();
+        // A loop may add up any number of 64-bit offsets, which are not worth a name.
+        let indirections = if bases.found.len() > MAX_NAMED {
+            0
+        } else {
+            indirections
+        };
         for &base in &bases.found {
             let pointer = self.of_base(base, indirections);
             is_open |= pointer.is_none() && matches!(base, Base::Loaded(_));
-            let is_new = |new: &Pointer| {
-                !(candidates.iter())
-                    .any(|it: &Pointer| (it.value, &it.name) == (new.value, &new.name))
-            };
-            candidates.extend(pointer.filter(is_new));
+            candidates.extend(pointer.filter(|it| seen.insert((it.value, it.name.clone()))));
         }
         // The others are 64-bit offsets, unless there is nothing else to be the pointer.
         let is_sure = candidates.iter().any(|it| self.is_pointer(it));

@@ -114,13 +114,15 @@ impl Why<'_> {
     }
 
     fn misleads(&self, item: &Item, address: Number, bounds: &Range<u64>) -> bool {
+        self.mends(item, address, |it| bounds.contains(&it))
+    }
+
+    /// Whether 0, 1 or a neighbour's value in an item's place would make `whole` sound.
+    pub fn mends(&self, item: &Item, whole: Number, is_sound: impl Fn(u64) -> bool) -> bool {
         let neighbours = self.neighbours(item).into_iter().flatten();
         let mut ordinary = [0, item.one()].into_iter().chain(neighbours);
         !item.is_pointer()
-            && ordinary.any(|it| {
-                self.value_if(address, item, it)
-                    .is_some_and(|it| bounds.contains(&it))
-            })
+            && ordinary.any(|it| self.value_if(whole, item, it).is_some_and(&is_sound))
     }
 
     /// Whether a value fits in with its neighbours, some of which would lead out of bounds too.

@@ -1,13 +1,12 @@
 //! The addresses of accesses, and the words that loads make.
 
 use super::{Key, Slicer, Slot};
-use crate::definitions::Point;
 use crate::expression::{Load, Made, Number, Part, Word};
 use crate::instruction::{
     Access, Addressing, Instruction, MemoryOp, Op, PRIVATE_APERTURE, Reg, SHARED_APERTURE,
 };
 use crate::memory::Space;
-use crate::trace::{Id, Node, Term};
+use crate::trace::{Id, Node, Point, Term};
 
 impl Slicer<'_> {
     pub(super) fn traced_address(&mut self, step: usize, lane: u8) -> Option<Number> {

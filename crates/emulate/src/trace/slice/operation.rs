@@ -1,15 +1,14 @@
 //! The words that operations make.
 
 use super::{Key, Slicer, Slot};
-use crate::definitions::Point;
 use crate::expression::{Made, Number, Word};
 use crate::instruction::{Instruction, Op, Place, Reg, Source};
-use crate::trace::Term;
+use crate::trace::{Point, Term};
 
 impl Slicer<'_> {
     /// The source of a word that an instruction wrote, at a time that no trace covers.
     pub(super) fn written_at(&mut self, point: Point, register: Reg, key: Key) -> Made {
-        let Some(instruction) = self.surroundings.program.at(point.pc) else {
+        let Some(instruction) = self.surroundings.code.instruction(point.pc) else {
             return Made::Unknown;
         };
         let dialect = self.trace.dialect;

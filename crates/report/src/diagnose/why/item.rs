@@ -1,5 +1,6 @@
 //! The numbers that an expression takes from memory or from the arguments.
 
+use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use rocr_debug_emulate::expression::{Number, Part};
@@ -10,7 +11,8 @@ use crate::diagnose::launch::{Encoding, Field};
 use crate::diagnose::names::Pointer;
 
 /// Each costs a few evaluations of the whole expression.
-const MAX_ITEMS: usize = 48;
+const MAX_NEAR: usize = 40;
+const MAX_FAR: usize = 12;
 
 /// One number that the thread read.
 #[derive(Clone, Debug)]
@@ -81,11 +83,11 @@ impl Why<'_> {
     }
 
     fn items_but(&self, number: Number, places: &[u64]) -> Vec<Item> {
-        let parts = self.names.expression.parts_of(number).into_iter();
+        let parts = self.likeliest_loads(number).into_iter();
         let mut seen = HashSet::new();
         let words = (parts.filter_map(|part| self.item_at(part)))
             .filter(|it| !places.contains(&it.address) && seen.insert((it.address, it.value)));
-        let mut words: Vec<Item> = words.take(MAX_ITEMS).collect();
+        let mut words: Vec<Item> = words.collect();
         let mut items = Vec::new();
         while !words.is_empty() {
             let word = words.remove(0);
@@ -96,6 +98,26 @@ impl Why<'_> {
             items.extend(parts.into_iter().map(|it| self.typed(it, number)));
         }
         items
+    }
+
+    /// The nearest of the words that were loaded, and of the others the largest.
+    fn likeliest_loads(&self, number: Number) -> Vec<Part> {
+        let expression = self.names.expression;
+        let is_read =
+            |&part: &Part| expression.load(part).is_some() && expression[part].value.is_some();
+        let mut parts: Vec<_> = expression
+            .parts_of(number)
+            .into_iter()
+            .filter(is_read)
+            .collect();
+        let mut far = parts.split_off(parts.len().min(MAX_NEAR));
+        let pairs = expression.loaded_pairs(&far, &far);
+        far.sort_by_key(|&it| Reverse(expression[it].value.map(|it| (it as i32).unsigned_abs())));
+        for &part in far.iter().take(MAX_FAR) {
+            let pair = pairs.iter().find(|pair| pair.parts().any(|it| it == part));
+            parts.extend(pair.unwrap_or(&Number::new(part, None)).parts());
+        }
+        parts
     }
 
     /// What `whole` would be, had every read of an item given another value.

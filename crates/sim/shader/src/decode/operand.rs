@@ -105,7 +105,8 @@ impl Operand {
     pub fn parse(text: &str) -> Option<Self> {
         let inside = |open, close| text.strip_prefix(open)?.strip_suffix(close);
         let mut operand;
-        if let Some(place) = parse_number(text) {
+        // From LLVM 21, a literal that could have been an inline constant is marked.
+        if let Some(place) = parse_number(inside("lit(", ")").unwrap_or(text)) {
             operand = Self::new(place, 1);
         } else if let Some(inner) = inside("neg(", ")").or(text.strip_prefix('-')) {
             operand = Self::parse(inner)?;
