@@ -103,23 +103,31 @@ impl Body {
 
     /// The instructions from which no way leaves the function but through `pc`, and that one.
     pub fn leading_only_to(&self, pc: u64) -> HashSet<u64> {
-        let before = |mut open: Vec<u64>, stop: Option<u64>| {
-            let mut seen = HashSet::new();
-            while let Some(next) = open.pop() {
-                if Some(next) != stop && seen.insert(next) {
-                    open.extend(self.predecessors(next).iter().map(|it| it.address));
-                }
-            }
-            seen
-        };
         let is_end = |text: &String| text.starts_with("s_endpgm") || text == "s_trap 2";
         let ends = self
             .listing
             .iter()
             .filter(|it| it.text.as_ref().is_some_and(is_end));
         let exits = self.exits().iter().map(|exit| exit.address);
-        let escaping = before(ends.map(|it| it.address).chain(exits).collect(), Some(pc));
-        &before(vec![pc], None) - &escaping
+        let escaping = self.leading_to(ends.map(|it| it.address).chain(exits).collect(), Some(pc));
+        &self.leading_to(vec![pc], None) - &escaping
+    }
+
+    /// Whether the instruction at `pc` can run again without the function having been left.
+    pub fn is_in_loop(&self, pc: u64) -> bool {
+        let earlier = self.predecessors(pc).iter().map(|it| it.address).collect();
+        self.leading_to(earlier, None).contains(&pc)
+    }
+
+    /// These instructions, and those from which one can be reached without passing `stop`.
+    fn leading_to(&self, mut open: Vec<u64>, stop: Option<u64>) -> HashSet<u64> {
+        let mut seen = HashSet::new();
+        while let Some(next) = open.pop() {
+            if Some(next) != stop && seen.insert(next) {
+                open.extend(self.predecessors(next).iter().map(|it| it.address));
+            }
+        }
+        seen
     }
 
     /// The returns and tail calls.

@@ -5,6 +5,7 @@ mod wording;
 use std::cell::Cell;
 
 use rocr_debug_emulate::expression::{Compared, Expression, Number};
+use rocr_debug_emulate::instruction::Comparison;
 use rocr_debug_emulate::trace::Trace;
 
 use super::budget::Budget;
@@ -127,10 +128,15 @@ fn describe(why: &Why, guard: Compared) -> Option<Cause> {
     if weight(subject) < weight(bound) {
         (relation, subject, bound) = (relation.mirrored(), bound, subject);
     }
-    if weight(subject) == (false, false, false) {
+    let values = [expression.value(subject)?, expression.value(bound)?];
+    // `if (i < n)` guards a kernel's whole body, and checks nothing.
+    let is_guard = matches!(weight(subject), (false, true, _))
+        && relation.outcomes & Comparison::BELOW != 0
+        && relation.outcomes & Comparison::ABOVE == 0
+        && values[0] >> (relation.bits - 1) == 0;
+    if is_guard || weight(subject) == (false, false, false) {
         return None;
     }
-    let values = [expression.value(subject)?, expression.value(bound)?];
     let direct = |side: Number| {
         let is_it =
             |it: &Item| expression.original(side.low) == it.words.low && side.modifier.is_none();

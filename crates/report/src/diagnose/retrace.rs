@@ -5,7 +5,7 @@ use rocr_debug_emulate::trace::{AccessRecord, Trace};
 use super::access::BadAccess;
 use super::budget::Budget;
 use super::emulated_wave::EmulatedWave;
-use super::replay::{Ending, Manner, Replay};
+use super::replay::{Manner, Replay};
 
 const MAX_STEPS: usize = 200_000;
 
@@ -46,6 +46,13 @@ fn is_it(access: &AccessRecord, bad: &BadAccess) -> Option<bool> {
     }
 }
 
+/// In a loop, a replay that does not know an address cannot tell which turn it was of.
+fn runs_once(emulated: &EmulatedWave, bad: &BadAccess) -> bool {
+    let body = emulated.program.body(bad.pc);
+    let is_in_kernel = emulated.code.kernel_containing(bad.pc).is_some();
+    is_in_kernel && body.is_some_and(|body| !body.is_in_loop(bad.pc))
+}
+
 fn replayed<'m>(
     emulated: &'m EmulatedWave,
     bad: &BadAccess,
@@ -61,7 +68,7 @@ fn replayed<'m>(
                 .is_some_and(|it| is_it(&it, bad) != Some(false))
         },
     };
-    let (trace, ending) = replay.run()?;
+    let (trace, _) = replay.run()?;
     let steps = |sought| {
         let found = trace.accesses().filter(|it| is_it(it, bad) == sought);
         found.map(|it| it.step).collect::<Vec<_>>()
@@ -69,7 +76,7 @@ fn replayed<'m>(
     let step = match (&steps(Some(true))[..], &steps(None)[..]) {
         (&[step, ..], _) => step,
         // A replay lacks an address that rests on an atomic, or on memory that has changed.
-        ([], &[only]) if ending == Ending::AtStop && !trace.has_gaps() => only,
+        ([], &[only]) if !trace.has_gaps() && runs_once(emulated, bad) => only,
         _ => return None,
     };
     Some(Retraced {

@@ -58,7 +58,19 @@ impl Why<'_> {
             inputs.extend(self.behind_stray_load(item));
         }
         if inputs.is_empty() {
-            inputs = self.sizes(derivation, &bounds, &[largest(arguments), starts].concat());
+            // A factor of 0 mends any index.
+            let one_mends = |it: &&Item| {
+                self.value_if(address, it, it.one())
+                    .is_some_and(|it| bounds.contains(&it))
+            };
+            let arguments = arguments
+                .into_iter()
+                .filter(|it| ordinary.is_empty() || one_mends(it));
+            inputs = self.sizes(
+                derivation,
+                &bounds,
+                &[largest(arguments.collect()), starts].concat(),
+            );
             inputs.truncate(MAX_INPUTS - ordinary.len().min(1));
             inputs.extend(ordinary.into_iter().map(|item| {
                 let mut input = self.describe(item);
@@ -139,8 +151,9 @@ impl Why<'_> {
         }
         let [least, greatest] = extremes.map(|it| item.rank(it));
         let step = greatest - least + 1;
-        let fits =
-            step < MAX_SPREAD && (least - step..=greatest + step).contains(&item.rank(item.value));
+        let fits = item.rank(item.value) >= 0
+            && step < MAX_SPREAD
+            && (least - step..=greatest + step).contains(&item.rank(item.value));
         fits && extremes.iter().any(leads_out)
     }
 

@@ -382,7 +382,8 @@ impl<'s> Facts<'s> {
         .or_else(|| self.truncated(pointer));
         let is_beside =
             |it: &&Allocation| distance(it, pointer) < it.size.saturating_add(BLOCK_SIZE);
-        match (found, self.buffers.neighbours(pointer).find(is_beside)) {
+        let beside = self.buffers.neighbours(pointer).filter(is_beside);
+        match (found, beside.min_by_key(|it| distance(it, pointer))) {
             (Some(finding), _) => one(finding),
             (None, Some(buffer)) => Err(Doubt::Beside(Box::new(buffer.into()))),
             // The host may have added an offset to a null pointer that we did not see it get.

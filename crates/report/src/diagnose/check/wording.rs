@@ -69,7 +69,10 @@ impl Outcome {
         let unused = 64 - self.relation.bits;
         let [least, greatest] =
             passing.map(|it| (it.wrapping_sub(addend) << unused) as i64 >> unused);
-        (least <= greatest).then(|| format!("which is not between {least} and {greatest}"))
+        Some(match least <= greatest {
+            true => format!("which is not between {least} and {greatest}"),
+            false => format!("which is between {} and {}", greatest + 1, least - 1),
+        })
     }
 
     fn outcomes(&self) -> u8 {
@@ -136,6 +139,7 @@ mod tests {
                 .as_deref(),
             expected
         );
-        assert_eq!(unsigned(BELOW, [2, 11]).of_range(-10_i64 as u64), None);
+        let inside = unsigned(BELOW, [2, 11]).of_range(-10_i64 as u64);
+        assert_eq!(inside.as_deref(), Some("which is between 10 and 20"));
     }
 }
