@@ -1,5 +1,7 @@
 //! Finds what a load returned from the address that came of it, when memory no longer holds that.
 
+use std::collections::HashSet;
+
 use super::{Expression, Number, Part};
 use crate::memory::Memory;
 
@@ -14,6 +16,12 @@ impl Expression {
             self.words[part].value = Some((known >> (32 * half)) as u32);
         }
         self.reread(memory);
+        // Memory that has changed under some other word says nothing against these.
+        let needed = self.behind(address);
+        let mut bolder = self.clone();
+        if bolder.fill(memory, |part| needed.contains(&part)) {
+            *self = bolder;
+        }
         let is_lost = |part: &Part| self.load(*part).is_some() && self[*part].value.is_none();
         let lost: Vec<_> = self.parts_of(address).into_iter().filter(is_lost).collect();
         let pairs = self.loaded_pairs(&lost, &lost);
@@ -22,8 +30,8 @@ impl Expression {
                 .iter()
                 .find(|it| it.low == low)
                 .unwrap_or(&Number::new(low, None));
-            (self.solved(address, pair, memory))
-                .or_else(|| self.solved(address, Number::new(low, None), memory))
+            (self.solved(address, pair, &needed, memory))
+                .or_else(|| self.solved(address, Number::new(low, None), &needed, memory))
         };
         let mut solutions = lost.iter().take(MAX_SUSPECTS).filter_map(solved);
         let first = solutions.next();
@@ -33,9 +41,27 @@ impl Expression {
         }
     }
 
-    fn solved(&self, address: Number, unknown: Number, memory: &dyn Memory) -> Option<Self> {
+    /// The words that a number rests on, through the addresses of loads too.
+    fn behind(&self, number: Number) -> HashSet<Part> {
+        let (mut open, mut seen) = (number.parts().collect::<Vec<_>>(), HashSet::new());
+        while let Some(part) = open.pop() {
+            if seen.insert(part) {
+                open.extend(self[part].operands());
+                open.extend(self.load(part).iter().flat_map(|it| it.0.address.parts()));
+            }
+        }
+        seen
+    }
+
+    fn solved(
+        &self,
+        address: Number,
+        unknown: Number,
+        needed: &HashSet<Part>,
+        memory: &dyn Memory,
+    ) -> Option<Self> {
         let mut bolder = self.clone();
-        let is_other = |part| unknown.parts().all(|it| it != part);
+        let is_other = |part| needed.contains(&part) && unknown.parts().all(|it| it != part);
         bolder.fill(memory, is_other);
         let words = |value: u64| unknown.parts().zip([value as u32, (value >> 32) as u32]);
         let with = |value: u64| bolder.value_if(address, &words(value).collect::<Vec<_>>());
