@@ -57,7 +57,7 @@ fn sliced<T>(
         pc = trace.execute(&instruction);
     }
     let last = trace.steps().len() - 1;
-    trace.was_active(last, 1);
+    trace.exec_at(last);
     let surroundings = Surroundings {
         code: &Definitions::new(&program, Some(ENTRY), &[]),
         at_launch: &at_launch,

@@ -4,6 +4,7 @@
 use super::{Id, Node, Term, Trace};
 use crate::instruction::{Addressing, Condition, Flow, Instruction, Op, Place, Reg};
 use crate::memory::Space;
+use crate::value::Bits;
 use std::rc::Rc;
 
 const ALL: u64 = u64::MAX;
@@ -38,11 +39,11 @@ impl Trace<'_> {
         self.bits(term).value()
     }
 
-    /// Whether a lane is known to have been active at a step.
-    pub fn was_active(&mut self, step: usize, lane: usize) -> bool {
+    /// The lanes that were active at a step.
+    pub fn exec_at(&mut self, step: usize) -> Bits {
         let exec = self.steps[step].exec;
         self.demand(exec.ids(), ALL);
-        self.bits(exec).ones >> lane & 1 != 0
+        self.bits(exec)
     }
 
     fn holds(&mut self, condition: Option<Condition>) -> Option<bool> {

@@ -79,7 +79,7 @@ fn replayed<'m>(
     let goal = &|trace: &mut Trace| {
         let step = trace.steps().len() - 1;
         let is_doomed = doomed.contains(&trace.steps()[step].instruction.address);
-        arrival.set((is_doomed && trace.was_active(step, lane)).then_some(step));
+        arrival.set((is_doomed && trace.exec_at(step).ones >> lane & 1 != 0).then_some(step));
         arrival.get().is_some()
     };
     let replay = Replay {

@@ -4,9 +4,11 @@
 //! It needs none of the saved registers. Where they exist they check the replay: it must arrive at
 //! the stop holding the same.
 
+mod skip;
+
 use std::collections::{HashMap, HashSet};
 
-use rocr_debug_emulate::instruction::{Access, Addressing, Flow, Instruction, Place, Reg};
+use rocr_debug_emulate::instruction::{Flow, Reg};
 use rocr_debug_emulate::trace::Trace;
 
 use super::budget::Budget;
@@ -139,7 +141,7 @@ impl<'m> Replay<'_, 'm> {
                 let is_over = next == Some(instruction.next);
                 *turns = if is_over { 0 } else { *turns + 1 };
                 if next.is_none() || *turns == self.manner.turns {
-                    next = skip_loop(emulated, trace, &instruction)
+                    next = skip::rest_of_loop(emulated, trace, &instruction)
                         .inspect(|_| *turns = 0)
                         .or(next);
                 }
@@ -154,54 +156,6 @@ impl<'m> Replay<'_, 'm> {
         }
         Ending::TooLong
     }
-}
-
-/// Leaves the loop that `branch` closes, forgetting all that it writes, and gives its one exit.
-/// It must be a loop that the wave did leave, with the lanes and the stack that it has now.
-fn skip_loop(emulated: &EmulatedWave, trace: &mut Trace, branch: &Instruction) -> Option<u64> {
-    let Flow::Branch {
-        target: start,
-        condition,
-    } = branch.flow
-    else {
-        return None;
-    };
-    let range = start..branch.next;
-    if range.contains(&emulated.wave.pc)
-        || condition.is_some_and(|test| test.place == Place::Mask(Reg::EXEC))
-    {
-        return None;
-    }
-    let mut exits: HashSet<u64> = condition.map(|_| branch.next).into_iter().collect();
-    let (mut written, mut pc) = (HashSet::new(), start);
-    while pc < branch.address {
-        let instruction = emulated.program.at(pc)?;
-        match instruction.flow {
-            Flow::Branch { target, .. } if !range.contains(&target) => _ = exits.insert(target),
-            Flow::Branch { .. } | Flow::Next => {}
-            _ => return None,
-        }
-        let memory = instruction
-            .memory
-            .as_ref()
-            .filter(|memory| memory.access != Access::Read);
-        if memory.is_some_and(|store| {
-            !matches!(store.addressing, Addressing::Global | Addressing::Shared)
-        }) {
-            return None;
-        }
-        written.extend(instruction.writes(emulated.program.dialect));
-        pc = instruction.next;
-    }
-    // An `if` in the loop has given its lanes back by the last branch, but not by an earlier exit.
-    let changes_exec = written.remove(&Reg::EXEC) | written.remove(&Reg::EXEC.plus(1));
-    let exit = exits
-        .iter()
-        .next()
-        .copied()
-        .filter(|&exit| exits.len() == 1 && (!changes_exec || exit == branch.next))?;
-    trace.skip_steps(written, exit);
-    Some(exit)
 }
 
 /// Whether the replay's registers are the saved ones. A load's may not have arrived, and the trap
