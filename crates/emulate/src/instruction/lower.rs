@@ -110,7 +110,7 @@ impl Lowering<'_> {
             .or_else(|| name.strip_prefix("v_"))
         {
             self.vector(name);
-        } else if name == "ds_bpermute_b32" {
+        } else if matches!(name, "ds_bpermute_b32" | "ds_permute_b32") {
             self.gather();
         } else if name.contains("_rtn") || !starts_with_any(name, &SHARED_WITHOUT_RESULT) {
             self.lose(0, Op::Unknown);

@@ -108,9 +108,11 @@ impl Why<'_> {
         let is_at_edge = address.is_some_and(|it| it < bounds.start)
             && (derivation.first_use.off_edge).is_some_and(|it| bounds.contains(&it));
         let is_explained = !read.is_empty() || is_just_past || is_at_edge;
-        let odd: Vec<_> = (strides.iter().filter(|_| !is_explained))
-            .map(|it| self.describe(it))
-            .collect();
+        let odd: Vec<_> = (strides
+            .iter()
+            .filter(|it| !is_explained || it.rank(it.value) < 0))
+        .map(|it| self.describe(it))
+        .collect();
         // A bound that is too high leads out step by step, and no further than the next page fault.
         let is_jump = !odd.is_empty() && !is_within(BLOCK_SIZE + PAGE_SIZE);
         let given = given.into_iter().filter(|_| !is_jump);

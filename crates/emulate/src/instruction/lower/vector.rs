@@ -271,6 +271,13 @@ impl Lowering<'_> {
             Operand::Registers(to, 1) if is_whole && self.syntax.has_only(&["offset"]) => {
                 let [address, data] = [1, 2].map(|index| self.syntax.operand(index).word());
                 let offset = Source::Constant((self.syntax.offset() as u16).into());
+                // `ds_permute` names the lane to send to, so the one to take from is not known.
+                let is_backward = self.syntax.name == "ds_bpermute_b32";
+                let address = if is_backward {
+                    address
+                } else {
+                    Source::Unknown
+                };
                 self.assign(Place::Word(to), Op::Gather, [data, address, offset]);
             }
             _ => self.lose(0, Op::Unknown),

@@ -72,7 +72,7 @@ impl Slicer<'_> {
             _ if is_mask || key.is_bit => Made::Unknown,
             Op::ReadLane | Op::ReadFirstLane | Op::Gather => match source_lane {
                 Some(source) => Made::OneOf(vec![self.number(from[0], source).low]),
-                None => Made::Unknown,
+                None => self.in_any_lane(from[0]),
             },
             Op::WriteLane => Made::OneOf(vec![self.number(from[0], lane).low]),
             Op::Copy if instruction.text.starts_with("s_getpc") => {
@@ -95,6 +95,15 @@ impl Slicer<'_> {
             }
             _ => computed(op, from.map(|it| self.number(it, lane)), half),
         }
+    }
+
+    /// A copy of some lane's word of a register.
+    fn in_any_lane(&mut self, term: Term<Slot>) -> Made {
+        let Term::Word(Slot::Traced(_)) = term else {
+            return Made::Unknown;
+        };
+        let lanes = 0..self.trace.dialect.lanes as u8;
+        Made::OneOf(lanes.map(|lane| self.number(term, lane).low).collect())
     }
 
     /// A lane's bit of one half of a scalar.
