@@ -5,6 +5,7 @@ mod causes;
 mod checks;
 mod diagnosed;
 mod generator;
+mod innocent;
 mod inputs;
 mod lifetimes;
 mod remedies;

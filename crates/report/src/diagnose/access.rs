@@ -55,7 +55,14 @@ impl Suspect<'_> {
             Manner::PATIENT.with_sure_goal()
         };
         let verdict = forward::from_launch(&self.emulated, fault, &budget, manner);
-        if let Some(verdict) = verdict.ok().filter(|verdict| verdict.hit.is_some()) {
+        // A replay that took the wrong turn for the last has kept the walk back from being tried.
+        let walked = || {
+            let budget = Budget::new(STEPS_FOR_METHOD);
+            (self.verdict.is_clean())
+                .then(|| backtrack::from_stop(&self.emulated, fault, &budget, true))?
+        };
+        let has_hit = |verdict: &Verdict| verdict.hit.is_some();
+        if let Some(verdict) = (verdict.ok().filter(has_hit)).or_else(|| walked().filter(has_hit)) {
             self.verdict = verdict;
         }
     }

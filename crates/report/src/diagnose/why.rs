@@ -131,10 +131,9 @@ impl Why<'_> {
         self.mends(item, address, |it| bounds.contains(&it))
     }
 
-    /// Whether 0, 1 or a neighbour's value in an item's place would make `whole` sound.
+    /// Whether 0, 1 or its neighbours' median in an item's place would make `whole` sound.
     pub fn mends(&self, item: &Item, whole: Number, is_sound: impl Fn(u64) -> bool) -> bool {
-        let neighbours = self.neighbours(item).into_iter().flatten();
-        let mut ordinary = [0, item.one()].into_iter().chain(neighbours);
+        let mut ordinary = [0, item.one()].into_iter().chain(self.typical(item));
         !item.is_pointer()
             && ordinary.any(|it| self.value_if(whole, item, it).is_some_and(&is_sound))
     }

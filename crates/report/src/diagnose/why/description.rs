@@ -25,6 +25,17 @@ impl Why<'_> {
 
     /// The least and the greatest of the elements around one.
     pub(super) fn neighbours(&self, item: &Item) -> Option<[u64; 2]> {
+        let values = self.sorted_neighbours(item)?;
+        Some([*values.first()?, *values.last()?])
+    }
+
+    /// Their median, which one bad entry among them does not change.
+    pub(super) fn typical(&self, item: &Item) -> Option<u64> {
+        let values = self.sorted_neighbours(item)?;
+        values.get(values.len() / 2).copied()
+    }
+
+    fn sorted_neighbours(&self, item: &Item) -> Option<Vec<u64>> {
         let extent = self.extent(item.address).filter(|_| item.field.is_none())?;
         let start = item
             .pointer
@@ -39,7 +50,7 @@ impl Why<'_> {
             .filter_map(|address| self.read(address, item.size))
             .collect();
         values.sort_by_key(|&value| item.rank(value));
-        Some([*values.first()?, *values.last()?])
+        Some(values)
     }
 
     /// The address of a value's load and its pointer's buffer, if the one is outside the other.
