@@ -173,11 +173,13 @@ fn converse(
                 bytes.truncate(count);
                 Ok(bytes.into())
             }
-            Message::ReadCodeObject { id, offset } => capture.target.entry(id).and_then(|entry| {
-                let file = &entry.storage;
-                let mut bytes = vec![0; file.size.saturating_sub(offset).min(CHUNK)];
-                file.read(offset, &mut bytes).map(|()| bytes.into())
-            }),
+            Message::ReadCodeObject { id } => {
+                let entry = capture.target.entry(id);
+                let file = || entry.as_ref().map(|it| &it.storage).map_err(String::clone);
+                let read = |offset, chunk: &mut [u8]| file()?.read(offset, chunk);
+                protocol::send_file(socket.get_mut(), file().map(|it| it.size), read)?;
+                continue;
+            }
             Message::Output(bytes) => {
                 written = written.and_then(|()| write(&bytes));
                 // After a failure nothing renews the time, so the helper's work stays bounded.

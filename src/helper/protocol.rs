@@ -80,8 +80,8 @@ pub struct Resumption {
 pub enum Message {
     /// Asks for a [`Reply`] with as much as can be read, up to a [`CHUNK`].
     ReadMemory { address: u64, size: usize },
-    /// Asks for a [`Reply`] with the next [`CHUNK`] of a file, which is empty at its end.
-    ReadCodeObject { id: u64, offset: usize },
+    /// Asks for a file, which [`send_file`] sends.
+    ReadCodeObject { id: u64 },
     /// The next part of what the task writes.
     Output(ByteBuf),
     /// The task's end, or why it was refused.
@@ -105,6 +105,41 @@ pub fn receive<T: DeserializeOwned>(input: impl Read) -> io::Result<T> {
         InvalidMarkerRead(error) | InvalidDataRead(error) => error,
         other => io::Error::other(other),
     })
+}
+
+/// A file may have hundreds of megabytes, so its bytes go bare and unasked. Its size comes first,
+/// and before each [`CHUNK`] whether `read` could give that.
+pub fn send_file(
+    mut out: impl Write,
+    size: Result<usize, String>,
+    read: impl Fn(usize, &mut [u8]) -> Result<(), String>,
+) -> io::Result<()> {
+    send(&mut out, &size)?;
+    let (size, mut buffer) = (size.unwrap_or(0), vec![0; CHUNK]);
+    for offset in (0..size).step_by(CHUNK) {
+        let chunk = &mut buffer[..CHUNK.min(size - offset)];
+        let outcome = read(offset, chunk);
+        send(&mut out, &outcome)?;
+        if outcome.is_err() {
+            break;
+        }
+        out.write_all(chunk)?;
+    }
+    Ok(())
+}
+
+pub fn receive_file(mut input: impl Read) -> io::Result<Result<Vec<u8>, String>> {
+    let mut file = match receive::<Result<usize, String>>(&mut input)? {
+        Ok(size) => vec![0; size],
+        Err(why) => return Ok(Err(why)),
+    };
+    for chunk in file.chunks_mut(CHUNK) {
+        if let Err(why) = receive::<Result<(), String>>(&mut input)? {
+            return Ok(Err(why));
+        }
+        input.read_exact(chunk)?;
+    }
+    Ok(Ok(file))
 }
 
 /// A snapshot leaves the bytes of its regions out, so they follow it, each after its size.
@@ -144,6 +179,25 @@ mod tests {
     use rocr_debug_snapshot::{Queue, QueueState, Region};
 
     use super::*;
+
+    #[test]
+    fn a_file_arrives_whole_or_not_at_all_and_leaves_the_stream_in_step() {
+        let file: Vec<u8> = (0..2 * CHUNK + 5).map(|at| (at % 251) as u8).collect();
+        for readable in [0, CHUNK, file.len()] {
+            let read = |offset: usize, chunk: &mut [u8]| {
+                let part = file[..readable].get(offset..offset + chunk.len());
+                part.map(|it| chunk.copy_from_slice(it))
+                    .ok_or("cut".to_owned())
+            };
+            let mut stream = Vec::new();
+            send_file(&mut stream, Ok(file.len()), read).unwrap();
+            let mut rest = &stream[..];
+            let expected = (readable == file.len())
+                .then(|| file.clone())
+                .ok_or("cut".to_owned());
+            assert!(receive_file(&mut rest).unwrap() == expected && rest.is_empty());
+        }
+    }
 
     #[test]
     fn a_snapshot_arrives_with_its_regions_and_a_cut_one_is_an_error() {

@@ -113,17 +113,9 @@ impl Target for Program<'_> {
     }
 
     fn code_object_bytes(&self, object: &CodeObject) -> Result<SharedBytes, String> {
-        let mut file = Vec::new();
-        loop {
-            let part = self.ask(&Message::ReadCodeObject {
-                id: object.id,
-                offset: file.len(),
-            })?;
-            if part.is_empty() {
-                return Ok(Arc::new(file));
-            }
-            file.extend_from_slice(&part);
-        }
+        let file = protocol::send(self.socket, &Message::ReadCodeObject { id: object.id })
+            .and_then(|()| protocol::receive_file(&mut *self.input.borrow_mut()));
+        Ok(Arc::new(file.map_err(|error| error.to_string())??))
     }
 
     fn executable(&self) -> Option<PathBuf> {
