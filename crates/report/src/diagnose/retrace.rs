@@ -73,10 +73,16 @@ fn replayed<'m>(
         let found = trace.accesses().filter(|it| is_it(it, bad) == sought);
         found.map(|it| it.step).collect::<Vec<_>>()
     };
+    let is_active = |step| {
+        trace
+            .access(step)
+            .is_some_and(|it| it.exec.ones >> bad.address_lane & 1 != 0)
+    };
     let step = match (&steps(Some(true))[..], &steps(None)[..]) {
         (&[step, ..], _) => step,
         // A replay lacks an address that rests on an atomic, or on memory that has changed.
-        ([], &[only]) if !trace.has_gaps() && runs_once(emulated, bad) => only,
+        // One that does not even know the lane to be active tells less than the way back.
+        ([], &[only]) if !trace.has_gaps() && is_active(only) && runs_once(emulated, bad) => only,
         _ => return None,
     };
     Some(Retraced {
