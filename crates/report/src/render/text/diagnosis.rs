@@ -1,5 +1,6 @@
 //! The headline and the rows of the diagnosis.
 
+mod arguments;
 mod hang;
 mod launch;
 mod why;
