@@ -14,7 +14,6 @@ use crate::sys::{allocator, loader, maps};
 
 /// Frames in modules beyond this many are given as bare addresses.
 const MAX_MODULES: usize = 8192;
-const PROGRAM: &str = "/proc/self/exe";
 
 /// Entries are never removed, since a stack may outlive its modules.
 static MODULES: Mutex<Vec<HostModule>> = Mutex::new(Vec::new());
@@ -123,13 +122,10 @@ fn describe(image: &Image) -> HostModule {
     let name = &image.library.path;
     let identified = !image.build_id.is_empty();
     // A relative name is void after `chdir`, and only the kernel knows if the file was replaced.
-    let path = if name.as_os_str().is_empty() {
-        fs::read_link(PROGRAM).ok()
-    } else if name.is_absolute() && identified {
-        None
-    } else {
-        maps::file_at(image.start)
-    };
+    // The program has no name, and `/proc/self/exe` is the loader if that was run by hand.
+    let path = (!name.is_absolute() || !identified)
+        .then(|| maps::file_at(image.start))
+        .flatten();
     let path = path.as_ref().unwrap_or(name);
     let file_stamp = if identified {
         None

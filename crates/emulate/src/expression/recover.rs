@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::{Expression, Number, Part};
+use super::{Expression, Made, Number, Part};
+use crate::instruction::Op;
 use crate::memory::Memory;
 
 /// Each costs a copy of the expression.
@@ -12,10 +13,9 @@ impl Expression {
     /// Gives values to the loads that a known address rests on: what memory holds now if that
     /// leads to the address, or else the same for all but one, which is solved for.
     pub fn recover(&mut self, address: Number, known: u64, memory: &dyn Memory) {
-        for (half, part) in address.parts().enumerate() {
-            self.words[part].value = Some((known >> (32 * half)) as u32);
-        }
+        self.learn(address, known);
         self.reread(memory);
+        self.learn_base(address, known);
         // Memory that has changed under some other word says nothing against these.
         let needed = self.behind(address);
         let mut bolder = self.clone();
@@ -39,6 +39,32 @@ impl Expression {
         if let Some(only) = first.filter(|first| solutions.all(|it| values(&it) == values(first))) {
             *self = only;
         }
+    }
+
+    fn learn(&mut self, number: Number, known: u64) {
+        for (half, part) in number.parts().enumerate() {
+            self.words[part].value = Some((known >> (32 * half)) as u32);
+        }
+    }
+
+    /// An access adds offsets to its base, whose value then tells which way a choice went.
+    fn learn_base(&mut self, address: Number, known: u64) {
+        if let Made::Computed {
+            op: Op::Add,
+            from: [base, one, other],
+            ..
+        } = self[address.low].made
+            && base.high.is_some()
+            && base.modifier.is_none()
+            && base.parts().all(|it| self.is_choice(it))
+            && let Some((one, other)) = self.value(one).zip(self.value(other))
+        {
+            self.learn(base, known.wrapping_sub(one).wrapping_sub(other));
+        }
+    }
+
+    fn is_choice(&self, part: Part) -> bool {
+        matches!(self[part].made, Made::Computed { op: Op::Select, .. })
     }
 
     /// The words that a number rests on, through the addresses of loads too.

@@ -241,6 +241,13 @@ pub fn place_name(pointer: &Pointer, address: u64, size: u64) -> Option<String> 
     );
     match stride.cmp(&(size as i64)) {
         std::cmp::Ordering::Equal if within == 0 && !pointer.is_opaque => pointer.indexed(index),
+        // Nothing describes a pointer inside a structure, so the name says what it counts.
+        std::cmp::Ordering::Equal
+            if within == 0 && (pointer.field.as_ref()).is_some_and(|it| it.declared.is_none()) =>
+        {
+            let name = pointer.name.as_ref()?;
+            Some(format!("element {index} (of {size} bytes) of {name}"))
+        }
         std::cmp::Ordering::Greater => {
             let element = pointer.indexed(index)?;
             Some(
