@@ -107,6 +107,7 @@ impl<'a> Capture<'a> {
             unloaded_code: or_missing(code_objects::unloaded(), &mut missing),
             // After the stacks that refer to them.
             host_modules: stack::modules(),
+            python: stack::python_lines(&mut missing),
             host_mappings,
             missing,
         };

@@ -7,6 +7,7 @@
 
 mod image;
 mod modules;
+mod python;
 mod reader;
 mod rules;
 #[cfg(test)]
@@ -19,16 +20,24 @@ use rustc_hash::FxHashMap;
 use crate::sys::allocator;
 use crate::sys::boundary::aside;
 use modules::{KnownModules, ModuleKey};
-pub use modules::{modules, prepare};
+pub use modules::{modules, watch_modules};
+use python::PythonStacks;
+pub use python::lines as python_lines;
 use reader::{Registers, StackMemory};
 use rules::{Base, Rule};
 use walks::{Check, Walk, Walks};
 
-/// The innermost frames are kept. HIP's own take about ten.
-const MAX_FRAMES: usize = 64;
+/// The innermost frames are kept. HIP's own take about ten, and PyTorch's up to sixty.
+const MAX_FRAMES: usize = 96;
 /// Our own frames, which are walked and not kept, are few unless the build is unoptimised.
 const MAX_OWN_FRAMES: usize = 32;
 const MAX_SITES: usize = 8192;
+
+/// Does the lookups that a hook must not. Without it stacks are slower, and lack Python's frames.
+pub fn prepare() {
+    modules::prepare();
+    python::prepare();
+}
 
 /// What is known of one return address.
 #[derive(Clone, Copy)]
@@ -44,6 +53,7 @@ pub struct Unwinder {
     modules: KnownModules,
     sites: FxHashMap<u64, Site>,
     walks: Walks,
+    python: PythonStacks,
 }
 
 impl Unwinder {
@@ -54,6 +64,7 @@ impl Unwinder {
             modules: KnownModules::new(),
             sites: FxHashMap::default(),
             walks: Walks::default(),
+            python: PythonStacks::default(),
         }
     }
 
@@ -69,7 +80,14 @@ impl Unwinder {
             Some(index) if self.modules.still_loaded(&self.walks[index].unloadable) => index,
             _ => aside(|| self.learn(&registers, known.is_some()))?,
         };
-        Some(&self.walks[index].stack)
+        let native = &self.walks[index].stack;
+        Some(self.python.capture(Some(native)).unwrap_or(native))
+    }
+
+    /// The calling thread's Python frames alone, if it has any. They cost a part of a whole stack.
+    #[inline]
+    pub fn capture_python(&mut self) -> Option<&HostStack> {
+        self.python.capture(None)
     }
 
     #[cold]

@@ -9,6 +9,7 @@ use once_cell::sync::OnceCell;
 use rocr_debug_snapshot::HostModule;
 
 use super::image::{Finder, Image};
+use crate::sys::loader::Library;
 use crate::sys::wait::{HOOK_LOCK_LIMIT, lock, lock_within};
 use crate::sys::{allocator, loader, maps};
 
@@ -18,8 +19,14 @@ const MAX_MODULES: usize = 8192;
 /// Entries are never removed, since a stack may outlive its modules.
 static MODULES: Mutex<Vec<HostModule>> = Mutex::new(Vec::new());
 static FINDER: OnceCell<Option<Finder>> = OnceCell::new();
+static WATCHER: OnceCell<fn(&Library)> = OnceCell::new();
 
-/// Does the lookups that a hook must not. Stacks are right without it, but slower.
+/// Has `watcher` called with each module that is new to a thread's stacks. The thread has a frame
+/// in it, so it is fully loaded, which the loader's list does not promise.
+pub fn watch_modules(watcher: fn(&Library)) {
+    WATCHER.get_or_init(|| watcher);
+}
+
 pub fn prepare() {
     FINDER.get_or_init(Finder::look_up);
 }
@@ -79,6 +86,7 @@ impl KnownModules {
         known.or_else(|| {
             let image = Image::containing(address)?;
             let number = register(describe(&image));
+            WATCHER.get().inspect(|watcher| watcher(&image.library));
             self.modules.push(Module { image, number });
             Some(self.modules.len() as ModuleKey - 1)
         })

@@ -119,6 +119,13 @@ impl Library {
         })
     }
 
+    /// Keeps it loaded for good, and says whether it is. For start-up only.
+    pub fn keep(&self) -> bool {
+        let flags = libc::RTLD_NOLOAD | libc::RTLD_LAZY | libc::RTLD_NODELETE;
+        // SAFETY: with RTLD_NOLOAD no initialiser runs.
+        self.loaded_at_start || unsafe { unix::Library::open(Some(&self.path), flags) }.is_ok()
+    }
+
     /// The address of a symbol in this library or in one that it depends on. For start-up only.
     pub fn symbol(&self, name: &CStr) -> Option<usize> {
         // SAFETY: with RTLD_NOLOAD no initialiser runs, and the symbol is not dereferenced.

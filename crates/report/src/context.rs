@@ -94,6 +94,7 @@ impl<'s> Context<'s> {
                 depth,
             ),
             host_symbols: HostSymbols::new(&snapshot.host_modules)
+                .with_python(&snapshot.python)
                 .with_executable(target.executable())
                 .knowing(host_frames),
             missing,

@@ -7,16 +7,21 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use object::Object;
-use rocr_debug_snapshot::{HostAddress, HostModule};
+use rocr_debug_snapshot::{HostAddress, HostModule, PythonFrame, PythonLines};
 
 use crate::answers::HostFrames;
 use crate::elf::ElfFile;
 use crate::file::read_symbols;
 use crate::model::{Address, Frame};
+use crate::python_frames;
+
+/// The native function that runs Python's frames.
+const INTERPRETER_LOOP: &str = "_PyEval_EvalFrameDefault";
 
 /// Opens each module's file when a frame first needs it.
 pub struct HostSymbols<'s> {
     modules: &'s [HostModule],
+    python: Option<&'s PythonLines>,
     files: Vec<OnceCell<Option<ElfFile>>>,
     executable: Option<PathBuf>,
     known: RefCell<HostFrames>,
@@ -28,6 +33,7 @@ impl<'s> HostSymbols<'s> {
         let files = modules.iter().map(|_| OnceCell::new()).collect();
         Self {
             modules,
+            python: None,
             files,
             executable: None,
             known: RefCell::default(),
@@ -38,6 +44,13 @@ impl<'s> HostSymbols<'s> {
     #[must_use]
     pub fn with_executable(self, executable: Option<PathBuf>) -> Self {
         Self { executable, ..self }
+    }
+
+    /// Adds [`rocr_debug_snapshot::Snapshot::python`].
+    #[must_use]
+    pub fn with_python(self, python: &'s PythonLines) -> Self {
+        let python = Some(python);
+        Self { python, ..self }
     }
 
     /// Adds frames that need no file.
@@ -53,19 +66,38 @@ impl<'s> HostSymbols<'s> {
         self.known.borrow().clone()
     }
 
-    /// The frames of a stack, innermost first, with inlined calls.
+    /// The frames of a stack, innermost first, with inlined calls. Python's come before the native
+    /// frame of the interpreter that runs them, or else at the end.
     pub(crate) fn stack(&self, words: &[u64]) -> Vec<Frame> {
         let mut known = self.known.borrow_mut();
+        let mut frames_of = |word: u64| {
+            let frames = known.entry(word).or_insert_with(|| self.frames(word));
+            frames.clone()
+        };
+        let (python, native): (Vec<u64>, Vec<u64>) =
+            (words.iter()).partition(|&&word| PythonFrame::unpack(word).is_some());
+        let is_entry = |&word: &u64| PythonFrame::unpack(word).is_some_and(|it| it.is_entry);
+        let mut runs = python.split_inclusive(is_entry);
         let mut frames = Vec::new();
-        for &word in words {
-            frames.extend_from_slice(known.entry(word).or_insert_with(|| self.frames(word)));
+        for word in native {
+            let own = frames_of(word);
+            let function = own.last().and_then(|it| it.function.as_deref());
+            if function.is_some_and(|it| it.starts_with(INTERPRETER_LOOP)) {
+                let run = runs.next().unwrap_or_default();
+                frames.extend(run.iter().flat_map(|&word| frames_of(word)));
+            }
+            frames.extend(own);
         }
+        frames.extend(runs.flatten().flat_map(|&word| frames_of(word)));
         frames
     }
 
     /// The call that a word of a stack returns from, then each call that it is inlined through.
     /// Where the module's file is gone or has changed, one frame with the module and the offset.
     pub fn frames(&self, word: u64) -> Vec<Frame> {
+        if let Some((lines, frame)) = self.python.zip(PythonFrame::unpack(word)) {
+            return vec![python_frames::frame(lines, frame)];
+        }
         let HostAddress { address, module } = HostAddress::unpack(word);
         let bare = Frame {
             address: Some(Address(address)),

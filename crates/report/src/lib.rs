@@ -19,6 +19,7 @@ mod message_pack;
 mod missing;
 pub mod model;
 mod process_memory;
+mod python_frames;
 mod render;
 mod source;
 mod source_map;

@@ -144,6 +144,8 @@ pub struct Frame {
     pub offset: Option<u64>,
     /// The path of the host executable or library.
     pub module: Option<String>,
+    /// `python` for a frame of Python, which has no address and no module.
+    pub language: Option<String>,
 }
 
 /// An address or another 64-bit value. In JSON it is a `0x` string, since a double cannot hold it.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-/// Host frames, innermost first. Each word is a packed [`HostAddress`].
+/// Host frames, innermost first: packed [`HostAddress`]es, then packed [`crate::PythonFrame`]s.
 pub type HostStack = Arc<[u64]>;
 
 /// A return address, and the module that held it when the stack was taken.

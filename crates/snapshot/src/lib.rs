@@ -11,6 +11,7 @@ pub mod kfd;
 mod ledger;
 pub mod options;
 pub mod packet;
+mod python;
 mod snapshot;
 pub mod target;
 pub mod trap_record;
@@ -21,4 +22,5 @@ pub use ledger::{
     Allocation, AllocationKind, Dispatch, FailedAllocation, HostAddress, HostEvent, HostModule,
     HostStack, Transfer, UnloadedCode,
 };
+pub use python::{PythonFrame, PythonLine, PythonLines};
 pub use snapshot::{CodeObject, HostMapping, Incident, Missing, Process, Runtime, Snapshot};

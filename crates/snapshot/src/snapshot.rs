@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::device::{Gpu, Queue};
 use crate::ledger::{Allocation, Dispatch, FailedAllocation, HostModule, Transfer, UnloadedCode};
+use crate::python::PythonLines;
 
 /// The state of one process and its GPUs at one incident.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -40,6 +41,8 @@ pub struct Snapshot {
     pub unloaded_code: Vec<UnloadedCode>,
     /// The modules that all these stacks refer to.
     pub host_modules: Vec<HostModule>,
+    /// The lines of Python that they refer to.
+    pub python: PythonLines,
     /// For a page fault, the mappings that the host can read, by address.
     pub host_mappings: Vec<HostMapping>,
     /// What capture could not learn.

@@ -68,22 +68,13 @@ impl HostStacks<'_> {
     pub fn user_frames(&self, stack: &[u64]) -> Vec<Frame> {
         let in_libc = |word: u64| self.library_name(word).starts_with(b"libc.so");
         // The runtime reaches some of its own code through `pthread_once`.
-        let start = stack
-            .iter()
-            .position(|&word| !self.in_runtime(word) && !in_libc(word))
-            .unwrap_or(stack.len());
-        let mut frames: Vec<Frame> = Vec::new();
-        for &word in stack[start..]
-            .iter()
-            .filter(|&&word| !self.in_runtime(word) && !in_libc(word))
-        {
-            frames.extend(self.symbols.stack(&[word]));
-            if frames
-                .last()
-                .is_some_and(|frame| frame.function.as_deref() == Some("main"))
-            {
-                break;
-            }
+        let is_own = |&word: &u64| !self.in_runtime(word) && !in_libc(word);
+        let own: Vec<_> = stack.iter().copied().filter(is_own).collect();
+        let mut frames = self.symbols.stack(&own);
+        let is_main = |it: &Frame| it.language.is_none() && it.function.as_deref() == Some("main");
+        if let Some(main) = frames.iter().position(is_main) {
+            let beyond = frames.split_off(main + 1);
+            frames.extend(beyond.into_iter().filter(|it| it.language.is_some()));
         }
         frames.retain(|frame| frame.function.as_deref() != Some("_start"));
         frames.drain(..frames.iter().take_while(|frame| is_glue(frame)).count());
