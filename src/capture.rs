@@ -108,6 +108,7 @@ impl<'a> Capture<'a> {
             // After the stacks that refer to them.
             host_modules: stack::modules(),
             host_mappings,
+            library_paths: agent.settings.options.library_paths.clone(),
             missing,
         };
         Self {

@@ -83,6 +83,8 @@ fn summarise(report: &Report) -> Summary {
     let mut text = Vec::new();
     let _ = write_text(report, None, &View::default(), &mut text);
     let text = String::from_utf8_lossy(&text);
+    // A long headline is wrapped, and ends at a blank line.
+    let headline = text.trim_start().lines().take_while(|it| !it.is_empty());
     let culprit = report.culprit.as_ref();
     let address = culprit.and_then(|culprit| culprit.address.or(culprit.page));
     Summary {
@@ -90,7 +92,7 @@ fn summarise(report: &Report) -> Summary {
             .as_str()
             .unwrap_or_default()
             .to_owned(),
-        headline: text.trim_start().split_inclusive('\n').take(1).collect(),
+        headline: headline.map(str::trim).collect::<Vec<_>>().join(" ") + "\n",
         kernel: culprit.and_then(|it| it.kernel.clone()).unwrap_or_default(),
         address: address.map_or(0, |address| address.0),
         is_stuck: report

@@ -5,6 +5,7 @@ mod bundle;
 mod doctor;
 mod dump;
 mod gdb;
+mod libraries;
 mod manual;
 mod merge;
 mod run;

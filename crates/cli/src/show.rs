@@ -12,9 +12,11 @@ use rocr_debug_report::bytes::Bytes;
 use rocr_debug_report::file;
 use rocr_debug_report::model::{Missing, Report};
 use rocr_debug_report::{
-    Context, CoreFile, SourceMap, View, printable, read_json, write_json, write_text,
+    Context, CoreFile, SourceMap, View, printable, read_json, stacks, write_json, write_text,
 };
 use rocr_debug_snapshot::options::Format;
+
+use crate::libraries::LibraryPaths;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -23,9 +25,11 @@ pub struct Arguments {
     /// Add one wave's registers for each group of waves
     #[arg(long)]
     registers: bool,
-    /// Show every wave, not only those with an event
+    /// Show every wave, and print whole stacks
     #[arg(short, long)]
     all: bool,
+    #[command(flatten)]
+    libraries: LibraryPaths,
     /// The text's format; classic is that of AMD's agent
     #[arg(long, default_value = "brief", value_parser = ["brief", "classic"])]
     format: String,
@@ -93,6 +97,7 @@ pub fn main(arguments: Arguments) -> anyhow::Result<ExitCode> {
         let mut core =
             CoreFile::open(&file, host_core.as_ref()).map_err(|error| refusal(&error))?;
         core.source_map = source_map;
+        core.add_library_paths(&arguments.libraries.0);
         let cx = core.context();
         print(
             &cx.report(&view),
@@ -111,6 +116,8 @@ pub fn main(arguments: Arguments) -> anyhow::Result<ExitCode> {
         if !source_map.0.is_empty() {
             source_map.fill(&mut report)?;
         }
+        report.library_paths.extend(arguments.libraries.0);
+        stacks::mark_report(&mut report);
         note_what_json_lacks(&mut report, &view);
         print(&report, None, &view, arguments.json.as_deref())?;
     }

@@ -15,6 +15,7 @@ use crate::host_symbols::HostSymbols;
 use crate::missing::{MissingLog, WAVE_GROUPS};
 use crate::model::{Address, Frame, Report, SCHEMA_VERSION, WaveState};
 use crate::process_memory::ProcessMemory;
+use crate::stacks;
 use crate::view::View;
 use crate::wave::{self, Edit, Wave, WaveDecoder};
 
@@ -105,6 +106,16 @@ impl<'s> Context<'s> {
     /// Works out the report. It does not fail: what cannot be learned is listed in it, and so is
     /// any part that panics.
     pub fn report(&self, view: &View) -> Report {
+        let mut report = self.unmarked_report(view);
+        let mark = || stacks::mark_report(&mut report);
+        if self.missing.attempt("library frames", mark).is_none() {
+            report.missing = self.all_missing();
+        }
+        report
+    }
+
+    /// The report, before libraries' frames are told from the user's.
+    fn unmarked_report(&self, view: &View) -> Report {
         let (snapshot, waves) = (self.snapshot, self.waves());
         let records = || trap_entries::collect(snapshot, &self.code);
         let (trap_records, trap_records_dropped) = self
@@ -126,6 +137,7 @@ impl<'s> Context<'s> {
             snapshot,
             code: &self.code,
             missing: &self.missing,
+            dispatch: dispatch.as_ref(),
         };
         let guilty = culprit.as_ref().and_then(|culprit| culprit.wave);
         let groups = || grouping.collect(waves, kind, guilty, view);
@@ -149,6 +161,7 @@ impl<'s> Context<'s> {
             trap_records,
             trap_records_dropped,
             missing: self.all_missing(),
+            library_paths: snapshot.library_paths.clone(),
             waves: Vec::new(),
         }
     }
@@ -279,7 +292,7 @@ impl<'s> Context<'s> {
 
     /// Asks whatever `show --all` will want to know, and gives the answers.
     pub(crate) fn answers(&self) -> Answers {
-        let report = self.report(&View {
+        let report = self.unmarked_report(&View {
             all: true,
             ..View::default()
         });

@@ -22,6 +22,7 @@ mod process_memory;
 mod render;
 mod source;
 mod source_map;
+pub mod stacks;
 mod units;
 mod view;
 pub mod wave;
@@ -29,6 +30,8 @@ pub mod wave;
 pub use context::Context;
 pub use core_file::{CoreError, CoreFile, write_core};
 pub use render::json::{JsonError, json_schema, read_json, write_json};
-pub use render::text::{printable, write_breakpoints, write_text, write_wave, write_wave_table};
+pub use render::text::{
+    on_one_line, printable, wrapped, write_breakpoints, write_text, write_wave, write_wave_table,
+};
 pub use source_map::SourceMap;
 pub use view::View;

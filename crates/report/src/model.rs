@@ -4,6 +4,7 @@ mod cause;
 mod culprit;
 mod dispatch;
 mod hang;
+mod stacks;
 mod unrecognised;
 mod waves;
 
@@ -18,6 +19,7 @@ pub use cause::*;
 pub use culprit::*;
 pub use dispatch::*;
 pub use hang::*;
+pub use rocr_debug_snapshot::options::LibraryPath;
 pub use rocr_debug_snapshot::{Missing, Process};
 pub use unrecognised::Unrecognised;
 pub use waves::*;
@@ -65,6 +67,9 @@ pub struct Report {
     /// What could not be learned, and why.
     #[serde(default)]
     pub missing: Vec<Missing>,
+    /// The `--library` and `--own` options that frames were judged by, in their order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub library_paths: Vec<LibraryPath>,
     /// With `--all`, every wave.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub waves: Vec<WaveState>,
@@ -144,6 +149,20 @@ pub struct Frame {
     pub offset: Option<u64>,
     /// The path of the host executable or library.
     pub module: Option<String>,
+    /// The library that the code belongs to, such as `thrust` or `torch`; absent for the user's.
+    pub library: Option<String>,
+}
+
+impl Frame {
+    /// Whether it is the user's. A bare address is nobody's.
+    pub fn is_own(&self) -> bool {
+        let is_named = self.function.is_some() || self.file.is_some() || self.module.is_some();
+        is_named && self.library.is_none()
+    }
+
+    pub(crate) fn is_python(&self) -> bool {
+        self.file.as_ref().is_some_and(|file| file.ends_with(".py"))
+    }
 }
 
 /// An address or another 64-bit value. In JSON it is a `0x` string, since a double cannot hold it.

@@ -1,6 +1,7 @@
 //! The agent's options, shared by the library and by `rocr-debug run`, which checks them.
 
 mod file_name;
+mod library_path;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -11,6 +12,7 @@ use lexopt::prelude::*;
 use serde::{Deserialize, Serialize};
 
 pub use file_name::{FileName, Tokens, from_home};
+pub use library_path::{LibraryPath, normalised};
 
 /// The variable that holds the options.
 pub const VARIABLE: &str = "ROCM_DEBUG_AGENT_OPTIONS";
@@ -23,7 +25,9 @@ Options:
       --core=FILE                Also write the GPU's state as a core file
       --format=brief|classic     The text's format; classic is that of AMD's agent
       --registers                Add one wave's registers for each group of waves
-  -a, --all                      Report every wave, not only those with an event
+  -a, --all                      Report every wave, and print whole stacks
+      --library=PATH             Take the code under PATH for a library's; may be repeated
+      --own=PATH                 Take the code under PATH for your own; may be repeated
       --guard                    Make overruns and uses after free fault
       --hang-timeout=SECONDS     Report a queue that does not advance for this long
       --abort-on-hang            Abort after reporting such a queue as stuck
@@ -95,6 +99,8 @@ pub struct Options {
     pub registers: bool,
     /// `--all`.
     pub all: bool,
+    /// `--library` and `--own`, in their order.
+    pub library_paths: Vec<LibraryPath>,
     /// `--guard`.
     pub guard: bool,
     /// `--hang-timeout`.
@@ -198,6 +204,8 @@ impl Options {
             Long("format") => self.format = Some(format(parser)?),
             Long("registers") => self.registers = true,
             Short('a') | Long("all") => self.all = true,
+            Long("library") => self.library_paths.push(library_path("--library", parser)?),
+            Long("own") => self.library_paths.push(library_path("--own", parser)?),
             Long("guard") => self.guard = true,
             Long("hang-timeout") => self.hang_timeout = Some(seconds(parser)?),
             Long("abort-on-hang") => self.abort_on_hang = true,
@@ -261,6 +269,15 @@ fn value<T>(
 fn file_name(option: &'static str, parser: &mut lexopt::Parser) -> Result<FileName, OptionError> {
     value(parser, option, "a file name", |name| {
         (!name.is_empty()).then(|| FileName::new(name))
+    })
+}
+
+fn library_path(
+    option: &'static str,
+    parser: &mut lexopt::Parser,
+) -> Result<LibraryPath, OptionError> {
+    value(parser, option, "a path or a namespace", |word| {
+        LibraryPath::new(&word.to_string_lossy(), option == "--library")
     })
 }
 
@@ -343,6 +360,8 @@ mod tests {
             ("--hang-timeout=1e400", "above 0"),
             ("--output", "missing argument"),
             ("--json=", "a file name"),
+            ("--library=", "a path"),
+            ("--own", "missing argument"),
             ("-c -z", "mutually exclusive"),
             ("--abort-on-hang", "needs --hang-timeout"),
         ] {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::device::{Gpu, Queue};
 use crate::ledger::{Allocation, Dispatch, FailedAllocation, HostModule, Transfer, UnloadedCode};
+use crate::options::LibraryPath;
 
 /// The state of one process and its GPUs at one incident.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -42,6 +43,8 @@ pub struct Snapshot {
     pub host_modules: Vec<HostModule>,
     /// For a page fault, the mappings that the host can read, by address.
     pub host_mappings: Vec<HostMapping>,
+    /// `--library` and `--own`.
+    pub library_paths: Vec<LibraryPath>,
     /// What capture could not learn.
     pub missing: Vec<Missing>,
 }

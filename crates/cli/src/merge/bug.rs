@@ -1,10 +1,17 @@
 //! What one report says about its bug, leaving out all that differs between ranks.
 
 use anyhow::{Result, ensure};
-use rocr_debug_report::model::{Activity, Culprit, Frame, Hang, Process, Progress, SCHEMA_VERSION};
+use rocr_debug_report::model::{
+    Activity, Culprit, Frame, Hang, LibraryPath, Process, Progress, SCHEMA_VERSION,
+};
+use rocr_debug_report::on_one_line;
+use rocr_debug_report::stacks::{Outline, leading_frame, mark_libraries, position};
 use serde::{Deserialize, Serialize};
 
 use super::MAX_RANKS;
+
+/// How many of the user's frames make a launch site.
+const SITE_FRAMES: usize = 4;
 
 /// The part of a report that merging needs. Skipping the rest keeps it quick and small.
 #[derive(Deserialize)]
@@ -18,6 +25,17 @@ struct Report {
     culprit: Culprit,
     cause: Option<Cause>,
     hang: Option<Hang>,
+    #[serde(default)]
+    dispatch: Dispatch,
+    #[serde(default)]
+    library_paths: Vec<LibraryPath>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Dispatch {
+    kernel: Option<String>,
+    launch_stack: Vec<Frame>,
 }
 
 #[derive(Deserialize)]
@@ -37,6 +55,9 @@ pub struct Bug {
     /// The device stack, innermost first. One assertion helper may fail for many bugs.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub places: Vec<String>,
+    /// The user's frames that launched the kernel. One library kernel may fail for many callers.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub launch_places: Vec<String>,
 }
 
 /// One report of a bug.
@@ -44,14 +65,45 @@ pub struct Bug {
 pub struct Sighting {
     #[serde(skip)]
     pub bug: Bug,
-    /// The text of the guilty line.
+    /// The device stack.
     #[serde(skip)]
-    pub source: Option<String>,
+    pub at: Site,
+    #[serde(skip)]
+    pub launch: Site,
     pub file: String,
     #[serde(flatten)]
     pub process: Process,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_ms: Option<u64>,
+}
+
+/// A stack as it is printed.
+#[derive(Clone, Debug)]
+pub struct Site {
+    pub frames: String,
+    /// The text of the first frame's line.
+    pub source: String,
+    pub has_own_line: bool,
+}
+
+impl Site {
+    fn new(stack: &[Frame], frames: String) -> Self {
+        let source = leading_frame(stack).and_then(|frame| frame.source.as_deref());
+        Self {
+            frames,
+            source: source.unwrap_or_default().trim().to_owned(),
+            has_own_line: stack.iter().any(|it| it.is_own() && it.line.is_some()),
+        }
+    }
+
+    fn on_device(stack: &[Frame]) -> Self {
+        let outline = Outline::of(stack, SITE_FRAMES);
+        let mut places: Vec<_> = outline.steps.iter().map(|it| position(it.frame)).collect();
+        if let (Some(first), Some(via)) = (places.first_mut(), outline.via) {
+            *first += &format!("  via {via}");
+        }
+        Self::new(stack, places.join("  <-  "))
+    }
 }
 
 impl Bug {
@@ -62,7 +114,7 @@ impl Bug {
 }
 
 impl Sighting {
-    pub fn parse(file: String, json: &[u8]) -> Result<Self> {
+    pub fn parse(file: String, json: &[u8], libraries: &[LibraryPath]) -> Result<Self> {
         let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
         let report: Report = serde_json::from_slice(json)?;
         let version = report.schema_version;
@@ -78,7 +130,8 @@ impl Sighting {
             "it claims over {MAX_RANKS} ranks"
         );
 
-        let (cause, kernel, frames) = match report.hang {
+        let is_stall = report.hang.is_some();
+        let (cause, kernel, mut frames) = match report.hang {
             Some(hang) => stall(hang),
             None => {
                 let status = report.message.filter(|_| report.kind == "queue_error");
@@ -86,14 +139,25 @@ impl Sighting {
                 (cause, report.culprit.kernel, report.culprit.frames)
             }
         };
+        let mut launch = report.dispatch.launch_stack;
+        // Which launch a process that moves was caught in is chance.
+        if is_stall && (frames.is_empty() || report.dispatch.kernel != kernel) {
+            launch.clear();
+        }
+        let libraries = [&report.library_paths, libraries].concat();
+        mark_libraries(&mut frames, &libraries);
+        mark_libraries(&mut launch, &libraries);
+        let site = Outline::of(&launch, SITE_FRAMES);
         Ok(Self {
             bug: Bug {
                 kind: report.kind,
                 cause,
                 kernel,
                 places: frames.iter().filter_map(place).collect(),
+                launch_places: site.steps.iter().filter_map(|it| place(it.frame)).collect(),
             },
-            source: frames.into_iter().next().and_then(|frame| frame.source),
+            at: Site::on_device(&frames),
+            launch: Site::new(&launch, on_one_line(&site)),
             file,
             process: report.process,
             time_ms: report.time_ms,
@@ -130,6 +194,10 @@ fn stall(hang: Hang) -> (Option<String>, Option<String>, Vec<Frame>) {
 fn place(frame: &Frame) -> Option<String> {
     match (&frame.file, frame.line) {
         (Some(file), Some(line)) => Some(format!("{}:{line}", file.rsplit('/').next()?)),
-        _ => Some(format!("{}+{:#x}", frame.function.as_ref()?, frame.offset?)),
+        _ => {
+            let module = || frame.module.as_ref()?.rsplit('/').next();
+            let name = frame.function.as_deref().or_else(module)?;
+            Some(format!("{name}+{:#x}", frame.offset?))
+        }
     }
 }

@@ -11,6 +11,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use rocr_debug_report::model::LibraryPath;
 use serde::Serialize;
 
 use super::bug::Sighting;
@@ -36,7 +37,10 @@ impl Skipped {
 }
 
 /// Reads the reports at and under `paths`, each once.
-pub fn read_all(paths: &[PathBuf]) -> Result<(Vec<Sighting>, Vec<Skipped>)> {
+pub fn read_all(
+    paths: &[PathBuf],
+    libraries: &[LibraryPath],
+) -> Result<(Vec<Sighting>, Vec<Skipped>)> {
     let mut search = Search::default();
     for path in paths {
         search.add(path, true);
@@ -54,7 +58,7 @@ pub fn read_all(paths: &[PathBuf]) -> Result<(Vec<Sighting>, Vec<Skipped>)> {
             scope.spawn(move || {
                 while let Some(path) = files.get(next.fetch_add(1, Ordering::Relaxed)) {
                     sender
-                        .send(read(path).map_err(|why| Skipped::new(path, why)))
+                        .send(read(path, libraries).map_err(|why| Skipped::new(path, why)))
                         .ok();
                 }
             });
@@ -72,8 +76,8 @@ pub fn read_all(paths: &[PathBuf]) -> Result<(Vec<Sighting>, Vec<Skipped>)> {
     Ok((sightings, skipped))
 }
 
-fn read(path: &Path) -> Result<Sighting> {
-    Sighting::parse(path.display().to_string(), &fs::read(path)?)
+fn read(path: &Path, libraries: &[LibraryPath]) -> Result<Sighting> {
+    Sighting::parse(path.display().to_string(), &fs::read(path)?, libraries)
 }
 
 #[derive(Default)]

@@ -12,6 +12,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use rocr_debug_report::printable;
 
+use crate::libraries::LibraryPaths;
 use job::Job;
 
 /// No job comes near this many ranks, so a report that claims more is damaged.
@@ -26,6 +27,8 @@ pub struct Arguments {
     /// How many ranks the job had, if its launcher did not tell them
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..=MAX_RANKS.into()))]
     ranks: Option<u32>,
+    #[command(flatten)]
+    libraries: LibraryPaths,
     /// JSON reports, or directories to search for them
     #[arg(required = true, value_name = "FILE|DIR")]
     paths: Vec<PathBuf>,
@@ -33,7 +36,7 @@ pub struct Arguments {
 
 /// Prints each bug once. It fails only if no report at all could be read.
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
-    let (reports, skipped) = files::read_all(&arguments.paths)?;
+    let (reports, skipped) = files::read_all(&arguments.paths, &arguments.libraries.0)?;
     for files::Skipped { file, why } in &skipped {
         eprintln!(
             "rocr-debug: skipped {}: {}",

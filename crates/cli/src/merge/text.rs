@@ -3,11 +3,14 @@
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
-use rocr_debug_report::printable;
+use rocr_debug_report::stacks::short_name;
+use rocr_debug_report::{printable, wrapped};
 
 use super::job::{Group, Job};
 
 const MAX_HOSTS: usize = 4;
+/// The column at which a row's text starts.
+const ROW_START: usize = 10;
 
 pub fn write(job: &Job, out: &mut impl Write) -> io::Result<()> {
     let mut lines = vec![format!(
@@ -39,17 +42,22 @@ fn describe(group: &Group, number: usize, job: &Job) -> Vec<String> {
         );
     }
     if let Some(kernel) = &bug.kernel {
-        headline += &format!(" in {kernel}");
+        headline += &format!(" in {}", short_name(kernel));
     }
-    let mut lines = vec![headline];
+    let mut lines = wrapped(&printable(&headline), 0);
     let mut row = |label: &str, text: String| {
-        lines.extend((!text.is_empty()).then(|| format!("  {label:7} {text}")));
+        if !text.is_empty() {
+            let start = lines.len();
+            lines.extend(wrapped(&printable(&text), ROW_START));
+            lines[start].insert_str(0, &format!("  {label:7} "));
+        }
     };
-    row("at", bug.places.join("  <-  "));
-    row(
-        "",
-        first.source.as_deref().unwrap_or_default().trim().into(),
-    );
+    let mut sites = [("at", &first.at), ("launch", &first.launch)];
+    sites.sort_by_key(|(_, site)| !site.has_own_line);
+    for (label, site) in sites {
+        row(label, site.frames.clone());
+        row("", site.source.clone());
+    }
     row("ranks", ranges(&group.ranks));
     row("hosts", hosts(&group.hosts));
     let who = match first.process.rank {
@@ -62,7 +70,8 @@ fn describe(group: &Group, number: usize, job: &Job) -> Vec<String> {
         None => String::new(),
     };
     row("first", format!("{who} on {}{when}", first.process.host));
-    row("report", format!("{} (1 of {})", first.file, group.reports));
+    // A path is for pasting, so it stays on one line.
+    lines.push(format!("  report  {} (1 of {})", first.file, group.reports));
     lines
 }
 

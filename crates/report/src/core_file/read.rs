@@ -7,6 +7,7 @@ use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, NoteIterator, ProgramHeader};
 use rocr_debug_snapshot::bytes::{u32_at, u64_at};
+use rocr_debug_snapshot::options::LibraryPath;
 use rocr_debug_snapshot::target::{SharedBytes, Target};
 use rocr_debug_snapshot::{CodeObject, Missing, Snapshot};
 
@@ -97,6 +98,11 @@ impl CoreFile {
             ours,
             source_map: SourceMap::default(),
         })
+    }
+
+    /// Adds to the `--library` and `--own` options of the run.
+    pub fn add_library_paths(&mut self, paths: &[LibraryPath]) {
+        self.snapshot.library_paths.extend_from_slice(paths);
     }
 
     /// Starts a diagnosis, which gives the same report as the live one did.

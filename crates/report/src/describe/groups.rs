@@ -5,11 +5,13 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use rocr_debug_snapshot::Snapshot;
+use rocr_debug_snapshot::uri::Uri;
 
 use super::{listing, wave_state};
 use crate::code::{Depth, LoadedCode};
 use crate::missing::MissingLog;
-use crate::model::{Frame, Kind, Missing, WaveGroup};
+use crate::model::{Dispatch, Frame, Kind, Missing, WaveGroup};
+use crate::stacks::kernel_library;
 use crate::view::View;
 use crate::wave::Wave;
 
@@ -20,6 +22,8 @@ pub struct Grouping<'a> {
     pub snapshot: &'a Snapshot,
     pub code: &'a LoadedCode<'a>,
     pub missing: &'a MissingLog,
+    /// The launch that the report is about.
+    pub dispatch: Option<&'a Dispatch>,
 }
 
 impl Grouping<'_> {
@@ -35,6 +39,7 @@ impl Grouping<'_> {
             snapshot,
             code,
             missing,
+            ..
         } = self;
         let all = view.covers_running_waves(kind);
         let is_culprit = |wave: &Wave| Some(u64::from(wave.id)) == culprit;
@@ -66,7 +71,7 @@ impl Grouping<'_> {
                 count: members.len() as u64,
                 block_range: block_range(members),
                 frames: missing
-                    .attempt("source lines", || self.frames(first.site(), index == 0))
+                    .attempt("source lines", || self.frames(first, index == 0))
                     .unwrap_or_default(),
                 wave: state,
                 disassembly: (view.all || index < LISTED_GROUPS)
@@ -78,7 +83,8 @@ impl Grouping<'_> {
     }
 
     /// For the first group, also says if its code has no lines.
-    fn frames(&self, pc: u64, is_first: bool) -> Vec<Frame> {
+    fn frames(&self, wave: &Wave, is_first: bool) -> Vec<Frame> {
+        let pc = wave.site();
         if is_first
             && self.code.depth == Depth::Everything
             && let Some(file) = self.code.code_file(pc)
@@ -95,11 +101,33 @@ impl Grouping<'_> {
                 None if file.elf.dwarf().is_some() => {
                     Missing::new("source line", "the wave stopped outside every function")
                 }
-                _ => Missing::new("source line", "the kernel has no debug info").remedy(remedy),
+                _ => match self.library_of(wave) {
+                    Some(library) => Missing::new(
+                        "source line",
+                        format!("{library} has no debug info for this kernel"),
+                    ),
+                    None => {
+                        Missing::new("source line", "the kernel has no debug info").remedy(remedy)
+                    }
+                },
             };
             self.missing.note(why);
         }
         self.code.device_frames(pc)
+    }
+
+    /// The library that a wave's kernel was built into, which is not the user's to compile.
+    fn library_of(&self, wave: &Wave) -> Option<String> {
+        let path = Uri::parse(&self.code.loaded_at(wave.site())?.uri).and_then(|uri| uri.path);
+        let queue = wave.queue_in(self.snapshot).map(|queue| queue.id);
+        let launch = self
+            .dispatch
+            .filter(|it| (Some(it.queue), Some(it.packet_index)) == (queue, wave.packet_index));
+        kernel_library(
+            path.as_deref().and_then(|path| path.to_str()),
+            launch.map_or(&[], |it| &it.launch_stack),
+            &self.snapshot.library_paths,
+        )
     }
 }
 

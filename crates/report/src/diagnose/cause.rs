@@ -176,6 +176,9 @@ impl Case<'_> {
             gpu,
             launch_time: self.packet.and_then(|packet| self.launches.time(&packet)),
             stacks: self.stacks,
+            library_paths: &self.snapshot.library_paths,
+            is_openmp: (self.dispatch.and_then(|it| it.kernel.as_deref()))
+                .is_some_and(crate::stacks::is_openmp_region),
         };
         let misaligned = self
             .operation()

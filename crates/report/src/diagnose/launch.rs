@@ -282,6 +282,8 @@ impl<'s> Launches<'s> {
                 .map(|kernel| decoder.decode(self.code, &kernel))
                 .unwrap_or_default(),
             launch_stack,
+            operation: None,
+            autograd_node: None,
             graph: self.stacks.is_graph_launch(stack),
             history: self.history(packet),
             concurrent: beside

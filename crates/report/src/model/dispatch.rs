@@ -38,6 +38,10 @@ pub struct Dispatch {
     /// The host stack at the launch, innermost first, without the runtime's frames.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub launch_stack: Vec<Frame>,
+    /// The PyTorch operation that the user's code called, such as `aten::embedding`.
+    pub operation: Option<String>,
+    /// The node of PyTorch's backward pass that launched it, such as `AddBackward0`.
+    pub autograd_node: Option<String>,
     /// Whether a graph launched it. `launch_stack` is then the replay, not the capture.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub graph: bool,

@@ -6,13 +6,17 @@ mod diagnosis;
 mod inspect;
 mod page;
 mod registers;
+mod stack;
 mod wave;
+mod wrap;
 
 use std::io::{self, BufWriter, Write};
 
 pub use inspect::{write_breakpoints, write_wave, write_wave_table};
 pub(crate) use page::is_unprintable;
 pub use page::printable;
+pub use stack::on_one_line;
+pub use wrap::wrapped;
 
 use crate::context::Context;
 use crate::missing::MissingLog;

@@ -1,14 +1,14 @@
 //! The English of a cause. Each phrase reads on from the faulting address.
 
+use rocr_debug_snapshot::options::LibraryPath;
 use rocr_debug_snapshot::{Allocation, AllocationKind};
 
 use super::rules::{Doubt, Finding, Region, distance};
 use crate::diagnose::host_stacks::HostStacks;
 use crate::diagnose::names::Pointer;
 use crate::model::{CauseKind, Frame};
+use crate::stacks::call_sites;
 use crate::units::{bytes, duration, grouped};
-
-const MAX_FRAMES: usize = 3;
 
 pub struct Wording<'w> {
     pub address: u64,
@@ -18,6 +18,9 @@ pub struct Wording<'w> {
     pub gpu: usize,
     pub launch_time: Option<u64>,
     pub stacks: &'w HostStacks<'w>,
+    pub library_paths: &'w [LibraryPath],
+    /// Whether the kernel is an OpenMP region.
+    pub is_openmp: bool,
 }
 
 pub fn kind(finding: &Finding, address: u64) -> CauseKind {
@@ -67,28 +70,11 @@ pub fn shared_memory(offset: u32, size: u32) -> String {
     )
 }
 
-/// ` in reserve (pool.h:8) <- main (app.hip:12)`
-fn called(frames: &[Frame]) -> String {
-    let place = |frame: &Frame| {
-        let function = frame
-            .function
-            .as_deref()?
-            .split(['(', '<'])
-            .next()?
-            .rsplit(' ')
-            .next()?;
-        let file = frame.file.as_deref().and_then(|it| it.rsplit('/').next());
-        let line = (file.zip(frame.line)).map(|(file, line)| format!(" ({file}:{line})"));
-        Some(function.to_owned() + &line.unwrap_or_default())
-    };
-    let places: Vec<_> = frames.iter().filter_map(place).take(MAX_FRAMES).collect();
-    match places.is_empty() {
-        true => String::new(),
-        false => format!(" in {}", places.join(" <- ")),
-    }
-}
-
 impl Wording<'_> {
+    fn called(&self, stack: &[Frame]) -> String {
+        call_sites(stack, self.library_paths)
+    }
+
     pub fn evidence(&self, finding: &Finding) -> String {
         let element = self.element();
         let lead = element
@@ -103,7 +89,7 @@ impl Wording<'_> {
         match finding {
             Finding::Null(failed) => {
                 let failure = failed.map(|failed| {
-                    let caller = called(&self.stacks.user_frames(&failed.asked.stack));
+                    let caller = self.called(&self.stacks.user_frames(&failed.asked.stack));
                     format!(
                         "; an allocation of {} had failed{caller}",
                         bytes(failed.size)
@@ -125,6 +111,9 @@ impl Wording<'_> {
                 let is_loaded = self.pointer.is_some_and(|it| it.words.is_some());
                 let remedy = match is_loaded && mapping.name.starts_with('/') {
                     true => "",
+                    false if self.is_openmp => {
+                        "; name it in a map clause, as in map(tofrom: p[0:n]) or map(s, s.p[0:n])"
+                    }
                     false => "; allocate it with hipMalloc or hipHostMalloc, or register it",
                 };
                 through(format!("ordinary host memory{name}{remedy}"))
@@ -195,7 +184,7 @@ impl Wording<'_> {
         ];
         let events = events.iter().filter(|event| !event.1.is_empty());
         let events: String = events
-            .map(|(event, frames)| format!(", {event}{}", called(frames)))
+            .map(|(event, frames)| format!(", {event}{}", self.called(frames)))
             .collect();
         let what = match kind(finding, self.address) {
             CauseKind::UseAfterFree => "a use after free of",

@@ -2,10 +2,11 @@
 
 use std::io::{self, Write};
 
-use super::page::{Page, counted, position};
-use super::{diagnosis, registers, wave};
+use super::page::{Page, counted};
+use super::{diagnosis, registers, stack, wave};
 use crate::missing::{MissingLog, WAVE_GROUPS};
 use crate::model::{Missing, Report, WaveGroup, WaveState};
+use crate::stacks::short_name;
 use crate::view::View;
 
 /// The whole report, unless the user asks for more.
@@ -28,7 +29,7 @@ pub(super) fn write(
         .collect();
     let unlimited = view.all || view.registers;
     let limit = |lines| if unlimited { usize::MAX } else { lines };
-    let mut page = Page::new(view.colour);
+    let mut page = Page::new(view.colour).with_whole_stacks(view.all);
     // The program may have left a line unfinished.
     page.blank();
     diagnosis::write(report, failures, &mut page);
@@ -48,7 +49,7 @@ pub(super) fn write(
         }
         reasons_shown.push((&group.kernel, &group.reason));
         page.blank();
-        page.emphasis(wave::header(&group.wave));
+        wave::short_header(&group.wave, &mut page);
         if let Some(values) = group.wave.registers.as_ref().filter(|_| view.registers) {
             page.flush(out)?;
             registers::write_whole(&group.wave, values, failures, out)?;
@@ -112,7 +113,7 @@ fn summary(report: &Report, groups: &[&WaveGroup], limit: usize, page: &mut Page
         .max()
         .unwrap_or(0);
     for group in shown {
-        let place = group.frames.first().map(position).unwrap_or_default();
+        let place = stack::leading_position(&group.frames).unwrap_or_default();
         let reason = group.reason.as_deref().unwrap_or("running");
         let index = |[x, y, z]: [u32; 3]| format!("({x},{y},{z})");
         let blocks = match group.block_range {
@@ -148,10 +149,7 @@ fn debug_traps(report: &Report, page: &mut Page) {
         let count = counted(passed.count() as u64 + 1, "debug trap");
         page.row(
             "traps",
-            format!(
-                "{count} recorded, the first in {}",
-                super::page::shortened(&place)
-            ),
+            format!("{count} recorded, the first in {}", short_name(&place)),
         );
     }
 }

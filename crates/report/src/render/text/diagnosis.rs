@@ -5,17 +5,16 @@ mod hang;
 mod launch;
 mod why;
 
-use super::page::{Page, counted, position, shortened};
+use super::page::{Page, counted, shortened};
+use super::stack;
 use crate::missing::MissingLog;
-use crate::model::{Access, Buffer, CauseKind, Confidence, Culprit, Frame, Kind, Report};
+use crate::model::{Access, Buffer, CauseKind, Confidence, Culprit, Kind, Report};
+use crate::stacks::short_name;
 use crate::units::bytes;
 
-const MAX_CALLER_LINES: usize = 4;
 const MAX_CANDIDATE_LINES: usize = 3;
-const MAX_HOST_FRAMES: usize = 4;
-const MAX_SOURCE_CHARS: usize = 100;
 
-/// Writes the headline and at most 40 more lines.
+/// Writes the headline and the rows.
 pub(super) fn write(report: &Report, failures: &MissingLog, page: &mut Page) {
     if !page.part(failures, "the text of the diagnosis", |page| {
         findings(report, page)
@@ -29,6 +28,9 @@ pub(super) fn write(report: &Report, failures: &MissingLog, page: &mut Page) {
 
 fn findings(report: &Report, page: &mut Page) {
     page.headline(headline(report));
+    if launch::comes_first(report) {
+        report.dispatch.iter().for_each(|it| launch::site(it, page));
+    }
     if let Some(message) = report
         .message
         .as_ref()
@@ -70,9 +72,9 @@ fn headline(report: &Report) -> String {
     };
     match culprit.and_then(|culprit| culprit.kernel.as_deref()) {
         Some(kernel) if culprit.is_some_and(|culprit| !culprit.candidate_kernels.is_empty()) => {
-            format!("{what}, probably in {}", shortened(kernel))
+            format!("{what}, probably in {}", short_name(kernel))
         }
-        Some(kernel) => format!("{what} in {}", shortened(kernel)),
+        Some(kernel) => format!("{what} in {}", short_name(kernel)),
         None if report.kind == Kind::MemoryFault
             && culprit.is_none_or(|culprit| culprit.wave.is_none()) =>
         {
@@ -135,94 +137,9 @@ fn fault_summary(report: &Report) -> String {
     }
 }
 
-/// A function's name, without its parameters.
-fn bare_name(signature: &str) -> String {
-    let mut depth = 0_usize;
-    let list = signature.char_indices().rev().find(|&(_, character)| {
-        depth = if character == ')' {
-            depth + 1
-        } else {
-            depth.saturating_sub(usize::from(character == '('))
-        };
-        character == '(' && depth == 0
-    });
-    let name = list
-        .filter(|_| signature.ends_with(')') || signature.ends_with(") const"))
-        .map_or(signature, |(at, _)| &signature[..at]);
-    shortened(name.strip_prefix("void ").unwrap_or(name)).into_owned()
-}
-
-/// `file.hip:6   a[i] = 0;`
-fn with_source(frame: &Frame) -> String {
-    match &frame.source {
-        Some(source) => format!(
-            "{}   {}",
-            position(frame),
-            source.chars().take(MAX_SOURCE_CHARS).collect::<String>()
-        ),
-        None => position(frame),
-    }
-}
-
-/// `function  file.hip:6`
-fn with_function(frame: &Frame) -> String {
-    match &frame.function {
-        Some(function) if frame.file.is_some() && frame.line.is_some() => {
-            format!("{}  {}", bare_name(function), position(frame))
-        }
-        _ => position(frame),
-    }
-}
-
-/// A host stack on one line.
-fn host_stack(frames: &[Frame]) -> String {
-    let mut shown: Vec<_> = frames
-        .iter()
-        .take(MAX_HOST_FRAMES)
-        .map(with_function)
-        .collect();
-    shown.extend((frames.len() > MAX_HOST_FRAMES).then(|| "...".to_owned()));
-    shown.join("  <-  ")
-}
-
-/// The frames that called the first, a line for each, with recursion folded.
-fn callers(frames: &[Frame], page: &mut Page) {
-    let lines: Vec<_> = frames
-        .windows(2)
-        .map(|pair| {
-            let how = if pair[0].inlined {
-                "inlined into"
-            } else {
-                "called from"
-            };
-            format!("{how} {}", with_function(&pair[1]))
-        })
-        .collect();
-    let fold = |run: &[String]| {
-        if run.len() == 1 {
-            run[0].clone()
-        } else {
-            format!("{}  ({} times)", run[0], run.len())
-        }
-    };
-    let mut lines: Vec<_> = lines.chunk_by(String::eq).map(fold).collect();
-    if lines.len() > MAX_CALLER_LINES {
-        // The outermost lines are the user's own, and the innermost often a library's.
-        let hidden = 1..lines.len() - (MAX_CALLER_LINES - 2);
-        lines.splice(
-            hidden.clone(),
-            [format!(
-                "... {}",
-                counted(hidden.len() as u64, "more frame")
-            )],
-        );
-    }
-    lines.iter().for_each(|line| page.more(line));
-}
-
 fn place(culprit: &Culprit, page: &mut Page) {
-    if let Some(frame) = culprit.frames.first() {
-        page.row("at", with_source(frame));
+    if let Some(place) = stack::device_place(&culprit.frames) {
+        page.row("at", place);
         let how = match (culprit.confidence, &culprit.evidence) {
             (Some(Confidence::Matched), Some(evidence)) => format!("   (matched: {evidence})"),
             (Some(Confidence::Candidate), Some(evidence)) => format!("   (candidate: {evidence})"),
@@ -236,11 +153,11 @@ fn place(culprit: &Culprit, page: &mut Page) {
             .instruction
             .iter()
             .for_each(|instruction| page.more(format!("{instruction}{how}")));
-        callers(&culprit.frames, page);
-    } else if let Some(frame) = culprit.stopped_at.first() {
-        page.row("stopped", with_source(frame));
+        stack::device_callers(&culprit.frames, page);
+    } else if let Some(place) = stack::device_place(&culprit.stopped_at) {
+        page.row("stopped", place);
         page.more("(where the wave stopped, which is past the guilty instruction)");
-        callers(&culprit.stopped_at, page);
+        stack::device_callers(&culprit.stopped_at, page);
     }
     for (index, access) in culprit
         .candidate_accesses
@@ -250,7 +167,7 @@ fn place(culprit: &Culprit, page: &mut Page) {
         .rev()
         .enumerate()
     {
-        let place = access.frames.first().map(position).unwrap_or_default();
+        let place = stack::leading_position(&access.frames).unwrap_or_default();
         page.row(
             if index == 0 { "maybe" } else { "" },
             format!("{place}   {}", access.instruction),
@@ -322,7 +239,7 @@ fn stacks(buffer: &Buffer, page: &mut Page) {
         ("freed", &buffer.free_stack),
     ] {
         if !frames.is_empty() {
-            page.more(format!("{event:9}  {}", host_stack(frames)));
+            stack::host_row("", &format!("{event:9}  "), frames, page);
         }
     }
 }

@@ -2,11 +2,12 @@
 
 use std::io::{self, Write};
 
-use super::page::{Page, counted, position, shortened};
+use super::page::{Page, counted, shortened};
 use super::{brief, registers, wave};
 use crate::context::Context;
 use crate::describe::listing;
 use crate::model::WaveState;
+use crate::stacks::position;
 use crate::wave::Wave;
 
 const UNKNOWN: &str = "-";

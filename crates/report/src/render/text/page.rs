@@ -5,19 +5,23 @@ use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
 
+use super::wrap::wrapped;
 use crate::missing::MissingLog;
-use crate::model::Frame;
+use crate::stacks::without_template_arguments;
 
 const HEADLINE: Style = AnsiColor::Red.on_default().bold();
 const LABEL: Style = AnsiColor::Cyan.on_default();
 const EMPHASIS: Style = Style::new().bold();
 
+/// The column at which a row's text starts.
+const ROW_START: usize = 10;
 /// Template instances run to thousands of characters; the JSON has them whole.
-const MAX_NAME_CHARS: usize = 160;
+const MAX_TYPE_CHARS: usize = 60;
 
 /// Lines waiting to be written.
 pub(super) struct Page {
     colour: bool,
+    whole_stacks: bool,
     lines: Vec<String>,
 }
 
@@ -25,31 +29,49 @@ impl Page {
     pub fn new(colour: bool) -> Self {
         Self {
             colour,
+            whole_stacks: false,
             lines: Vec::new(),
         }
     }
 
-    /// The first line, and a blank one.
+    /// Has each stack printed whole, after its outline.
+    pub fn with_whole_stacks(self, whole_stacks: bool) -> Self {
+        Self {
+            whole_stacks,
+            ..self
+        }
+    }
+
+    pub fn shows_whole_stacks(&self) -> bool {
+        self.whole_stacks
+    }
+
+    /// The first line, wrapped, and a blank one.
     pub fn headline(&mut self, text: impl AsRef<str>) {
-        self.styled(HEADLINE, text.as_ref());
+        for line in wrapped(&printable(text.as_ref()), 0) {
+            self.styled(HEADLINE, &line);
+        }
         self.blank();
     }
 
-    /// A fact, under a label of up to seven characters.
+    /// A fact, wrapped, under a label of up to seven characters.
     pub fn row(&mut self, label: &str, text: impl AsRef<str>) {
-        let style = self.style(LABEL);
-        self.lines.push(format!(
-            "  {style}{label:7}{style:#} {}",
-            printable(text.as_ref())
-        ));
+        let style = self.style(if label.is_empty() {
+            Style::new()
+        } else {
+            LABEL
+        });
+        let mut lines = wrapped(&printable(text.as_ref()), ROW_START);
+        lines[0].insert_str(0, &format!("  {style}{label:7}{style:#} "));
+        self.lines.extend(lines);
     }
 
     /// A further line of the last row.
     pub fn more(&mut self, text: impl AsRef<str>) {
-        self.line(format!("          {}", text.as_ref()));
+        self.row("", text);
     }
 
-    /// A line outside the rows.
+    /// A line outside the rows, of any length.
     pub fn line(&mut self, text: impl AsRef<str>) {
         self.lines.push(printable(text.as_ref()).into_owned());
     }
@@ -122,41 +144,12 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     safe.into()
 }
 
-/// A name with its middle left out if it is very long.
+/// A type, without its template arguments if it is long.
 pub(super) fn shortened(name: &str) -> Cow<'_, str> {
-    let count = name.chars().count();
-    if count <= MAX_NAME_CHARS {
+    if name.chars().count() <= MAX_TYPE_CHARS {
         return name.into();
     }
-    let tail = MAX_NAME_CHARS / 4;
-    let head: String = name.chars().take(MAX_NAME_CHARS - tail).collect();
-    format!(
-        "{head}...{}",
-        name.chars().skip(count - tail).collect::<String>()
-    )
-    .into()
-}
-
-/// `file.hip:6`; without a line, `function+0x34`; without that, the address.
-pub(super) fn position(frame: &Frame) -> String {
-    let base_name = |path: &'_ str| path.rsplit('/').next().unwrap_or(path).to_owned();
-    if let (Some(file), Some(line)) = (&frame.file, frame.line) {
-        return format!("{}:{line}", base_name(file));
-    }
-    let function = frame
-        .function
-        .as_deref()
-        .map(|name| shortened(name).into_owned());
-    match (
-        function.or_else(|| frame.module.as_deref().map(base_name)),
-        frame.offset,
-    ) {
-        (Some(name), Some(offset)) => format!("{name}+{offset:#x}"),
-        (Some(name), None) => name,
-        (None, _) => frame
-            .address
-            .map_or_else(|| "?".to_owned(), |address| address.to_string()),
-    }
+    without_template_arguments(name).into()
 }
 
 /// `1 wave`, `2 waves`.

@@ -1,17 +1,36 @@
 //! A wave's header and disassembly, in the words that scripts written for AMD's agent match.
 
-use super::page::Page;
+use super::page::{Page, printable};
+use super::wrap::{MAX_LINE_CHARS, wrapped};
 use crate::model::{Disassembly, ListedInstruction, WaveState};
+use crate::stacks::{is_openmp_region, short_name};
 
 pub(super) fn header(wave: &WaveState) -> String {
+    header_naming(wave, wave.kernel.as_deref())
+}
+
+/// The header with as much of the kernel's name as fits on its line. The rest goes below.
+pub(super) fn short_header(wave: &WaveState, page: &mut Page) {
+    let short = wave.kernel.as_deref().map(short_name);
+    let headers = [&wave.kernel, &short].map(|name| header_naming(wave, name.as_deref()));
+    if let Some(header) = headers.iter().find(|it| fits(it)) {
+        return page.emphasis(header);
+    }
+    for line in wrapped(&printable(&header_naming(wave, None)), 0) {
+        page.emphasis(line);
+    }
+    short.iter().for_each(|name| page.row("in", name));
+}
+
+fn fits(line: &str) -> bool {
+    printable(line).chars().count() <= MAX_LINE_CHARS
+}
+
+fn header_naming(wave: &WaveState, kernel: Option<&str>) -> String {
     let entry = wave
         .kernel_entry
         .map_or_else(|| "not available".to_owned(), |entry| entry.to_string());
-    let name = wave
-        .kernel
-        .as_ref()
-        .map(|name| format!(" <{name}>"))
-        .unwrap_or_default();
+    let name = kernel.map(|name| format!(" <{name}>")).unwrap_or_default();
     let kernargs = wave
         .kernargs
         .map(|address| format!(", kernargs={address}"))
@@ -26,8 +45,8 @@ pub(super) fn header(wave: &WaveState) -> String {
     )
 }
 
-fn title(listing: &Disassembly) -> String {
-    listing.function.as_ref().map_or_else(
+fn title(function: Option<&str>) -> String {
+    function.map_or_else(
         || "Disassembly:".to_owned(),
         |name| format!("Disassembly for function {name}:"),
     )
@@ -48,7 +67,7 @@ fn instruction(listing: &Disassembly, listed: &ListedInstruction, page: &mut Pag
 
 /// The layout of AMD's agent.
 pub(super) fn full_listing(listing: &Disassembly, page: &mut Page) {
-    page.line(title(listing));
+    page.line(title(listing.function.as_deref()));
     if let (Some(uri), Some([start, end])) = (&listing.code_object, listing.loaded_at) {
         page.line(format!("    code object: {uri}"));
         page.line(format!("    loaded at: [{start}-{end}]"));
@@ -96,7 +115,10 @@ pub(super) fn short_listing(listing: &Disassembly, budget: usize, page: &mut Pag
             start += 1
         }
     }
-    page.line(title(listing));
+    let function = listing.function.as_deref();
+    let whole =
+        Some(title(function)).filter(|it| fits(it) && !function.is_some_and(is_openmp_region));
+    page.line(whole.unwrap_or_else(|| title(function.map(short_name).as_deref())));
     for index in start..end {
         let first_of_line = if index == start {
             all[..=index].iter().rfind(|listed| listed.line.is_some())

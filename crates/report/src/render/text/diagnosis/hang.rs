@@ -1,9 +1,10 @@
 //! The headline and the rows of a dump or a hang.
 
+use super::coordinates;
 use super::launch::name;
-use super::{coordinates, host_stack, with_function, with_source};
 use crate::model::{Activity, Finding, Hang, Kind, Poll, Progress, Report, Signal};
-use crate::render::text::page::{Page, counted, position};
+use crate::render::text::page::{Page, counted};
+use crate::render::text::stack;
 use crate::units::bytes;
 
 /// No finding starts after this many lines.
@@ -60,7 +61,7 @@ fn summary(finding: &Finding) -> String {
 pub(super) fn write(hang: &Hang, page: &mut Page) {
     let start = page.len();
     for (index, finding) in hang.findings.iter().enumerate() {
-        if page.len() - start > MAX_LINES {
+        if page.len() - start > MAX_LINES && !page.shows_whole_stacks() {
             page.more(format!(
                 "and {}, which --json lists",
                 counted((hang.findings.len() - index) as u64, "more finding")
@@ -95,22 +96,17 @@ fn write_finding(finding: &Finding, page: &mut Page) {
         format!(", queue {}", finding.queue)
     };
     page.row(label, format!("{}{queue}{block}", summary(finding)));
-    if let Some(frame) = finding.frames.first() {
-        page.more(with_source(frame));
-    }
-    if let [_, .., outermost] = &finding.frames[..] {
-        page.more(format!("reached from {}", with_function(outermost)));
+    if let Some(place) = stack::device_place(&finding.frames) {
+        page.more(place);
+        stack::device_callers(&finding.frames, page);
     }
     finding
         .polls
         .iter()
         .take(2)
         .for_each(|poll| write_poll(poll, page));
-    if let Some(frame) = finding.waiting_for.first() {
-        page.more(format!(
-            "a wave of the same block is at {} instead",
-            position(frame)
-        ));
+    if let Some(place) = stack::leading_position(&finding.waiting_for) {
+        page.more(format!("a wave of the same block is at {place} instead"));
     }
     finding
         .signals
@@ -123,10 +119,8 @@ fn write_poll(poll: &Poll, page: &mut Page) {
     let place = match &poll.allocation {
         _ if poll.shared => " of shared memory".to_owned(),
         Some(buffer) => {
-            let allocated = buffer
-                .allocation_stack
-                .first()
-                .map(|frame| format!(" allocated at {}", position(frame)));
+            let allocated = stack::leading_position(&buffer.allocation_stack)
+                .map(|place| format!(" allocated at {place}"));
             let offset = poll.address.0.wrapping_sub(buffer.address.0);
             format!(
                 " (byte {offset} of a {} buffer of {}{})",
@@ -148,16 +142,15 @@ fn write_signal(signal: &Signal, page: &mut Page) {
         "signal {} is {}; the queue goes on when it is {}",
         signal.handle, signal.value, signal.condition
     ));
-    page.more(
-        match (signal.completed_by_queue, &signal.completed_by) {
-            (Some(queue), Some(launch)) => format!(
-                "queue {queue} completes it after {}   {}",
-                name(&launch.kernel),
-                host_stack(&launch.launch_stack)
-            ),
-            (Some(queue), None) => format!("a packet in queue {queue} completes it"),
-            (None, _) => "no pending packet completes it, so the host or a copy must".to_owned(),
+    match (signal.completed_by_queue, &signal.completed_by) {
+        (Some(queue), Some(launch)) => {
+            let lead = format!(
+                "queue {queue} completes it after {}   ",
+                name(&launch.kernel)
+            );
+            stack::host_row("", &lead, &launch.launch_stack, page);
         }
-        .trim_end(),
-    );
+        (Some(queue), None) => page.more(format!("a packet in queue {queue} completes it")),
+        (None, _) => page.more("no pending packet completes it, so the host or a copy must"),
+    }
 }

@@ -1,8 +1,10 @@
 //! The rows about the launch: its sizes, its arguments, its stack and its neighbours.
 
-use super::{arguments, bare_name, host_stack};
-use crate::model::{Launch, LaunchState, Report};
+use super::arguments;
+use crate::model::{Dispatch, Frame, Launch, LaunchState, Report};
 use crate::render::text::page::Page;
+use crate::render::text::stack;
+use crate::stacks::short_name;
 
 const MAX_LAUNCHES_IN_LINE: usize = 3;
 const MAX_CANDIDATE_LINES: usize = 4;
@@ -44,11 +46,8 @@ pub(super) fn write(report: &Report, page: &mut Page) {
         ),
     );
     arguments::write(dispatch, report.cause.as_ref(), page);
-    if !dispatch.launch_stack.is_empty() {
-        page.row("launch", host_stack(&dispatch.launch_stack));
-    }
-    if dispatch.graph {
-        page.more("(the replay of a graph, whose arguments were fixed when it was built)");
+    if !comes_first(report) {
+        site(dispatch, page);
     }
     for (label, launches) in [
         ("before", &dispatch.history),
@@ -65,10 +64,36 @@ pub(super) fn write(report: &Report, page: &mut Page) {
     }
 }
 
+/// Whether the launch is the only place where the report can point to a line of the user's.
+pub(super) fn comes_first(report: &Report) -> bool {
+    let has_own_line = |stack: &[Frame]| stack.iter().any(|it| it.is_own() && it.line.is_some());
+    let culprit = report
+        .culprit
+        .iter()
+        .flat_map(|it| [&it.frames, &it.stopped_at]);
+    let findings = report.hang.iter().flat_map(|hang| &hang.findings);
+    let mut on_device = culprit.chain(findings.map(|finding| &finding.frames));
+    !on_device.any(|stack| has_own_line(stack))
+        && report
+            .dispatch
+            .as_ref()
+            .is_some_and(|it| has_own_line(&it.launch_stack))
+}
+
+/// The `launch` row.
+pub(super) fn site(dispatch: &Dispatch, page: &mut Page) {
+    if !dispatch.launch_stack.is_empty() {
+        stack::host_row_with_source("launch", &dispatch.launch_stack, page);
+    }
+    if dispatch.graph {
+        page.more("(the replay of a graph, whose arguments were fixed when it was built)");
+    }
+}
+
 pub(super) fn name(kernel: &Option<String>) -> String {
     kernel
         .as_deref()
-        .map_or_else(|| "an unknown kernel".to_owned(), bare_name)
+        .map_or_else(|| "an unknown kernel".to_owned(), short_name)
 }
 
 fn dimensions(sizes: [u32; 3]) -> String {
@@ -90,12 +115,8 @@ fn brief(launch: &Launch) -> String {
 
 fn candidates(launches: &[Launch], page: &mut Page) {
     for (index, launch) in launches.iter().take(MAX_CANDIDATE_LINES).enumerate() {
-        let text = format!(
-            "{}, queue {}   {}",
-            brief(launch),
-            launch.queue,
-            host_stack(&launch.launch_stack)
-        );
-        page.row(if index == 0 { "maybe" } else { "" }, text.trim_end());
+        let lead = format!("{}, queue {}   ", brief(launch), launch.queue);
+        let label = if index == 0 { "maybe" } else { "" };
+        stack::host_row(label, &lead, &launch.launch_stack, page);
     }
 }

@@ -1,17 +1,20 @@
 //! The rows about the values that led to a fault or a trap.
 
-use super::{bare_name, host_stack};
+use std::mem::take;
+
 use crate::model::{Cause, CauseKind, Input};
-use crate::render::text::page::{Page, position};
+use crate::render::text::page::Page;
+use crate::render::text::stack;
+use crate::stacks::{leading_frame, position, short_name};
 
 pub(super) fn write(cause: &Cause, page: &mut Page) {
-    let mut lines = Vec::new();
+    let mut label = "why";
     let is_said = cause
         .inputs
         .first()
         .is_some_and(|it| cause.evidence.starts_with(&it.name));
     if cause.kind == CauseKind::FailedCheck && !is_said {
-        lines.push(cause.evidence.clone());
+        page.row(take(&mut label), &cause.evidence);
     }
     for (index, input) in cause.inputs.iter().enumerate() {
         // A check's bound already stands in its first line.
@@ -26,18 +29,16 @@ pub(super) fn write(cause: &Cause, page: &mut Page) {
                     | CauseKind::IndexWrap
                     | CauseKind::FailedCheck
             );
-        lines.push(if is_pointer {
+        let text = if is_pointer {
             line(&in_hex(input))
         } else {
             line(input)
-        });
-        lines.extend(input.last_given.iter().map(|given| {
-            let what = bare_name(&given.what);
-            format!("last given to {what}  {}", host_stack(&given.stack))
-        }));
-    }
-    for (index, line) in lines.iter().enumerate() {
-        page.row(if index == 0 { "why" } else { "" }, line.trim_end());
+        };
+        page.row(take(&mut label), text);
+        if let Some(given) = &input.last_given {
+            let lead = format!("last given to {}  ", short_name(&given.what));
+            stack::host_row("", &lead, &given.stack, page);
+        }
     }
 }
 
@@ -62,9 +63,7 @@ fn assignment(input: &Input) -> String {
 }
 
 fn line(input: &Input) -> String {
-    let is_header = |file: &String| file.contains("/include/hip/");
-    let located = input.frames.iter().filter(|frame| frame.line.is_some());
-    let located = located.min_by_key(|frame| frame.file.as_ref().is_some_and(is_header));
+    let located = leading_frame(&input.frames).filter(|frame| frame.line.is_some());
     let neighbours = input
         .neighbours
         .as_ref()

@@ -1,0 +1,185 @@
+//! Tells a library's frames from the user's.
+
+use std::collections::BTreeSet;
+
+use rocr_debug_snapshot::options::{LibraryPath, normalised};
+
+use super::known::{self, PYTHON, RUNTIME, TORCH_COMPILE};
+use super::names::{base_name, short_name};
+use super::pytorch;
+use crate::model::{Frame, Report};
+
+/// Marks every stack of a report by its `library_paths`, and names what PyTorch was doing.
+pub fn mark_report(report: &mut Report) {
+    let paths = report.library_paths.clone();
+    for stack in report.stacks_mut() {
+        mark_libraries(stack, &paths);
+    }
+    if let Some(dispatch) = &mut report.dispatch {
+        dispatch.operation = pytorch::operation(&dispatch.launch_stack);
+        dispatch.autograd_node = pytorch::autograd_node(&dispatch.launch_stack);
+    }
+}
+
+/// Sets or clears [`Frame::library`] throughout a stack.
+pub fn mark_libraries(stack: &mut [Frame], paths: &[LibraryPath]) {
+    let places = stack.iter().flat_map(|it| it.file.iter().chain(&it.module));
+    let judge = Judge::new(places.map(String::as_str), paths);
+    for frame in stack {
+        frame.library = judge.frame(frame);
+    }
+}
+
+/// The library that a kernel was built into, given the file that its code object came from and the
+/// stack of its launch. A template that the user's build instantiated is in no library.
+pub(crate) fn kernel_library(
+    file: Option<&str>,
+    launch: &[Frame],
+    paths: &[LibraryPath],
+) -> Option<String> {
+    let modules = || launch.iter().filter_map(|frame| frame.module.as_deref());
+    let judge = Judge::new(modules().chain(file), paths);
+    let launcher = || {
+        let mut libraries = modules().map(|module| judge.module(module));
+        let library = libraries.find(|it| it.as_deref() != Some(RUNTIME))??;
+        (!known::LAUNCHERS.contains(&&*library)).then_some(library)
+    };
+    match file {
+        Some(file) if modules().any(|module| module == file) => judge.module(file),
+        _ => file.and_then(|file| judge.module(file)).or_else(launcher),
+    }
+}
+
+/// What is known of the libraries in one stack.
+struct Judge<'a> {
+    paths: &'a [LibraryPath],
+    /// Directories that were seen to hold a package, and its name.
+    packages: BTreeSet<(String, &'static str)>,
+}
+
+impl<'a> Judge<'a> {
+    fn new<'p>(places: impl Iterator<Item = &'p str>, paths: &'a [LibraryPath]) -> Self {
+        Self {
+            paths,
+            packages: places.filter_map(|it| package(&normalised(it))).collect(),
+        }
+    }
+
+    fn frame(&self, frame: &Frame) -> Option<String> {
+        let [file, module] = [&frame.file, &frame.module].map(|it| it.as_deref().map(normalised));
+        let function = frame.function.as_deref().map(short_name);
+        let covers = |rule: &&LibraryPath| {
+            // The user's module still holds code from libraries' headers.
+            let module = module.as_ref().filter(|_| rule.is_library);
+            file.iter().chain(module).any(|it| rule.covers_path(it))
+                || function.as_ref().is_some_and(|it| rule.covers_function(it))
+        };
+        if let Some(rule) = self.paths.iter().rfind(covers) {
+            let name = base_name(&rule.path).trim_end_matches("::");
+            let is_taken_back = || module.as_ref().is_some_and(|it| self.is_own_module(it));
+            if !(rule.is_library && file.is_none() && is_taken_back()) {
+                return rule.is_library.then(|| name.to_owned());
+            }
+        }
+        let by_function = || by_start(&known::FUNCTIONS, function.as_ref()?);
+        let by_module = module.and_then(|module| self.module(&module));
+        by_module
+            .or_else(by_function)
+            .or_else(|| self.source(file.as_ref()?))
+    }
+
+    fn is_own_module(&self, path: &str) -> bool {
+        let rule = self.paths.iter().rfind(|rule| rule.covers_path(path));
+        rule.is_some_and(|rule| !rule.is_library)
+    }
+
+    fn module(&self, path: &str) -> Option<String> {
+        let path = &normalised(path);
+        if let Some(rule) = self.paths.iter().rfind(|rule| rule.covers_path(path)) {
+            return rule.is_library.then(|| base_name(&rule.path).to_owned());
+        }
+        let name = base_name(path);
+        if is_python(name) {
+            return Some(PYTHON.to_owned());
+        }
+        let of_system = || {
+            under_system(path)?;
+            let stem = name.split('.').next()?;
+            Some(stem.strip_prefix("lib").unwrap_or(stem).to_owned())
+        };
+        by_start(&known::MODULES, name)
+            .or_else(|| self.installed(path))
+            .or_else(of_system)
+    }
+
+    fn source(&self, path: &str) -> Option<String> {
+        let by_part = || {
+            let (_, name) = known::SOURCES.iter().find(|it| path.contains(it.0))?;
+            Some((*name).to_owned())
+        };
+        let of_system = || Some(under_system(path)?.split(['/', '.']).next()?.to_owned());
+        if path.starts_with("<frozen ") {
+            return Some(PYTHON.to_owned());
+        }
+        self.installed(path).or_else(by_part).or_else(of_system)
+    }
+
+    /// The Python package that a file belongs to, or that generated it.
+    fn installed(&self, path: &str) -> Option<String> {
+        if is_from_torch_compile(path) {
+            return Some(TORCH_COMPILE.to_owned());
+        }
+        if let Some((_, name)) = self.packages.iter().find(|it| path.starts_with(&it.0)) {
+            return Some((*name).to_owned());
+        }
+        let parts: Vec<_> = path.split('/').collect();
+        let is_site = |pair: &&[&str]| matches!(pair[0], "site-packages" | "dist-packages");
+        if let Some(pair) = parts.windows(2).rfind(is_site) {
+            return pair[1].split('.').next().map(str::to_owned);
+        }
+        let is_standard = |it: &[&str]| matches!(it[0], "lib" | "lib64") && is_python(it[1]);
+        parts.windows(2).any(is_standard).then(|| PYTHON.to_owned())
+    }
+}
+
+fn by_start(table: &[(&str, &str)], name: &str) -> Option<String> {
+    let (_, library) = table.iter().find(|(start, _)| name.starts_with(start))?;
+    Some((*library).to_owned())
+}
+
+/// `python`, `python3`, `python3.12`, `python3.13t`
+fn is_python(name: &str) -> bool {
+    let is_version = |text: &str| text.bytes().all(|c| c.is_ascii_digit() || c == b'.');
+    name.strip_prefix("python")
+        .is_some_and(|rest| is_version(rest.trim_end_matches(['d', 't'])))
+}
+
+/// The rest of a path in one of the system's directories.
+fn under_system(path: &str) -> Option<&str> {
+    known::SYSTEM_DIRECTORIES.iter().find_map(|directory| {
+        let (version, rest) = path.strip_prefix(directory)?.split_once('/')?;
+        (version.is_empty() || version.starts_with('-')).then_some(rest)
+    })
+}
+
+/// The directory of the package that a path is a landmark of, and the package's name.
+fn package(path: &str) -> Option<(String, &'static str)> {
+    known::PACKAGES.iter().find_map(|&(name, landmarks)| {
+        let directory = format!("/{name}/");
+        let end = path.rfind(&directory)? + directory.len();
+        let is_landmark = landmarks.iter().any(|it| path[end..].starts_with(it));
+        is_landmark.then(|| (path[..end].to_owned(), name))
+    })
+}
+
+fn is_from_torch_compile(path: &str) -> bool {
+    let mut parts = path.rsplit('/');
+    let name = parts.next().unwrap_or_default();
+    // Whatever its cache is called, Inductor keeps `cXY….py`, named by a hash, in `XY/`.
+    let hash = name.split('.').next().unwrap_or_default();
+    let is_hashed =
+        hash.len() == 52 && hash.starts_with('c') && hash.get(1..3) == parts.clone().next();
+    is_hashed
+        || name.starts_with("<eval_with_key>")
+        || parts.any(|directory| directory.starts_with("torchinductor_"))
+}
