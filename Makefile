@@ -31,7 +31,7 @@ test-pytorch:
 	@scripts/setup pytorch
 	cargo test --locked --test pytorch
 
-# llama.cpp and rocBLAS, which take 5.4 GB. ROCR_TEST_FIELD_CASES=N runs more of each operation.
+# llama.cpp, rocBLAS and Thrust, which take 5.4 GB. ROCR_TEST_FIELD_CASES=N runs more of each operation.
 test-field:
 	@scripts/setup field
 	cargo test --locked --test field

@@ -20,6 +20,7 @@ mod launcher;
 mod ledger;
 mod library;
 mod merge;
+mod reading;
 mod released;
 mod report;
 mod rocm7;

@@ -112,14 +112,14 @@ fn groups_go_by_bug_not_address_and_the_earliest_comes_first() {
         .replace(job.0.path().to_str().unwrap(), "DIR");
     let start = "4 groups in 7 reports
 
-1. memory fault: use after free in f()
+1. memory fault: use after free in f
   at      a.hip:3
   ranks   5
   hosts   n1
   first   rank 5 on n1, the earliest of all
   report  DIR/5-1000.json (1 of 1)
 
-2. memory fault: overrun in f()
+2. memory fault: overrun in f
   at      a.hip:3
   ranks   0-2,4
   hosts   n0, n1

@@ -5,6 +5,7 @@
 mod harness;
 
 mod llama;
+mod reading;
 
 use std::fs;
 

@@ -5,6 +5,7 @@
 mod known;
 mod libraries;
 mod names;
+mod openmp;
 mod outline;
 mod pytorch;
 #[cfg(test)]
@@ -14,6 +15,7 @@ pub(crate) use libraries::kernel_library;
 pub use libraries::{mark_libraries, mark_report};
 pub(crate) use names::{is_openmp_region, without_template_arguments};
 pub use names::{position, short_name};
+pub(crate) use openmp::with_pragma;
 pub(crate) use outline::call_sites;
 pub use outline::{Outline, Step, leading_frame};
 pub use pytorch::{autograd_node, operation};

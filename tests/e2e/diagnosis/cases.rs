@@ -162,7 +162,7 @@ fn null_argument(outcome: &Outcome, report: &Value) {
 }
 
 fn recursion(outcome: &Outcome, report: &Value) {
-    outcome.assert_stderr_has("GPU memory fault: stack overflow in search(");
+    outcome.assert_stderr_has("GPU memory fault: stack overflow in search\n");
     let allowed = [outcome.line("recursion"), outcome.line("first_call")];
     assert!(
         lines(&report["culprit"]["frames"])
@@ -209,7 +209,7 @@ fn assertion(outcome: &Outcome, report: &Value) {
         lines(&report["culprit"]["frames"]),
         [outcome.line("assertion"), outcome.line("call")]
     );
-    outcome.assert_stderr_has("GPU trap: failed assertion in embed(");
+    outcome.assert_stderr_has("GPU trap: failed assertion in embed\n");
 }
 
 fn undefined_opcode(outcome: &Outcome, report: &Value) {

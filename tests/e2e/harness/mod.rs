@@ -2,6 +2,7 @@
 //!
 //! `docs/testing.md` has an example, and the variables that choose what to run on.
 
+pub mod brief;
 mod outcome;
 pub mod outside;
 mod process;

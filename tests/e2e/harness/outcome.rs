@@ -9,6 +9,7 @@ use std::process::{Command, ExitStatus};
 use serde_json::Value;
 
 use super::Running;
+use super::brief::assert_lines_fit;
 use super::process::Traces;
 
 /// The status, output and files of a finished command. The files last as long as this does.
@@ -27,13 +28,16 @@ pub struct Outcome {
 
 impl Outcome {
     pub(super) fn new(status: ExitStatus, pid: u32, traces: Traces) -> Self {
-        Self {
+        let outcome = Self {
             status,
             pid,
             stdout: traces.stream("stdout"),
             stderr: traces.stream("stderr"),
             traces,
-        }
+        };
+        assert_lines_fit(&outcome.stdout);
+        assert_lines_fit(&outcome.stderr);
+        outcome
     }
 
     /// Runs a command that needs no GPU, in an empty directory.
@@ -96,7 +100,10 @@ impl Outcome {
     #[track_caller]
     pub fn read(&self, name: impl AsRef<Path>) -> String {
         match fs::read_to_string(self.path(&name)) {
-            Ok(text) => text,
+            Ok(text) => {
+                assert_lines_fit(&text);
+                text
+            }
             Err(error) => panic!("{}: {error} ({})", name.as_ref().display(), self.status),
         }
     }

@@ -29,6 +29,7 @@ pub struct Program {
     flags: Vec<String>,
     libraries: Vec<String>,
     plain_hsa: bool,
+    openmp: bool,
 }
 
 impl From<&str> for Program {
@@ -57,6 +58,7 @@ impl Program {
             flags: Vec::new(),
             libraries: Vec::new(),
             plain_hsa: false,
+            openmp: false,
         }
     }
 
@@ -78,6 +80,12 @@ impl Program {
         self
     }
 
+    /// Builds it as C++ with OpenMP offload. That opens the runtime by name: run it by `outside`.
+    pub fn openmp(mut self) -> Self {
+        self.openmp = true;
+        self
+    }
+
     /// The number of the one line that ends with `// mark: MARK`.
     pub fn line(&self, mark: &str) -> u64 {
         let comment = format!("// mark: {mark}");
@@ -92,6 +100,10 @@ impl Program {
         let Target { runtime, .. } = *target;
         let mut files = BTreeMap::from([(format!("{}.hip", self.name), self.source.clone())]);
         add_headers(&self.source, &mut files);
+        if self.openmp {
+            let arguments = self.compile_openmp(target.isa);
+            return build_once(&self.name, &files, &arguments).join(&self.name);
+        }
         // A plain HSA program picks its own code object, so one object file serves every runtime.
         let mut isas = target.siblings.clone();
         isas.retain(|isa| self.plain_hsa || runtime.knows(isa));
@@ -128,6 +140,19 @@ impl Program {
             _ => flag.clone(),
         }));
         arguments.push(format!("{}.hip", self.name));
+        arguments
+    }
+
+    fn compile_openmp(&self, isa: &str) -> Vec<String> {
+        let name = &self.name;
+        let mut arguments = words(&format!(
+            "-x c++ -g -O2 -fopenmp --offload-arch={isa} {name}.hip -o {name}"
+        ));
+        arguments.push(format!(
+            "--rocm-device-lib-path={}",
+            device_libraries().display()
+        ));
+        arguments.extend(self.flags.iter().cloned());
         arguments
     }
 

@@ -12,6 +12,9 @@ pub const RUNTIME: &str = "runtime";
 /// Libraries that launch kernels which their caller wrote.
 pub const LAUNCHERS: [&str; 5] = [PYTHON, TORCH_COMPILE, TRITON, OPENMP, "cupy"];
 
+/// Libraries that applications are written with, and whose frames say least.
+pub const FRAMEWORKS: [&str; 6] = [PYTHON, TORCH, TORCH_COMPILE, TRITON, "cupy", "std"];
+
 /// Directories that hold no code of the user's. A version may follow, as in `/opt/rocm-6.3.3`.
 pub const SYSTEM_DIRECTORIES: [&str; 9] = [
     "/lib",

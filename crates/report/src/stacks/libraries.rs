@@ -66,37 +66,28 @@ impl<'a> Judge<'a> {
     }
 
     fn frame(&self, frame: &Frame) -> Option<String> {
-        let [file, module] = [&frame.file, &frame.module].map(|it| it.as_deref().map(normalised));
+        let file = frame.file.as_deref().map(normalised);
         let function = frame.function.as_deref().map(short_name);
         let covers = |rule: &&LibraryPath| {
-            // The user's module still holds code from libraries' headers.
-            let module = module.as_ref().filter(|_| rule.is_library);
-            file.iter().chain(module).any(|it| rule.covers_path(it))
+            file.as_ref().is_some_and(|it| covers_path(rule, it))
                 || function.as_ref().is_some_and(|it| rule.covers_function(it))
         };
         if let Some(rule) = self.paths.iter().rfind(covers) {
-            let name = base_name(&rule.path).trim_end_matches("::");
-            let is_taken_back = || module.as_ref().is_some_and(|it| self.is_own_module(it));
-            if !(rule.is_library && file.is_none() && is_taken_back()) {
-                return rule.is_library.then(|| name.to_owned());
-            }
+            return library_named_by(rule);
         }
         let by_function = || by_start(&known::FUNCTIONS, function.as_ref()?);
-        let by_module = module.and_then(|module| self.module(&module));
+        // The user's module still holds code from libraries' headers.
+        let by_module = frame.module.as_ref().and_then(|module| self.module(module));
         by_module
             .or_else(by_function)
             .or_else(|| self.source(file.as_ref()?))
-    }
-
-    fn is_own_module(&self, path: &str) -> bool {
-        let rule = self.paths.iter().rfind(|rule| rule.covers_path(path));
-        rule.is_some_and(|rule| !rule.is_library)
+            .or_else(|| is_entry_point(frame).then(|| PYTHON.to_owned()))
     }
 
     fn module(&self, path: &str) -> Option<String> {
         let path = &normalised(path);
-        if let Some(rule) = self.paths.iter().rfind(|rule| rule.covers_path(path)) {
-            return rule.is_library.then(|| base_name(&rule.path).to_owned());
+        if let Some(rule) = self.paths.iter().rfind(|rule| covers_path(rule, path)) {
+            return library_named_by(rule);
         }
         let name = base_name(path);
         if is_python(name) {
@@ -137,9 +128,39 @@ impl<'a> Judge<'a> {
         if let Some(pair) = parts.windows(2).rfind(is_site) {
             return pair[1].split('.').next().map(str::to_owned);
         }
-        let is_standard = |it: &[&str]| matches!(it[0], "lib" | "lib64") && is_python(it[1]);
+        let is_standard = |it: &[&str]| {
+            matches!(it[0], "lib" | "lib64") && it[1].contains('.') && is_python(it[1])
+        };
         parts.windows(2).any(is_standard).then(|| PYTHON.to_owned())
     }
+}
+
+/// A project's directory often holds its Python environment, which `--own` of that leaves out.
+fn covers_path(rule: &LibraryPath, path: &str) -> bool {
+    let starts_environment = |part: &str| part.ends_with("-packages") || is_python(part);
+    let is_above = !rule.is_library && !rule.path.split('/').any(starts_environment);
+    let parts: Vec<_> = path.split('/').collect();
+    match parts.iter().rposition(|part| starts_environment(part)) {
+        Some(start) if is_above && (parts[start] != "python" || start + 1 == parts.len()) => {
+            rule.covers_path(&parts[start..].join("/"))
+        }
+        _ => rule.covers_path(path),
+    }
+}
+
+/// The script that pip writes for a package's command.
+fn is_entry_point(frame: &Frame) -> bool {
+    let directory = frame.file.as_deref().and_then(|it| it.rsplit('/').nth(1));
+    directory == Some("bin")
+        && frame
+            .source
+            .as_ref()
+            .is_some_and(|it| it.starts_with("sys.exit("))
+}
+
+fn library_named_by(rule: &LibraryPath) -> Option<String> {
+    let name = base_name(&rule.path).trim_end_matches("::");
+    rule.is_library.then(|| name.to_owned())
 }
 
 fn by_start(table: &[(&str, &str)], name: &str) -> Option<String> {

@@ -20,6 +20,11 @@ pub(crate) fn is_openmp_region(function: &str) -> bool {
     openmp_region(function).is_some()
 }
 
+/// The function that an OpenMP region stands in.
+pub(super) fn region_parent(function: &str) -> Option<String> {
+    Some(qualified(&demangle(openmp_region(function)?.0)))
+}
+
 /// A type with `<...>` for each list of template arguments.
 pub(crate) fn without_template_arguments(mut rest: &str) -> String {
     let mut short = String::new();

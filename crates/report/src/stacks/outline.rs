@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use super::known::{OPENMP, PYTHON, RUNTIME, TORCH_COMPILE, TRITON};
+use super::known::{FRAMEWORKS, OPENMP, PYTHON, RUNTIME, TORCH_COMPILE, TRITON};
 use super::libraries::mark_libraries;
 use super::names::{is_openmp_region, position, short_name};
 use super::pytorch;
@@ -38,8 +38,17 @@ pub struct Step<'a> {
 impl<'a> Outline<'a> {
     /// Chooses at most `limit` steps. The user's innermost frame is always the first.
     pub fn of(stack: &'a [Frame], limit: usize) -> Self {
-        let has_own = stack.iter().any(Frame::is_own);
-        let all = steps(stack, |frame| !has_own || frame.is_own());
+        let has_line = |frame: &Frame| frame.line.is_some();
+        let wanted = [Frame::is_own, is_an_applications, has_line, |_: &Frame| {
+            true
+        }];
+        let all = wanted
+            .into_iter()
+            .map(|it| steps(stack, it))
+            .find(|it| !it.is_empty());
+        let all = all.unwrap_or_default();
+        let is_before_first = |frame: &&Frame| !std::ptr::eq(*frame, all[0].frame);
+        let called = &stack[..stack.iter().take_while(is_before_first).count()];
         let kept = choose(&all, limit);
         let (mut steps, mut left_out, mut inlined) = (Vec::new(), 0, true);
         for (index, step) in all.into_iter().enumerate() {
@@ -56,7 +65,7 @@ impl<'a> Outline<'a> {
         }
         Self {
             steps,
-            via: has_own.then(|| via(stack)).flatten(),
+            via: via(called),
             left_out,
         }
     }
@@ -71,11 +80,15 @@ impl<'a> Outline<'a> {
     }
 }
 
-/// The user's innermost frame; or else the innermost with a line, or else the innermost.
+/// The frame that a stack's outline starts with.
 pub fn leading_frame(stack: &[Frame]) -> Option<&Frame> {
-    let own = stack.iter().find(|frame| frame.is_own());
-    own.or(stack.iter().find(|frame| frame.line.is_some()))
-        .or(stack.first())
+    Some(Outline::of(stack, 1).steps.first()?.frame)
+}
+
+/// In an installed application no frame is the user's, but its lines tell more than PyTorch's.
+fn is_an_applications(frame: &Frame) -> bool {
+    let library = frame.library.as_deref();
+    frame.is_python() && library.is_some_and(|library| !FRAMEWORKS.contains(&library))
 }
 
 /// ` in reserve (pool.h:8) <- main (app.hip:12)`, for a sentence. The stack need not be marked.
@@ -176,8 +189,7 @@ fn home(frame: &Frame) -> (Option<String>, Option<&str>) {
     )
 }
 
-fn via(stack: &[Frame]) -> Option<String> {
-    let called = before_own(stack);
+fn via(called: &[Frame]) -> Option<String> {
     let passes = |name: &&str| called.iter().any(|it| it.library.as_deref() == Some(name));
     let framework = || [TORCH_COMPILE, TRITON].into_iter().find(passes);
     let entry = || {

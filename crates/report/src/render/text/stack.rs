@@ -54,7 +54,10 @@ fn chain(outline: &Outline) -> Vec<String> {
 pub(super) fn device_place(stack: &[Frame]) -> Option<String> {
     let outline = Outline::of(stack, 1);
     let frame = outline.steps.first()?.frame;
-    let via = outline.via.map(|via| format!("via {via}"));
+    let via = match &frame.library {
+        Some(library) => Some(format!("in {library}")),
+        None => outline.via.map(|via| format!("via {via}")),
+    };
     let parts = [Some(position(frame)), frame.source.clone(), via];
     Some(parts.into_iter().flatten().collect::<Vec<_>>().join("   "))
 }

@@ -75,6 +75,7 @@ fn line(input: &Input) -> String {
         Some(assignment(input)),
         input.remark.as_ref().map(|remark| format!(", {remark}")),
         located.map(|frame| format!(", read at {}", position(frame))),
+        located.and_then(|frame| Some(format!(" in {}", frame.library.as_ref()?))),
         input
             .now
             .as_ref()

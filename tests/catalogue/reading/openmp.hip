@@ -1,0 +1,22 @@
+// Mistakes in OpenMP regions; this is C++, not HIP. Usage: openmp CASE
+#include <stdlib.h>
+#include <string.h>
+
+void smooth(double *a, double *b, int n, long stride) {
+#pragma omp target teams distribute parallel for map(to: a[0:n]) map(from: b[0:n]) // mark: region
+  for (int i = 0; i < n; i++)
+    b[i] = a[i * stride] + 1; // mark: stride
+}
+
+void fill(double *a, int n) {
+#pragma omp target teams distribute parallel for
+  for (int i = 0; i < n; i++)
+    a[i] = i; // mark: unmapped
+}
+
+int main(int, char **arguments) {
+  const int n = 64;
+  double *a = (double *)calloc(n, sizeof *a), *b = (double *)calloc(n, sizeof *b);
+  if (!strcmp(arguments[1], "stride")) smooth(a, b, n, 1L << 30);
+  if (!strcmp(arguments[1], "unmapped")) fill(a, n);
+}
