@@ -109,6 +109,7 @@ impl<'a> Capture<'a> {
             host_modules: stack::modules(),
             python: stack::python_lines(&mut missing),
             host_mappings,
+            library_paths: agent.settings.options.library_paths.clone(),
             missing,
         };
         Self {
