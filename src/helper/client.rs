@@ -9,7 +9,7 @@ use super::launcher::{Launcher, Process, why_lost};
 use super::protocol::{self, CHUNK, Case, Message, Reply, Task};
 use super::report_writer::ReportWriter;
 use crate::capture::Capture;
-use crate::sys::{allocator, maps, process_memory};
+use crate::sys::{allocator, environment, maps, process_memory};
 
 /// What decoding the waves in this process may need, beside a few times their save areas.
 const ROOM_TO_DECODE: usize = 64 << 20;
@@ -180,6 +180,9 @@ fn converse(
                 protocol::send_file(socket.get_mut(), file().map(|it| it.size), read)?;
                 continue;
             }
+            Message::ReadVariable { name } => environment::get(&name)
+                .map(Into::into)
+                .ok_or_else(|| "it is not set".to_owned()),
             Message::Output(bytes) => {
                 written = written.and_then(|()| write(&bytes));
                 // After a failure nothing renews the time, so the helper's work stays bounded.

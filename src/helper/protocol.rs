@@ -82,6 +82,8 @@ pub enum Message {
     ReadMemory { address: u64, size: usize },
     /// Asks for a file, which [`send_file`] sends.
     ReadCodeObject { id: u64 },
+    /// Asks for a [`Reply`] with the value of an environment variable.
+    ReadVariable { name: String },
     /// The next part of what the task writes.
     Output(ByteBuf),
     /// The task's end, or why it was refused.

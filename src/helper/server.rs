@@ -2,8 +2,10 @@
 #![allow(unsafe_code)]
 
 use std::cell::RefCell;
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter, Write};
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -116,6 +118,11 @@ impl Target for Program<'_> {
         let file = protocol::send(self.socket, &Message::ReadCodeObject { id: object.id })
             .and_then(|()| protocol::receive_file(&mut *self.input.borrow_mut()));
         Ok(Arc::new(file.map_err(|error| error.to_string())??))
+    }
+
+    fn variable(&self, name: &str) -> Option<OsString> {
+        let value = self.ask(&Message::ReadVariable { name: name.into() });
+        Some(OsString::from_vec(value.ok()?.into_vec()))
     }
 
     fn executable(&self) -> Option<PathBuf> {

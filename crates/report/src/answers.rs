@@ -12,6 +12,17 @@ pub(crate) type Instructions = BTreeMap<u64, (u32, Option<String>)>;
 pub(crate) type SourceLines = BTreeMap<String, BTreeMap<u32, String>>;
 /// By the word of a host stack.
 pub(crate) type HostFrames = BTreeMap<u64, Vec<Frame>>;
+/// By kernel descriptor: the parameters of a Triton kernel, or why they are not known.
+pub(crate) type TritonKernels = BTreeMap<u64, Result<Vec<TritonParameter>, String>>;
+
+/// One parameter of a compiled Triton kernel. What is absent could not be told for sure.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct TritonParameter {
+    /// `x_ptr`, or `strides[1]` for a part of a tuple.
+    pub name: Option<String>,
+    /// As Triton's IR has it, such as `i32` or `!tt.ptr<f32>`.
+    pub ir_type: Option<String>,
+}
 
 /// Memory and code objects are answers too, but a core file keeps those in its own form.
 ///
@@ -32,4 +43,5 @@ pub(crate) struct Answers {
     pub diagnosis: Option<String>,
     /// What the writer's report lacked.
     pub missing: Vec<Missing>,
+    pub triton_kernels: TritonKernels,
 }

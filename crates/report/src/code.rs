@@ -7,6 +7,7 @@ mod kernel;
 mod loaded;
 mod metadata;
 mod object;
+mod triton;
 
 pub use kernel::{Kernel, KernelDescriptor};
 pub(crate) use loaded::{Depth, LoadedCode};

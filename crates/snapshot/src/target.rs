@@ -1,5 +1,6 @@
 //! The questions that diagnosis may ask of the process, beyond what the snapshot holds.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -27,6 +28,11 @@ pub trait Target {
     /// Where to read a source file that the debug info names.
     fn source_path(&self, file: &str) -> PathBuf {
         file.into()
+    }
+
+    /// A variable of the running program's environment, as it is now.
+    fn variable(&self, _name: &str) -> Option<OsString> {
+        None
     }
 
     /// A path by which the running program's own file can be read, even if it has been rebuilt

@@ -15,8 +15,8 @@ use rocr_debug_snapshot::{CodeObject, Missing};
 
 use super::disassembler::MAX_INSTRUCTION_BYTES;
 use super::instructions::InstructionCache;
-use super::{CodeFile, Function, Kernel, KernelDescriptor, KernelMetadata};
-use crate::answers::Answers;
+use super::{CodeFile, Function, Kernel, KernelDescriptor, KernelMetadata, triton};
+use crate::answers::{Answers, TritonKernels, TritonParameter};
 use crate::bytes::Bytes;
 use crate::elf::{ElfFile, demangle};
 use crate::missing::MissingLog;
@@ -52,6 +52,7 @@ pub(crate) struct LoadedCode<'s> {
     lacked_file: Cell<bool>,
     /// By descriptor.
     kernels: RefCell<HashMap<u64, Option<Rc<Kernel>>>>,
+    triton_kernels: RefCell<TritonKernels>,
     instructions: InstructionCache,
 }
 
@@ -78,6 +79,7 @@ impl<'s> LoadedCode<'s> {
             unreadable: known.unreadable_code_objects.into(),
             lacked_file: Cell::new(false),
             kernels: RefCell::default(),
+            triton_kernels: known.triton_kernels.into(),
             instructions: InstructionCache::new(known.instructions, known.caveats),
         }
     }
@@ -89,6 +91,7 @@ impl<'s> LoadedCode<'s> {
             caveats: self.caveats(),
             source_lines: self.sources.known_lines(),
             unreadable_code_objects: self.unreadable.borrow().clone(),
+            triton_kernels: self.triton_kernels.borrow().clone(),
             ..Answers::default()
         }
     }
@@ -249,6 +252,19 @@ impl<'s> LoadedCode<'s> {
     pub fn kernel_metadata(&self, kernel: &Kernel) -> Option<&KernelMetadata> {
         self.code_file(kernel.descriptor_address)?
             .kernel_metadata(kernel.symbol.as_ref()?)
+    }
+
+    /// The parameters of a kernel, or why they are not known, if Triton compiled it.
+    pub fn triton_parameters(
+        &self,
+        kernel: &Kernel,
+    ) -> Option<Result<Vec<TritonParameter>, String>> {
+        let file = &self.code_file(kernel.descriptor_address)?.elf;
+        let name = kernel.symbol.as_ref().filter(|_| triton::made(file))?;
+        let look_up = || triton::parameters(self.target, name, file.bytes());
+        let mut known = self.triton_kernels.borrow_mut();
+        let parameters = known.entry(kernel.descriptor_address);
+        Some(parameters.or_insert_with(look_up).clone())
     }
 
     /// The size of a kernel's arguments.

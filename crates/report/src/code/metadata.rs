@@ -49,6 +49,13 @@ pub struct ArgumentMetadata {
     pub value_kind: String,
 }
 
+impl ArgumentMetadata {
+    /// Whether it is a pointer to global memory.
+    pub fn is_pointer(&self) -> bool {
+        self.value_kind == "global_buffer" && self.size == 8
+    }
+}
+
 #[derive(Deserialize)]
 struct Note {
     #[serde(rename = "amdhsa.kernels", default)]

@@ -3,6 +3,7 @@
 mod arguments;
 mod parameters;
 mod signature;
+mod triton;
 
 use std::collections::HashSet;
 

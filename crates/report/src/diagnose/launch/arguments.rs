@@ -32,6 +32,9 @@ impl Decoder<'_> {
             ));
             return Vec::new();
         };
+        if let Some(why) = signature.why_unnamed {
+            self.missing.note(Missing::new("argument names", why));
+        }
         let declared = signature.arguments.into_iter();
         declared.map(|it| self.argument(it)).collect()
     }

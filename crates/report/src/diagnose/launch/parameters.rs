@@ -18,6 +18,10 @@ pub enum Encoding {
     Signed,
     Unsigned,
     Float,
+    /// IEEE binary16.
+    Half,
+    /// The upper half of a `float`.
+    BrainFloat,
     Boolean,
 }
 
@@ -31,8 +35,19 @@ impl Encoding {
             (Self::Boolean, _) => (value != 0).to_string(),
             (Self::Float, 4) => format!("{:?}", f32::from_bits(value as u32)),
             (Self::Float, 8) => format!("{:?}", f64::from_bits(value)),
+            (Self::Half, _) => format!("{:?}", widened_half(value as u32)),
+            (Self::BrainFloat, _) => format!("{:?}", f32::from_bits((value as u32) << 16)),
             (Self::Pointer | Self::Float, _) => format!("{value:#x}"),
         }
+    }
+}
+
+fn widened_half(bits: u32) -> f32 {
+    let shifted = (bits & 0x8000) << 16 | (bits & 0x7fff) << 13;
+    match bits >> 10 & 31 {
+        31 => f32::from_bits(shifted | f32::INFINITY.to_bits()),
+        // The exponents' biases are 127 and 15.
+        _ => f32::from_bits(shifted) * 2_f32.powi(112),
     }
 }
 

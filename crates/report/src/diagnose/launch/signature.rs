@@ -1,6 +1,7 @@
 //! A kernel's arguments: their layout from the metadata, their meaning from the DWARF.
 
 use super::parameters::{self, Element, Encoding, Member, Parameter};
+use super::triton;
 use crate::code::{ArgumentMetadata, Kernel, LoadedCode};
 use crate::model::Argument;
 
@@ -10,6 +11,8 @@ const MAX_ARGUMENTS: usize = 1024;
 #[derive(Default)]
 pub struct Signature {
     pub(super) arguments: Vec<Declared>,
+    /// Why a Triton kernel's arguments lack names.
+    pub(super) why_unnamed: Option<String>,
 }
 
 /// An argument without its value.
@@ -43,31 +46,28 @@ impl Signature {
         let explicit = (code.kernel_metadata(kernel)?.arguments.iter())
             .filter(|argument| !argument.value_kind.starts_with("hidden_"));
         let explicit: Vec<_> = explicit.take(MAX_ARGUMENTS).collect();
-        // The two lists may differ, as where an empty class is passed. Then position means nothing.
-        let fits = |parameters: &Vec<Parameter>| {
-            let same_size = |(parameter, argument): (&Parameter, &&ArgumentMetadata)| {
-                parameter
-                    .size
-                    .is_none_or(|size| size == u64::from(argument.size))
-            };
-            parameters.len() == explicit.len() && parameters.iter().zip(&explicit).all(same_size)
+        let triton = code.triton_parameters(kernel).map(|listed| {
+            let misfit = || "the IR in Triton's cache does not fit the kernel".to_owned();
+            triton::parameters(&listed?, &explicit).ok_or_else(misfit)
+        });
+        let (parameters, why_unnamed) = match triton {
+            Some(Ok(parameters)) => {
+                let is_unsure = parameters.iter().any(|it| it.name.is_none());
+                let why = "Triton's cache has none, or several for the same code";
+                (parameters, is_unsure.then(|| why.to_owned()))
+            }
+            Some(Err(why)) => (described(code, kernel, &explicit), Some(why)),
+            None => (described(code, kernel, &explicit), None),
         };
-        let described = code
-            .code_file(kernel.entry)
-            .and_then(|file| parameters::from_dwarf(file, kernel.entry))
-            .filter(fits);
-        let parameters =
-            described.or_else(|| parameters::from_signature(kernel.name.as_ref()?).filter(fits));
-        let parameters = parameters
-            .into_iter()
-            .flatten()
-            .chain(std::iter::repeat_with(Parameter::default));
         let arguments = (0..)
             .zip(explicit)
             .zip(parameters)
             .map(|((index, layout), parameter)| declare(index, layout, parameter))
             .collect();
-        Some(Self { arguments })
+        Some(Self {
+            arguments,
+            why_unnamed,
+        })
     }
 
     /// What holds the byte at an offset among the arguments.
@@ -107,6 +107,22 @@ impl Signature {
     }
 }
 
+/// A parameter for each argument: from the DWARF, from the kernel's name, or else blank.
+fn described(code: &LoadedCode, kernel: &Kernel, layouts: &[&ArgumentMetadata]) -> Vec<Parameter> {
+    // The two lists may differ, as where an empty class is passed. Then position means nothing.
+    let fits = |parameters: &Vec<Parameter>| {
+        let same_size = |(parameter, layout): (&Parameter, &&ArgumentMetadata)| {
+            (parameter.size).is_none_or(|size| size == u64::from(layout.size))
+        };
+        parameters.len() == layouts.len() && parameters.iter().zip(layouts).all(same_size)
+    };
+    code.code_file(kernel.entry)
+        .and_then(|file| parameters::from_dwarf(file, kernel.entry))
+        .filter(fits)
+        .or_else(|| parameters::from_signature(kernel.name.as_ref()?).filter(fits))
+        .unwrap_or_else(|| vec![Parameter::default(); layouts.len()])
+}
+
 fn declare(index: u32, layout: &ArgumentMetadata, mut parameter: Parameter) -> Declared {
     let whole = |member: Member| Member {
         offset: 0,
@@ -120,7 +136,7 @@ fn declare(index: u32, layout: &ArgumentMetadata, mut parameter: Parameter) -> D
         encoding: Encoding::Unsigned,
         element: None,
     };
-    let is_pointer = layout.value_kind == "global_buffer" && layout.size == 8;
+    let is_pointer = layout.is_pointer();
     let is_typed = is_pointer || !parameter.members.is_empty();
     let members = match &parameter.members[..] {
         [] | [_] if is_pointer => vec![Member {
