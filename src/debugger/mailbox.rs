@@ -12,7 +12,7 @@ const QUESTION_SIZE: usize = 128;
 
 #[repr(C)]
 struct Mailbox {
-    /// Changes with the layout or the questions.
+    /// Changes with the layout, or with the meaning of a question.
     version: u64,
     stop: extern "C" fn(),
     /// The kernel's id of the reporting thread, or 0 while there is none.

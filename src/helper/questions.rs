@@ -2,7 +2,9 @@
 
 use std::io::{self, Write};
 
-use rocr_debug_report::{Context, View, printable, write_text, write_wave, write_wave_table};
+use rocr_debug_report::{
+    Context, View, printable, write_text, write_variable, write_wave, write_wave_table,
+};
 use rocr_debug_snapshot::options::Format;
 
 /// Writes the text to print. An error is a message for the user.
@@ -23,6 +25,10 @@ pub fn answer(context: &Context, question: &str, out: &mut dyn Write) -> io::Res
                 ))
             })?;
             write_wave(context, wave, out)
+        }
+        ["variable", start, end, name] => {
+            let number = |text: &str| text.parse().map_err(io::Error::other);
+            write_variable(context, name, number(start)?..number(end)?, out)
         }
         _ => Err(io::Error::other(format!(
             "The agent cannot answer {question:?}."

@@ -255,7 +255,15 @@ impl<'a> Stages<'a> {
         let verdict = verdict.and_then(|it| it.map_err(|why| self.missing.note(why)).ok());
         let (cause, guilty) = verdict.unzip();
         if let Some(dispatch) = &mut dispatch {
-            launch::mark_guilty(dispatch, guilty.flatten());
+            if let Some((packet, offset)) = packet.as_ref().zip(guilty.flatten()) {
+                let decoder = launch::Decoder {
+                    packet,
+                    buffers: &self.buffers,
+                    memory: self.evidence.memory,
+                    missing: self.missing,
+                };
+                decoder.mark_guilty(self.evidence.code, &mut dispatch.arguments, offset);
+            }
             if let Some(culprit) = culprit.as_mut().filter(|it| it.wave.is_some()) {
                 culprit.kernel = culprit.kernel.take().or_else(|| dispatch.kernel.clone());
             }

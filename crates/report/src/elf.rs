@@ -121,6 +121,30 @@ impl ElfFile {
         (address - entry.address < entry.size.max(1)).then(|| self.read_symbol(entry))?
     }
 
+    /// The variables whose mangled names contain a text.
+    pub(crate) fn variables_with(&self, text: &str) -> Vec<Symbol> {
+        let Ok(elf) = Elf::parse(&**self.richest()) else {
+            return Vec::new();
+        };
+        let is_stripped = elf.symbols().next().is_none();
+        let symbols = (elf.symbols()).chain(elf.dynamic_symbols().filter(|_| is_stripped));
+        let variables = symbols.filter(|it| it.kind() == SymbolKind::Data && it.is_definition());
+        let variables = variables.filter_map(|it| {
+            Some(Symbol {
+                name: it
+                    .name()
+                    .ok()
+                    .filter(|name| name.contains(text))?
+                    .to_owned(),
+                address: it.address(),
+                size: it.size(),
+                is_function: false,
+                is_unsized: it.size() == 0,
+            })
+        });
+        variables.collect()
+    }
+
     /// The addresses of the symbols of one size, which is how kernel descriptors are found.
     pub(crate) fn symbols_of_size(&self, size: u64) -> impl Iterator<Item = u64> {
         self.symbols()

@@ -27,6 +27,20 @@ TYPE_NAMES = {
 SMALL_TENSOR = [["tt.divisibility", 16], ["tt.pointer_range", 32]]
 COPY_EITHER_WAY = 4
 
+Argument = np.ndarray | np.float16 | float | int
+
+
+def parts(value: Argument | tuple[Argument, ...]) -> tuple[Argument, ...]:
+    return value if isinstance(value, tuple) else (value,)
+
+
+def type_name(value: Argument | tuple[Argument, ...]) -> object:
+    if isinstance(value, tuple):
+        return tuple(map(type_name, value))
+    if isinstance(value, np.ndarray):
+        return "*" + TYPE_NAMES[value.dtype.name]
+    return {np.float16: "fp16", float: "fp32"}.get(type(value), "i32")
+
 
 class Device:
     def __init__(self, isa):
@@ -50,16 +64,27 @@ class Device:
         self.copy(pointer, ctypes.c_void_p(array.ctypes.data), array.nbytes)
         return pointer
 
+    def passed(
+        self, value: Argument
+    ) -> ctypes.c_void_p | ctypes.c_float | ctypes.c_uint16 | ctypes.c_int:
+        if isinstance(value, np.ndarray):
+            return self.upload(value)
+        if isinstance(value, np.float16):
+            return ctypes.c_uint16(int(value.view(np.uint16)))
+        if isinstance(value, float):
+            return ctypes.c_float(value)
+        return ctypes.c_int(value)
+
     def compile(self, kernel, arguments, constants, options):
-        signature, attributes = {}, {}
-        for index, (name, value) in enumerate(zip(kernel.arg_names, arguments)):
+        signature, attributes = dict.fromkeys(kernel.arg_names, "constexpr"), {}
+        names = [name for name in kernel.arg_names if name not in constants]
+        for name, value in zip(names, arguments):
+            signature[name] = type_name(value)
+            index = kernel.arg_names.index(name)
             if isinstance(value, np.ndarray):
-                signature[name] = "*" + TYPE_NAMES[value.dtype.name]
                 attributes[index,] = SMALL_TENSOR
-            else:
-                signature[name] = "i32"
+            elif isinstance(value, int):
                 attributes[index,] = SMALL_TENSOR[:1] if value % 16 == 0 else []
-        signature |= dict.fromkeys(constants, "constexpr")
         source = triton.compiler.ASTSource(kernel, signature, constants, attributes)
         target = GPUTarget("hip", self.isa, self.lanes)
         return triton.compile(source, target=target, options=options)
@@ -74,10 +99,8 @@ class Device:
         self.call("hipModuleLoadData", ctypes.byref(module), compiled.asm["hsaco"])
         name = compiled.name.encode()
         self.call("hipModuleGetFunction", ctypes.byref(function), module, name)
-        values = [
-            self.upload(it) if isinstance(it, np.ndarray) else ctypes.c_int(it)
-            for it in arguments
-        ]
+        arguments = [part for it in arguments for part in parts(it)]
+        values = [self.passed(it) for it in arguments]
         # Triton appends two pointers to scratch memory, which these kernels do not use.
         values += [ctypes.c_void_p(), ctypes.c_void_p()]
         pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))

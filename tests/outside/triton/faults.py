@@ -5,6 +5,8 @@ Prints the buffer that the verdict is about, and the line of the access.
 
 import ctypes
 import inspect
+import os
+import shutil
 import sys
 
 import numpy as np
@@ -32,6 +34,31 @@ def read_tile(out_ptr, in_ptr, stride, SIZE: tl.constexpr) -> None:
     columns = tl.arange(0, SIZE)[None, :]
     values = tl.load(in_ptr + rows.to(tl.int64) * stride + columns)  # guilty
     tl.store(out_ptr + rows * SIZE + columns, values + 1)
+
+
+@triton.jit
+def scale(out_ptr, step, source, SIZE: tl.constexpr, größe, factor, bias) -> None:
+    steps = tl.arange(0, SIZE) * step
+    values = tl.load(source[0] + source[1] + steps, mask=steps < größe)  # guilty
+    tl.store(out_ptr + steps, values * factor + bias)
+
+
+@triton.jit
+def move(out_ptr, in_ptr, start) -> None:
+    tl.store(out_ptr, tl.load(in_ptr + start))  # guilty
+
+
+@triton.jit
+def add_under_lock(sum_ptr, locks_ptr) -> None:
+    while tl.atomic_cas(locks_ptr + 3, 0, 1) == 1:  # guilty
+        pass
+    tl.store(sum_ptr, tl.load(sum_ptr) + 1)
+
+
+@triton.jit
+def wait(flag_ptr) -> None:
+    while tl.load(flag_ptr) == 7:  # guilty
+        pass
 
 
 def floats(count: int) -> np.ndarray:
@@ -81,6 +108,40 @@ def wrong_stride(device: Device) -> None:
     device.before_launch = lambda values: tell(read_tile, values[1])
     arguments = [floats(64 * 32), floats(64 * 32), 32 * 4096 + 1]
     device.run(read_tile, (2, 1, 1), arguments, {"SIZE": 32})
+
+
+def odd_parameters(device: Device) -> None:
+    """One is specialised to 1, one is a tuple, and a constexpr stands between the others."""
+    device.before_launch = lambda values: tell(scale, values[1])
+    arguments = [floats(64), (floats(19200), 1 << 28), 50, 7.5, np.float16(-0.25)]
+    device.run(scale, (1, 1, 1), arguments, {"step": 1, "SIZE": 64})
+
+
+def cached(device: Device, state: str) -> None:
+    """The script moves the cache, which then is in some state."""
+    os.environ["TRITON_CACHE_DIR"] = "my cäche"
+    integers = np.zeros(64, np.int32)
+    if state == "twins":
+        device.compile(move, [integers, integers, 1 << 28], {}, {})
+
+    def before_launch(values: list[int]) -> None:
+        tell(move, values[1])
+        if state == "stale":
+            shutil.rmtree("my cäche")
+            device.compile(move, [floats(1), floats(1)], {"start": 1}, {})
+
+    device.before_launch = before_launch
+    device.run(move, (1, 1, 1), [floats(64), floats(64), 1 << 28], {})
+
+
+def never_released(device: Device) -> None:
+    device.before_launch = lambda values: tell(add_under_lock, values[1])
+    device.run(add_under_lock, (2, 1, 1), [floats(1), np.zeros(4, np.int32)], {})
+
+
+def never_set(device: Device) -> None:
+    device.before_launch = lambda values: tell(wait, values[0])
+    device.run(wait, (1, 1, 1), [np.full(1, 7, np.int32)], {})
 
 
 globals()[sys.argv[2]](Device(sys.argv[1]), *sys.argv[3:])

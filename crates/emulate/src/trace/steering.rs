@@ -6,13 +6,19 @@ use crate::instruction::Op;
 impl Trace<'_> {
     /// For each step, whether a branch depends on it.
     pub fn steering_steps(&self) -> Vec<bool> {
+        self.steps_behind(|step| self.steps[step].instruction.memory.is_none())
+    }
+
+    /// For each step, whether one of the chosen steps depends on it: a branch for what it tests,
+    /// or a store for what it writes.
+    pub fn steps_behind(&self, is_chosen: impl Fn(usize) -> bool) -> Vec<bool> {
         let mut steering = vec![false; self.steps.len()];
         let mut needed = vec![false; self.values.len()];
         for (index, step) in self.steps.iter().enumerate().rev() {
             for node in step.nodes.iter().rev() {
                 let mut inputs: Vec<Id> = Vec::new();
                 match node {
-                    Node::Test { term, .. } => inputs.extend(term.ids()),
+                    Node::Test { term, .. } if is_chosen(index) => inputs.extend(term.ids()),
                     Node::Assign {
                         op,
                         from,
@@ -26,10 +32,12 @@ impl Trace<'_> {
                     }
                     Node::Access {
                         parts,
+                        data,
                         result,
                         before,
                         ..
                     } => {
+                        inputs.extend(data.iter().filter(|_| is_chosen(index)));
                         let words = (*result..result + before.len()).filter(|&id| needed[id]);
                         for word in words {
                             let stored = self.reloaded.get(&word).into_iter().flatten();
@@ -38,7 +46,7 @@ impl Trace<'_> {
                             steering[index] = true;
                         }
                     }
-                    Node::Assign { .. } => {}
+                    Node::Test { .. } | Node::Assign { .. } => {}
                 }
                 steering[index] |= !inputs.is_empty();
                 inputs.into_iter().for_each(|id| needed[id] = true);

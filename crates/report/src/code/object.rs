@@ -60,6 +60,22 @@ impl CodeFile {
         })
     }
 
+    /// The variables that the source calls so, namespaces included, with their loaded addresses.
+    pub(crate) fn variables_named(&self, name: &str) -> Vec<Symbol> {
+        let mut variables = self
+            .elf
+            .variables_with(name.rsplit(':').next().unwrap_or(name));
+        variables.retain(|it| {
+            // Clang adds this to a static variable that the host refers to.
+            let symbol = it.name.split(".static.").next().unwrap_or_default();
+            demangle(symbol).replace("(anonymous namespace)::", "") == name
+        });
+        for variable in &mut variables {
+            variable.address = variable.address.wrapping_add(self.load_delta);
+        }
+        variables
+    }
+
     /// The function that holds a pc.
     pub fn function_at(&self, pc: u64) -> Option<Function> {
         let symbol = self.symbol_at(pc).filter(|symbol| symbol.is_function)?;

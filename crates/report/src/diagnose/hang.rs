@@ -1,6 +1,8 @@
 //! Tells stuck from slow, from two samples of each queue, and names what is being waited for.
 
+mod holder;
 mod observe;
+mod origin;
 mod signals;
 mod spin;
 
@@ -9,7 +11,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use rocr_debug_emulate::memory::Space;
 use rocr_debug_snapshot::{Queue, Snapshot};
 
+use super::budget::Budget;
 use super::buffers::Buffers;
+use super::emulated_wave::EmulatedWave;
 use super::emulator::Emulator;
 use super::host_stacks::HostStacks;
 use super::launch::Launches;
@@ -21,8 +25,11 @@ use crate::process_memory::ProcessMemory;
 use crate::wave::Wave;
 use observe::{Observed, observe};
 use signals::Signals;
+use spin::Polled;
 
 const MAX_FINDINGS: usize = 32;
+/// For the replays of all the findings.
+const MAX_STEPS: usize = 100_000;
 
 /// What the two samples show.
 pub struct Comparison<'a> {
@@ -61,10 +68,14 @@ impl<'a> Samples<'_, 'a> {
                 .or_default()
                 .push(one);
         }
+        for group in groups.values_mut() {
+            group.sort_by_key(|one| one.is_relayed);
+        }
+        let budget = Budget::new(MAX_STEPS);
         let mut findings: Vec<_> = groups
             .values()
             .take(MAX_FINDINGS)
-            .map(|group| self.waves_finding(group, &observed))
+            .map(|group| self.waves_finding(group, &observed, &budget))
             .collect();
         let queues = &self.snapshot.queues;
         let has_waves: BTreeSet<_> = observed.iter().filter_map(|one| one.wave.queue).collect();
@@ -99,6 +110,7 @@ impl<'a> Samples<'_, 'a> {
             .map(|finding| Culprit {
                 kernel: finding.kernel.clone(),
                 block: finding.block,
+                thread: finding.polls.first().and_then(|poll| poll.thread),
                 frames: finding.frames.clone(),
                 confidence: Some(Confidence::Exact),
                 wave: first_wave.map(|wave| wave.id.into()),
@@ -145,26 +157,56 @@ impl<'a> Samples<'_, 'a> {
         emulated.code.call_stack(one.site(), &callers)
     }
 
-    fn waves_finding(&self, group: &[&Observed<'a>], all: &[Observed<'a>]) -> Finding {
-        let first = group[0];
-        let poll = |polled: &spin::Polled| {
-            let (address, shared) = match polled.space {
-                Space::Global(address) => (address, false),
-                Space::Shared(offset) | Space::Private(offset) => (offset.into(), true),
-            };
-            let allocation = self
-                .buffers
-                .live(address)
-                .filter(|_| !shared)
-                .map(|buffer| self.stacks.buffer(buffer));
-            Poll {
-                address: Address(address),
-                shared,
-                size: polled.size,
-                value: polled.value,
-                allocation,
-            }
+    fn poll(&self, emulated: &EmulatedWave, polled: &Polled, budget: &Budget) -> Poll {
+        let (address, shared) = match polled.space {
+            Space::Global(address) => (address, false),
+            Space::Shared(offset) | Space::Private(offset) => (offset.into(), true),
         };
+        let allocation = self
+            .buffers
+            .live(address)
+            .filter(|_| !shared)
+            .map(|buffer| self.stacks.buffer(buffer));
+        Poll {
+            name: origin::name(emulated, self.buffers, budget, polled),
+            address: Address(address),
+            shared,
+            size: polled.size,
+            value: polled.value,
+            allocation,
+            thread: None,
+            holder: None,
+        }
+    }
+
+    /// The words that a wave's loop polls, and the one that it has read once if there are none.
+    fn polls(&self, one: &Observed<'a>, budget: &Budget) -> (Vec<Poll>, Option<Poll>) {
+        let Some(spin) = &one.spin else {
+            return (Vec::new(), None);
+        };
+        let emulated = &self.emulator.load(one.wave);
+        let thread = |lane| emulated.threads()?.in_lane(lane);
+        let holder = holder::lane(emulated, spin).and_then(thread);
+        let poll = |polled: &Polled| Poll {
+            thread: holder.and(thread(polled.lane)),
+            holder,
+            ..self.poll(emulated, polled, budget)
+        };
+        let read_once = (spin.polls.is_empty()).then(|| origin::read_once(emulated, budget, spin));
+        (
+            spin.polls.iter().map(poll).collect(),
+            read_once.flatten().as_ref().map(poll),
+        )
+    }
+
+    fn waves_finding(
+        &self,
+        group: &[&Observed<'a>],
+        all: &[Observed<'a>],
+        budget: &Budget,
+    ) -> Finding {
+        let first = group[0];
+        let (polls, read_once) = self.polls(first, budget);
         let is_awaited = |other: &&Observed| {
             first.activity == Activity::Barrier
                 && other.activity != Activity::Barrier
@@ -184,12 +226,8 @@ impl<'a> Samples<'_, 'a> {
             waves: group.len() as u64,
             block: first.wave.workgroup,
             frames: self.frames(first),
-            polls: first
-                .spin
-                .iter()
-                .flat_map(|spin| &spin.polls)
-                .map(poll)
-                .collect(),
+            polls,
+            read_once,
             waiting_for: all
                 .iter()
                 .find(is_awaited)

@@ -1,6 +1,7 @@
 //! The guilty launch, and the launches around it.
 
 mod arguments;
+mod kokkos;
 mod parameters;
 mod signature;
 mod triton;
@@ -19,7 +20,7 @@ use crate::missing::MissingLog;
 use crate::model::{Dispatch, Launch, LaunchState, Missing};
 use crate::process_memory::ProcessMemory;
 use crate::wave::Wave;
-use arguments::Decoder;
+pub use arguments::Decoder;
 pub use parameters::{Element, Encoding, Member};
 pub use signature::{Field, Signature};
 
@@ -34,15 +35,6 @@ pub struct Packet<'s> {
     pub queue: &'s Queue,
     pub index: u64,
     pub fields: DispatchPacket,
-}
-
-/// Marks the pointer at an offset among the arguments.
-pub fn mark_guilty(dispatch: &mut Dispatch, offset: Option<u64>) {
-    for argument in &mut dispatch.arguments {
-        for pointer in &mut argument.pointers {
-            pointer.guilty = Some(u64::from(argument.offset) + u64::from(pointer.offset)) == offset;
-        }
-    }
 }
 
 /// The snapshot's launches.

@@ -84,8 +84,32 @@ impl<'n> Names<'n> {
 
     /// The explicit argument at an address.
     pub fn field(&self, address: u64) -> Option<Field> {
-        let start = self.emulated.packet?.kernarg_address;
-        self.signature.field(address.checked_sub(start)?)
+        self.signature.field(address.checked_sub(self.start()?)?)
+    }
+
+    fn start(&self) -> Option<u64> {
+        Some(self.signature.start(&self.emulated.packet?))
+    }
+
+    /// The only argument that has this value.
+    pub fn argument_equal_to(&self, value: u64) -> Option<Pointer> {
+        let read = |at: &u64| self.emulated.read(Space::Global(*at), 8, 0) == Some(value);
+        let places = self.emulated.arguments()?.step_by(8).filter(read);
+        let mut fields = places.filter_map(|at| self.field(at));
+        let field = (fields.next()).filter(|_| value >> 32 != 0 && fields.next().is_none())?;
+        Some(self.argument(value, field))
+    }
+
+    fn argument(&self, value: u64, field: Field) -> Pointer {
+        Pointer {
+            value,
+            name: Some(field.name.clone()),
+            element: field.element.clone(),
+            is_opaque: field.has_type_name && field.element.is_none(),
+            place: self.start().map(|it| it.wrapping_add(field.offset)),
+            field: Some(field),
+            words: None,
+        }
     }
 
     /// The name of the variable that is just these bytes.
@@ -163,14 +187,6 @@ impl<'n> Names<'n> {
             place: None,
             words: None,
         };
-        let argument = |value, field: Field| Pointer {
-            name: Some(field.name.clone()),
-            element: field.element.clone(),
-            is_opaque: field.has_type_name && field.element.is_none(),
-            place: (self.emulated.packet).map(|it| it.kernarg_address.wrapping_add(field.offset)),
-            field: Some(field),
-            ..plain(value)
-        };
         let variable = |value| {
             let (name, range) = self.emulated.code.variable_at(value)?;
             Some(Pointer {
@@ -186,13 +202,8 @@ impl<'n> Names<'n> {
                     .buffers
                     .live(value)
                     .or_else(|| self.buffers.freed(value));
-                let read = |at: &u64| self.emulated.read(Space::Global(*at), 8, 0) == Some(value);
-                let places = self.emulated.arguments()?.step_by(8).filter(read);
-                let mut fields = places.filter_map(|at| self.field(at));
-                match (fields.next().filter(|_| value >> 32 != 0), fields.next()) {
-                    (Some(field), None) => Some(argument(value, field)),
-                    _ => known.filter(|it| it.address == value).map(|_| plain(value)),
-                }
+                let start = known.filter(|it| it.address == value).map(|_| plain(value));
+                self.argument_equal_to(value).or(start)
             }
             Base::Loaded(words) => {
                 let value = self.expression.value(words)?;
@@ -202,7 +213,7 @@ impl<'n> Names<'n> {
                     return self.of_base(Base::Held(value), indirections);
                 };
                 if let Some(field) = self.field(place) {
-                    return Some(argument(value, field));
+                    return Some(self.argument(value, field));
                 } else if self.emulated.is_constant(place) {
                     return variable(value).or(Some(plain(value)));
                 }

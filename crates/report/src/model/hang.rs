@@ -97,6 +97,8 @@ pub struct Finding {
     /// The words that decide whether the first wave's loop ends.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub polls: Vec<Poll>,
+    /// For a loop that polls nothing, the word that the wave read before it, and entered it on.
+    pub read_once: Option<Poll>,
     /// For a barrier, where the block's other waves are instead.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub waiting_for: Vec<Frame>,
@@ -109,6 +111,8 @@ pub struct Finding {
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Poll {
+    /// Its name in the source, such as `locks[7]`.
+    pub name: Option<String>,
     /// Its address; for shared memory, its offset there.
     pub address: Address,
     /// Whether it lies in the block's shared memory.
@@ -120,6 +124,10 @@ pub struct Poll {
     pub value: u64,
     /// The buffer that holds it.
     pub allocation: Option<Buffer>,
+    /// If it is a lock that another thread of the same wave holds: the first thread that waits.
+    pub thread: Option<[u32; 3]>,
+    /// That other thread.
+    pub holder: Option<[u32; 3]>,
 }
 
 /// A signal that a barrier packet waits for.

@@ -34,7 +34,8 @@ impl Report {
         }
         for finding in self.hang.iter_mut().flat_map(|hang| &mut hang.findings) {
             stacks.extend([&mut finding.frames, &mut finding.waiting_for]);
-            buffers.extend(finding.polls.iter_mut().flat_map(|it| &mut it.allocation));
+            let polls = finding.polls.iter_mut().chain(&mut finding.read_once);
+            buffers.extend(polls.flat_map(|it| &mut it.allocation));
             launches.extend(
                 finding
                     .signals

@@ -25,6 +25,8 @@ pub struct Observed<'a> {
     pub wave: &'a Wave<'a>,
     pub activity: Activity,
     pub spin: Option<Rc<Spin>>,
+    /// Whether another wave of its block does the polling for it.
+    pub is_relayed: bool,
 }
 
 impl Observed<'_> {
@@ -148,9 +150,31 @@ pub fn observe<'a>(
             wave,
             activity,
             spin: outlook.spin.filter(|_| activity == Activity::Spinning),
+            is_relayed: false,
         }
     };
-    waves.into_iter().map(observe).collect()
+    let mut observed: Vec<_> = waves.into_iter().map(observe).collect();
+    follow_relays(&mut observed);
+    observed
+}
+
+/// A wave that polls what another of its block relays is in the spin of that one.
+fn follow_relays(observed: &mut [Observed]) {
+    let block = |one: &Observed| Some((one.wave.queue, one.wave.leader?));
+    let relaying = |one: &Observed| {
+        let spin = one.spin.as_ref().filter(|spin| !spin.relays.is_empty())?;
+        Some((block(one)?, Rc::clone(spin)))
+    };
+    let relaying: HashMap<_, _> = observed.iter().filter_map(relaying).collect();
+    for one in observed {
+        if let Some(source) = block(one).and_then(|block| relaying.get(&block))
+            && let Some(own) = one.spin.as_mut().filter(|own| !own.polls.is_empty())
+            && (own.polls.iter()).all(|poll| source.relays.contains(&poll.space))
+        {
+            *own = Rc::clone(source);
+            one.is_relayed = true;
+        }
+    }
 }
 
 fn activity(

@@ -8,7 +8,8 @@ use std::ops::Range;
 
 use rocr_debug_emulate::instruction::{Access, Reg};
 use rocr_debug_emulate::memory::{Memory, Space};
-use rocr_debug_emulate::trace::{StackAtStart, Trace};
+use rocr_debug_emulate::trace::{AccessRecord, StackAtStart, Trace};
+use rocr_debug_emulate::value::{Value, lanes_of};
 
 use crate::diagnose::budget::Budget;
 use crate::diagnose::emulated_wave::EmulatedWave;
@@ -23,25 +24,61 @@ const MAX_POLLS: usize = 4;
 /// A word that decides whether a loop ends.
 pub struct Polled {
     pub pc: u64,
+    /// The first lane that reads it.
+    pub lane: usize,
+    /// Its flat address.
+    pub address: u64,
     pub space: Space,
     pub size: u32,
     pub value: u64,
 }
 
+impl Polled {
+    /// What the first lane of an access reads, with the value that it has now.
+    pub fn by(emulated: &EmulatedWave, access: &AccessRecord) -> Option<Self> {
+        let (lane, address) = first_lane(access)?;
+        let (space, size) = (Space::of(address), access.op.size.min(8));
+        Some(Self {
+            pc: access.pc,
+            lane,
+            address,
+            space,
+            size,
+            value: emulated.read(space, size, lane)?,
+        })
+    }
+}
+
+fn first_lane(access: &AccessRecord) -> Option<(usize, u64)> {
+    let lane = lanes_of(access.exec.ones & access.addresses.known).next()?;
+    Some((lane, access.addresses.get(lane)?))
+}
+
 /// A loop that cannot end unless memory changes.
 pub struct Spin {
     pub polls: Vec<Polled>,
+    /// The words of shared memory through which it hands what it has polled to its block.
+    pub relays: Vec<Space>,
+    /// The instructions of a turn.
+    pub pcs: BTreeSet<u64>,
     /// The registers that a turn writes.
     pub scratch: BTreeSet<Reg>,
 }
 
-/// The spin that a wave is in, if it is in one.
-pub fn look_ahead(emulated: &EmulatedWave, budget: &Budget) -> Option<Spin> {
+/// An empty trace that starts from the saved registers, or from these in their place.
+pub fn from_stop<'m>(emulated: &'m EmulatedWave, instead: &[(Reg, Value)]) -> Trace<'m> {
     let mut trace = Trace::new(emulated.program.dialect, emulated, StackAtStart::Current);
     trace.reread_memory(HashSet::new());
-    for (register, value) in emulated.saved().iter().chain(&emulated.invariant()) {
+    let saved = (emulated.saved().iter()).filter(|it| instead.iter().all(|other| other.0 != it.0));
+    for (register, value) in saved.chain(instead).chain(&emulated.invariant()) {
         trace.assume_at_start(*register, value);
     }
+    trace
+}
+
+/// The spin that a wave is in, if it is in one.
+pub fn look_ahead(emulated: &EmulatedWave, budget: &Budget) -> Option<Spin> {
+    let mut trace = from_stop(emulated, &[]);
     let (mut pc, mut passes) = (emulated.wave.pc, Vec::new());
     while trace.steps().len() < MAX_STEPS && passes.len() <= TURNS * MAX_PASSES && budget.spend(1) {
         if pc == emulated.wave.pc {
@@ -50,7 +87,7 @@ pub fn look_ahead(emulated: &EmulatedWave, budget: &Budget) -> Option<Spin> {
             if period > 0 && (passes.len() - 1) % TURNS == 0 {
                 (0..Reg::COUNT as u16).for_each(|number| trace.work_out(Reg(number)));
                 let [first, second, third] = [1, 2, 3].map(|turn| passes[turn * period]);
-                if let Some(spin) = repeats(emulated, &trace, first..second, second..third) {
+                if let Some(spin) = repeats(emulated, &mut trace, first..second, second..third) {
                     return Some(spin);
                 }
             }
@@ -60,21 +97,51 @@ pub fn look_ahead(emulated: &EmulatedWave, budget: &Budget) -> Option<Spin> {
     None
 }
 
+fn pcs<'t>(trace: &'t Trace, steps: &Range<usize>) -> impl Iterator<Item = u64> + use<'t> {
+    let steps = trace.steps()[steps.clone()].iter();
+    steps.map(|step| step.instruction.address)
+}
+
+/// The stores of a turn that put in a polled word of shared memory what it holds already, by pc.
+/// That is how Triton gives the result of one thread's atomic to the whole block.
+fn relays(emulated: &EmulatedWave, trace: &mut Trace, turn: &Range<usize>) -> Vec<(u64, Space)> {
+    let steering = trace.steering_steps();
+    let is_shared = |it: &Polled| matches!(it.space, Space::Shared(_));
+    let reads = (turn.clone().filter(|&step| steering[step]))
+        .filter_map(|step| Polled::by(emulated, &trace.access(step)?).filter(is_shared));
+    let reads: Vec<_> = reads.collect();
+    let relay = |step: usize| {
+        let op = trace.steps()[step].instruction.memory.as_ref();
+        op.filter(|op| op.access == Access::Write && op.plain && !reads.is_empty())?;
+        trace.demand_address(step);
+        let write = Polled::by(emulated, &trace.access(step)?)?;
+        (reads.iter()).find(|it| (it.space, it.size) == (write.space, write.size))?;
+        let mut word = |index| trace.stored_word(step, index, write.lane);
+        let stored = word(0)? | if write.size == 8 { word(1)? << 32 } else { 0 };
+        let unused = 64 - 8 * write.size;
+        (stored << unused == write.value << unused).then_some((write.pc, write.space))
+    };
+    turn.clone().filter_map(relay).collect()
+}
+
 fn repeats(
     emulated: &EmulatedWave,
-    trace: &Trace,
+    trace: &mut Trace,
     turn: Range<usize>,
     next: Range<usize>,
 ) -> Option<Spin> {
-    let pcs = |steps: &Range<usize>| {
-        trace.steps()[steps.clone()]
-            .iter()
-            .map(|step| step.instruction.address)
-    };
-    if !pcs(&turn).eq(pcs(&next)) {
+    if !pcs(trace, &turn).eq(pcs(trace, &next)) {
         return None;
     }
-    let steering = trace.steering_steps();
+    let mut relays = relays(emulated, trace, &turn);
+    if relays != self::relays(emulated, trace, &next) {
+        relays.clear();
+    }
+    let is_relay = |pc| relays.iter().any(|relay| relay.0 == pc);
+    let steering = trace.steps_behind(|step| {
+        let instruction = &trace.steps()[step].instruction;
+        instruction.memory.is_none() || is_relay(instruction.address)
+    });
     if !turn
         .clone()
         .zip(next)
@@ -83,15 +150,16 @@ fn repeats(
         return None;
     }
     // The trace does not follow stores to global or shared memory, where a counter might be kept.
-    let accesses = || turn.clone().filter_map(|step| trace.access(step));
+    let accesses = || {
+        let all = turn.clone().filter_map(|step| trace.access(step));
+        all.filter(|access| !is_relay(access.pc))
+    };
     let mut polls: Vec<Polled> = Vec::new();
     for access in accesses().filter(|access| steering[access.step]) {
-        let lanes = access.exec.ones & access.addresses.known;
-        let lane = lanes.trailing_zeros() as usize;
-        let Some(&address) = access.addresses.values.get(lane) else {
+        let Some((_, address)) = first_lane(&access) else {
             continue;
         };
-        let (space, size) = (Space::of(address), access.op.size.min(8));
+        let space = Space::of(address);
         if matches!(space, Space::Private(_))
             || emulated.is_constant(address)
             || polls.iter().any(|poll| poll.space == space)
@@ -105,19 +173,21 @@ fn repeats(
         }) {
             return None;
         }
-        polls.extend(emulated.read(space, size, lane).map(|value| Polled {
-            pc: access.pc,
-            space,
-            size,
-            value,
-        }));
+        polls.extend(Polled::by(emulated, &access));
     }
+    let mut relays: Vec<_> = relays.into_iter().map(|relay| relay.1).collect();
+    if polls.iter().all(|poll| relays.contains(&poll.space)) {
+        relays.clear();
+    }
+    polls.retain(|poll| !relays.contains(&poll.space));
     polls.truncate(MAX_POLLS);
-    let written = trace.steps()[turn]
+    let written = trace.steps()[turn.clone()]
         .iter()
         .flat_map(|step| step.instruction.writes(emulated.program.dialect));
     Some(Spin {
         polls,
+        relays,
+        pcs: pcs(trace, &turn).collect(),
         scratch: written.collect(),
     })
 }

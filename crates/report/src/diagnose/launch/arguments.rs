@@ -2,9 +2,9 @@
 
 use rocr_debug_snapshot::bytes::{part, u64_at};
 
-use super::Packet;
 use super::parameters::{Encoding, Member};
 use super::signature::{Declared, Signature};
+use super::{Packet, kokkos};
 use crate::code::{Kernel, LoadedCode};
 use crate::diagnose::buffers::{self, Buffers, is_foreign};
 use crate::missing::MissingLog;
@@ -26,31 +26,34 @@ pub struct Decoder<'d> {
 impl Decoder<'_> {
     pub fn decode(&self, code: &LoadedCode, kernel: &Kernel) -> Vec<Argument> {
         let Some(signature) = Signature::of(code, kernel) else {
-            self.missing.note(Missing::new(
-                "arguments",
-                "the code object has no metadata for this kernel",
-            ));
+            self.missing.note(match kokkos::reads_constant_memory(kernel) {
+                true => Missing::new(
+                    "arguments",
+                    "Kokkos has put the functor in constant memory, and only debug info gives its layout",
+                ),
+                false => Missing::new(
+                    "arguments",
+                    "the code object has no metadata for this kernel",
+                ),
+            });
             return Vec::new();
         };
+        let start = signature.start(&self.packet.fields);
         if let Some(why) = signature.why_unnamed {
             self.missing.note(Missing::new("argument names", why));
         }
         let declared = signature.arguments.into_iter();
-        declared.map(|it| self.argument(it)).collect()
+        declared.map(|it| self.argument(it, start)).collect()
     }
 
-    fn argument(&self, declared: Declared) -> Argument {
+    fn argument(&self, declared: Declared, start: u64) -> Argument {
         let Declared {
             mut argument,
             members,
             ..
         } = declared;
         let (offset, size) = (argument.offset, argument.size);
-        let address = self
-            .packet
-            .fields
-            .kernarg_address
-            .wrapping_add(offset.into());
+        let address = start.wrapping_add(offset.into());
         let in_bounds = offset.saturating_add(size) <= MAX_ARGUMENT_BYTES;
         let Some(bytes) = in_bounds
             .then(|| self.memory.read(address, size as usize))
@@ -62,8 +65,8 @@ impl Decoder<'_> {
             ));
             return argument;
         };
-        argument.value = value(&members, &bytes);
         let name = argument.name.as_deref().unwrap_or_default();
+        argument.value = value(name, &members, &bytes);
         argument.pointers = self.pointers(name, &members, &bytes);
         argument
     }
@@ -75,53 +78,83 @@ impl Decoder<'_> {
             let member = members
                 .iter()
                 .find(|member| member.offset == offset as u64 && member.size == 8);
-            let live = self.buffers.live(value);
-            let allocation = live.or_else(|| {
-                self.buffers
-                    .freed(value)
-                    .filter(|freed| freed.address == value || self.buffers.is_unmapped(value, 0))
-            });
-            if allocation.is_none()
-                && member.is_none_or(|member| member.encoding != Encoding::Pointer)
-            {
-                return None;
-            }
-            let gpu = self.packet.queue.gpu;
-            let state = match live {
-                Some(live) if gpu.is_some_and(|gpu| is_foreign(live, gpu as usize)) => {
-                    PointerState::OtherGpu
-                }
-                Some(_) => PointerState::Live,
-                None if value == 0 => PointerState::Null,
-                None if allocation.is_some() => PointerState::Freed,
-                None if self.buffers.is_code(value) => PointerState::DeviceVariable,
-                None => PointerState::Unknown,
+            let pointer = Pointer {
+                member: (member.filter(|member| !member.path.is_empty()))
+                    .map(|member| kokkos::member_name(name, &member.path)),
+                ..self.pointer(offset as u32, value)
             };
-            let member = member
-                .filter(|member| !member.path.is_empty())
-                .map(|member| format!("{name}{}", member.path));
-            Some(Pointer {
-                offset: offset as u32,
-                member,
-                value: Address(value),
-                state,
-                allocation: allocation.map(buffers::summary),
-                guilty: false,
-            })
+            let is_declared = member.is_some_and(|member| member.encoding == Encoding::Pointer);
+            (is_declared || pointer.allocation.is_some()).then_some(pointer)
         };
         (0..bytes.len()).step_by(8).filter_map(pointer).collect()
     }
+
+    fn pointer(&self, offset: u32, value: u64) -> Pointer {
+        let live = self.buffers.live(value);
+        let allocation = live.or_else(|| {
+            self.buffers
+                .freed(value)
+                .filter(|freed| freed.address == value || self.buffers.is_unmapped(value, 0))
+        });
+        let gpu = self.packet.queue.gpu;
+        let state = match live {
+            Some(live) if gpu.is_some_and(|gpu| is_foreign(live, gpu as usize)) => {
+                PointerState::OtherGpu
+            }
+            Some(_) => PointerState::Live,
+            None if value == 0 => PointerState::Null,
+            None if allocation.is_some() => PointerState::Freed,
+            None if self.buffers.is_code(value) => PointerState::DeviceVariable,
+            None => PointerState::Unknown,
+        };
+        Pointer {
+            offset,
+            member: None,
+            value: Address(value),
+            state,
+            allocation: allocation.map(buffers::summary),
+            guilty: false,
+        }
+    }
+
+    /// Marks the word at an offset among the arguments as the pointer that the fault came from.
+    /// With no debug info, only that shows a null or a wild word of a structure to be a pointer.
+    pub fn mark_guilty(
+        &self,
+        code: &LoadedCode,
+        arguments: &mut [Argument],
+        offset: u64,
+    ) -> Option<()> {
+        let within = |it: &Argument| offset.wrapping_sub(it.offset.into());
+        let argument = (arguments.iter_mut()).find(|it| within(it) < it.size.into())?;
+        let within = within(argument) as u32;
+        let place = argument.pointers.partition_point(|it| it.offset < within);
+        if (argument.pointers.get(place)).is_none_or(|it| it.offset != within) {
+            let fields = &self.packet.fields;
+            let signature = Signature::of(code, &*code.kernel(fields.kernel_object)?)?;
+            signature.field(offset).filter(|it| it.declared.is_none())?;
+            let value = (self.memory).read_u64(signature.start(fields).wrapping_add(offset))?;
+            argument.pointers.insert(place, self.pointer(within, value));
+        }
+        argument.pointers[place].guilty = true;
+        Some(())
+    }
 }
 
-fn value(members: &[Member], bytes: &[u8]) -> Option<String> {
+fn value(argument: &str, members: &[Member], bytes: &[u8]) -> Option<String> {
     match members {
         [] => None,
         [member] if member.path.is_empty() => number(member, bytes),
         _ => {
             let field = |member: &Member| {
+                let name = kokkos::member_name(argument, &member.path);
+                let name = name
+                    .strip_prefix(argument)
+                    .filter(|it| it.starts_with(['.', '[']))
+                    .unwrap_or(&name);
                 Some(format!(
                     "{} = {}",
-                    member.path.trim_start_matches('.'),
+                    name.trim_start_matches('.'),
                     number(member, bytes)?
                 ))
             };

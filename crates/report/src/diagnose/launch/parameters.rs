@@ -6,8 +6,8 @@ use crate::code::CodeFile;
 use crate::elf::Reader;
 
 /// Limits on a type's description, which corrupt DWARF could make endless.
-const MAX_DEPTH: u32 = 16;
-const MAX_VISITS: u32 = 4096;
+const MAX_DEPTH: u32 = 64;
+const MAX_VISITS: u32 = 1 << 16;
 /// The same for what a pointer points to, and for what a pointer in that does.
 const MAX_VISITS_BEHIND: [u32; 2] = [128, 16];
 
@@ -121,6 +121,16 @@ pub struct Parameter {
 
 /// The parameters of the function at `entry`.
 pub fn from_dwarf(file: &CodeFile, entry: u64) -> Option<Vec<Parameter>> {
+    of_function(file, entry, gimli::DW_TAG_formal_parameter)
+}
+
+/// The first type among its template arguments, as if that were a parameter's.
+pub fn first_template_type(file: &CodeFile, entry: u64) -> Option<Parameter> {
+    let types = of_function(file, entry, gimli::DW_TAG_template_type_parameter)?;
+    types.into_iter().next()
+}
+
+fn of_function(file: &CodeFile, entry: u64, tag: gimli::DwTag) -> Option<Vec<Parameter>> {
     let (lines, address) = (file.elf.addr2line()?, file.unload(entry));
     let unit = lines.find_dwarf_and_unit(address).skip_all_loads()?;
     let mut frames = lines.find_frames(address).skip_all_loads().ok()?;
@@ -130,7 +140,7 @@ pub fn from_dwarf(file: &CodeFile, entry: u64) -> Option<Vec<Parameter>> {
         visits_left: MAX_VISITS,
         indirections: 0,
     };
-    let parameters = types.children(outermost.dw_die_offset?, &[gimli::DW_TAG_formal_parameter]);
+    let parameters = types.children(outermost.dw_die_offset?, &[tag]);
     Some(
         parameters
             .into_iter()

@@ -1,7 +1,9 @@
 //! A kernel's arguments: their layout from the metadata, their meaning from the DWARF.
 
+use rocr_debug_snapshot::packet::DispatchPacket;
+
 use super::parameters::{self, Element, Encoding, Member, Parameter};
-use super::triton;
+use super::{kokkos, triton};
 use crate::code::{ArgumentMetadata, Kernel, LoadedCode};
 use crate::model::Argument;
 
@@ -11,6 +13,8 @@ const MAX_ARGUMENTS: usize = 1024;
 #[derive(Default)]
 pub struct Signature {
     pub(super) arguments: Vec<Declared>,
+    /// The variable that holds them, if the launch's own memory does not.
+    variable: Option<u64>,
     /// Why a Triton kernel's arguments lack names.
     pub(super) why_unnamed: Option<String>,
 }
@@ -41,11 +45,14 @@ pub struct Field {
 }
 
 impl Signature {
-    /// None if the code object has no metadata for the kernel.
+    /// None if the code object does not say how they are laid out.
     pub fn of(code: &LoadedCode, kernel: &Kernel) -> Option<Self> {
         let explicit = (code.kernel_metadata(kernel)?.arguments.iter())
             .filter(|argument| !argument.value_kind.starts_with("hidden_"));
         let explicit: Vec<_> = explicit.take(MAX_ARGUMENTS).collect();
+        if explicit.is_empty() && kokkos::reads_constant_memory(kernel) {
+            return Self::of_kokkos(code, kernel);
+        }
         let triton = code.triton_parameters(kernel).map(|listed| {
             let misfit = || "the IR in Triton's cache does not fit the kernel".to_owned();
             triton::parameters(&listed?, &explicit).ok_or_else(misfit)
@@ -66,8 +73,27 @@ impl Signature {
             .collect();
         Some(Self {
             arguments,
+            variable: None,
             why_unnamed,
         })
+    }
+
+    fn of_kokkos(code: &LoadedCode, kernel: &Kernel) -> Option<Self> {
+        let (address, driver) = kokkos::driver(code, kernel)?;
+        let layout = ArgumentMetadata {
+            size: driver.size?.try_into().ok()?,
+            ..ArgumentMetadata::default()
+        };
+        Some(Self {
+            arguments: vec![declare(0, &layout, driver)],
+            variable: Some(address),
+            why_unnamed: None,
+        })
+    }
+
+    /// The address of a launch's arguments.
+    pub fn start(&self, packet: &DispatchPacket) -> u64 {
+        self.variable.unwrap_or(packet.kernarg_address)
     }
 
     /// What holds the byte at an offset among the arguments.
@@ -91,7 +117,7 @@ impl Signature {
                 whole
             }
             (Some(member), Some(name)) if !member.path.is_empty() => {
-                format!("{name}{}", member.path)
+                kokkos::member_name(name, &member.path)
             }
             _ => format!("byte {} of {whole}", member.map_or(within, |it| it.offset)),
         };

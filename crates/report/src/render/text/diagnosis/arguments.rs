@@ -6,14 +6,20 @@ use crate::units::bytes;
 
 const MAX_ARGUMENT_LINES: usize = 10;
 const MAX_DECLARATION_WIDTH: usize = 32;
+/// For the pointers of all structures together, beyond the first of each.
+const MAX_POINTER_LINES: usize = 7;
+/// What a line of 160 characters leaves, after the column of labels.
+const ROW_WIDTH: usize = 150;
+const MAX_MEMBER_WIDTH: usize = 80;
+
+fn is_sound(pointer: &Pointer) -> bool {
+    matches!(
+        pointer.state,
+        PointerState::Live | PointerState::DeviceVariable
+    )
+}
 
 pub(super) fn write(dispatch: &Dispatch, cause: Option<&Cause>, page: &mut Page) {
-    let is_sound = |pointer: &Pointer| {
-        matches!(
-            pointer.state,
-            PointerState::Live | PointerState::DeviceVariable
-        )
-    };
     let mut shown: Vec<_> = dispatch.arguments.iter().collect();
     let hidden = shown.len().saturating_sub(MAX_ARGUMENT_LINES);
     if hidden > 0 {
@@ -32,31 +38,24 @@ pub(super) fn write(dispatch: &Dispatch, cause: Option<&Cause>, page: &mut Page)
         .max()
         .unwrap_or(0)
         .min(MAX_DECLARATION_WIDTH);
+    let structures = shown.iter().filter(|it| it.pointers.len() > 1).count();
+    let most = 1 + MAX_POINTER_LINES / structures.max(1);
     for argument in shown {
-        // Of a structure's pointers, the one that matters most.
-        let pointer = argument.pointers.iter().min_by_key(|pointer| {
-            (
-                !pointer.guilty,
-                !is_in_blamed(pointer, cause),
-                is_sound(pointer),
-            )
-        });
-        let note = pointer
-            .map(|pointer| pointer_note(argument, pointer, cause))
-            .unwrap_or_default();
-        let value = argument
-            .value
-            .as_deref()
-            .map(|value| format!("{}   ", shortened(value)))
-            .unwrap_or_default();
-        page.more(
-            format!(
-                "{:<2} {:width$}  {value}{note}",
-                argument.index,
-                declaration(argument)
-            )
-            .trim_end(),
-        );
+        let head = format!("{:<2} {:width$}  ", argument.index, declaration(argument));
+        let room = ROW_WIDTH.saturating_sub(head.chars().count());
+        let value = argument.value.as_deref().map(|value| cut(value, room));
+        let notes = pointer_notes(argument, cause, most);
+        let value_and_gap = value.as_ref().map(|value| format!("{value}   "));
+        let line = head + &value_and_gap.unwrap_or_default();
+        match &notes[..] {
+            [note] if line.chars().count() + note.chars().count() <= ROW_WIDTH => {
+                page.more(line + note);
+            }
+            _ => {
+                page.more(line.trim_end());
+                (notes.iter()).for_each(|note| page.more(format!("     {note}")));
+            }
+        }
     }
     if hidden > 0 {
         page.more(format!(
@@ -64,6 +63,49 @@ pub(super) fn write(dispatch: &Dispatch, cause: Option<&Cause>, page: &mut Page)
             counted(hidden as u64 + 1, "more argument")
         ));
     }
+}
+
+/// A structure's value, with as many members as fit.
+fn cut(value: &str, room: usize) -> String {
+    if value.chars().count() <= room {
+        return value.to_owned();
+    }
+    let kept = value.rmatch_indices(", ").map(|(at, _)| &value[..at]);
+    let mut shorter = kept.map(|members| format!("{members}, ...}}"));
+    let fitting = shorter.find(|it| it.chars().count() <= room);
+    fitting.unwrap_or_else(|| "{...}".to_owned())
+}
+
+/// A line for each of the pointers that matter most, and one for the rest.
+fn pointer_notes(argument: &Argument, cause: Option<&Cause>, most: usize) -> Vec<String> {
+    let mut pointers: Vec<_> = argument.pointers.iter().collect();
+    pointers.sort_by_key(|pointer| {
+        (
+            !pointer.guilty,
+            !is_in_blamed(pointer, cause),
+            // Structures are full of null and host pointers that no kernel follows.
+            pointer.allocation.is_none(),
+            is_sound(pointer),
+        )
+    });
+    let hidden = match pointers.len() > most + 1 {
+        true => pointers.drain(most..).count(),
+        false => 0,
+    };
+    pointers.sort_by_key(|pointer| pointer.offset);
+    let notes = (pointers.iter()).map(|pointer| pointer_note(argument, pointer, cause));
+    let rest = (hidden > 0).then(|| format!("and {hidden} more pointers, which --json lists"));
+    notes.chain(rest).collect()
+}
+
+/// The last parts of a long path of members.
+fn path_end(member: &str) -> String {
+    if member.chars().count() <= MAX_MEMBER_WIDTH {
+        return member.to_owned();
+    }
+    let mut ends = member.match_indices('.').map(|(at, _)| &member[at..]);
+    let end = ends.find(|end| end.chars().count() <= MAX_MEMBER_WIDTH);
+    end.map_or_else(|| member.to_owned(), |end| format!("..{end}"))
 }
 
 fn declaration(argument: &Argument) -> String {
@@ -112,7 +154,7 @@ fn pointer_note(argument: &Argument, pointer: &Pointer, cause: Option<&Cause>) -
         (None, _) => "no known buffer".to_owned(),
     };
     match &pointer.member {
-        Some(member) => format!("{member} -> {target}"),
+        Some(member) => format!("{} -> {target}", path_end(member)),
         None if argument.size > 8 => format!("byte {} -> {target}", pointer.offset),
         None => format!("-> {target}"),
     }

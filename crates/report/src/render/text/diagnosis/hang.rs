@@ -1,11 +1,12 @@
 //! The headline and the rows of a dump or a hang.
 
+mod poll;
+
 use super::coordinates;
 use super::launch::name;
-use crate::model::{Activity, Finding, Hang, Kind, Poll, Progress, Report, Signal};
+use crate::model::{Activity, Finding, Hang, Kind, Progress, Report, Signal};
 use crate::render::text::page::{Page, counted};
 use crate::render::text::stack;
-use crate::units::bytes;
 
 /// No finding starts after this many lines.
 const MAX_LINES: usize = 13;
@@ -100,11 +101,7 @@ fn write_finding(finding: &Finding, page: &mut Page) {
         page.more(place);
         stack::device_callers(&finding.frames, page);
     }
-    finding
-        .polls
-        .iter()
-        .take(2)
-        .for_each(|poll| write_poll(poll, page));
+    poll::write(finding, page);
     if let Some(place) = stack::leading_position(&finding.waiting_for) {
         page.more(format!("a wave of the same block is at {place} instead"));
     }
@@ -113,28 +110,6 @@ fn write_finding(finding: &Finding, page: &mut Page) {
         .iter()
         .take(2)
         .for_each(|signal| write_signal(signal, page));
-}
-
-fn write_poll(poll: &Poll, page: &mut Page) {
-    let place = match &poll.allocation {
-        _ if poll.shared => " of shared memory".to_owned(),
-        Some(buffer) => {
-            let allocated = stack::leading_position(&buffer.allocation_stack)
-                .map(|place| format!(" allocated at {place}"));
-            let offset = poll.address.0.wrapping_sub(buffer.address.0);
-            format!(
-                " (byte {offset} of a {} buffer of {}{})",
-                buffer.kind,
-                bytes(buffer.size),
-                allocated.unwrap_or_default()
-            )
-        }
-        None => String::new(),
-    };
-    page.more(format!(
-        "polls {}{place}, which holds {}",
-        poll.address, poll.value
-    ));
 }
 
 fn write_signal(signal: &Signal, page: &mut Page) {
