@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use crate::layout::Layout;
 use crate::model::{Frame, Missing};
 
 /// The size and text of the instruction at each address.
@@ -12,6 +13,8 @@ pub(crate) type Instructions = BTreeMap<u64, (u32, Option<String>)>;
 pub(crate) type SourceLines = BTreeMap<String, BTreeMap<u32, String>>;
 /// By the word of a host stack.
 pub(crate) type HostFrames = BTreeMap<u64, Vec<Frame>>;
+/// By the load address of a code object, and the place in its DWARF of a mere declaration.
+pub(crate) type HostClasses = BTreeMap<u64, BTreeMap<u64, Option<Layout>>>;
 /// By kernel descriptor: the parameters of a Triton kernel, or why they are not known.
 pub(crate) type TritonKernels = BTreeMap<u64, Result<Vec<TritonParameter>, String>>;
 
@@ -44,4 +47,5 @@ pub(crate) struct Answers {
     /// What the writer's report lacked.
     pub missing: Vec<Missing>,
     pub triton_kernels: TritonKernels,
+    pub host_classes: HostClasses,
 }

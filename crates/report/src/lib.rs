@@ -15,6 +15,7 @@ pub mod elf;
 mod fake_process;
 pub mod file;
 pub mod host_symbols;
+mod layout;
 mod message_pack;
 mod missing;
 pub mod model;

@@ -57,7 +57,7 @@ def add_under_lock(sum_ptr, locks_ptr) -> None:
 
 @triton.jit
 def wait(flag_ptr) -> None:
-    while tl.load(flag_ptr) == 7:  # guilty
+    while tl.load(flag_ptr, volatile=True) == 7:  # guilty
         pass
 
 

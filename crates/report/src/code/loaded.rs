@@ -3,6 +3,7 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use object::{Object, ObjectSection, SectionKind};
@@ -16,9 +17,11 @@ use rocr_debug_snapshot::{CodeObject, Missing};
 use super::disassembler::MAX_INSTRUCTION_BYTES;
 use super::instructions::InstructionCache;
 use super::{CodeFile, Function, Kernel, KernelDescriptor, KernelMetadata, triton};
-use crate::answers::{Answers, TritonKernels, TritonParameter};
+use crate::answers::{Answers, HostClasses, TritonKernels, TritonParameter};
 use crate::bytes::Bytes;
 use crate::elf::{ElfFile, demangle};
+use crate::file;
+use crate::layout::Layout;
 use crate::missing::MissingLog;
 use crate::model::{Address, Frame};
 use crate::process_memory::ProcessMemory;
@@ -53,6 +56,9 @@ pub(crate) struct LoadedCode<'s> {
     /// By descriptor.
     kernels: RefCell<HashMap<u64, Option<Rc<Kernel>>>>,
     triton_kernels: RefCell<TritonKernels>,
+    /// For each object, the program or the library that it came in.
+    host_files: Vec<OnceCell<Option<ElfFile>>>,
+    host_classes: RefCell<HostClasses>,
     instructions: InstructionCache,
 }
 
@@ -79,6 +85,8 @@ impl<'s> LoadedCode<'s> {
             unreadable: known.unreadable_code_objects.into(),
             lacked_file: Cell::new(false),
             kernels: RefCell::default(),
+            host_files: objects.iter().map(|_| OnceCell::new()).collect(),
+            host_classes: known.host_classes.into(),
             triton_kernels: known.triton_kernels.into(),
             instructions: InstructionCache::new(known.instructions, known.caveats),
         }
@@ -92,6 +100,7 @@ impl<'s> LoadedCode<'s> {
             source_lines: self.sources.known_lines(),
             unreadable_code_objects: self.unreadable.borrow().clone(),
             triton_kernels: self.triton_kernels.borrow().clone(),
+            host_classes: self.host_classes.borrow().clone(),
             ..Answers::default()
         }
     }
@@ -265,6 +274,37 @@ impl<'s> LoadedCode<'s> {
         let mut known = self.triton_kernels.borrow_mut();
         let parameters = known.entry(kernel.descriptor_address);
         Some(parameters.or_insert_with(look_up).clone())
+    }
+
+    /// The program or the library that the code object at an address came in, unless that file has
+    /// been rebuilt. For one that HIP has unpacked to memory, the program.
+    pub fn host_file(&self, address: u64) -> Option<&ElfFile> {
+        let (index, own) = (self.object_index(address)?, self.code_file(address)?);
+        let open = || {
+            let uri = Uri::parse(&self.objects[index].uri)?;
+            let holds_it = |path: &PathBuf| {
+                file::read_part(path, uri.offset, uri.size).is_ok_and(|it| *it == **own.elf.bytes())
+            };
+            let path = match uri.path.clone() {
+                Some(path) => Some(path).filter(holds_it)?,
+                None => self.target.executable()?,
+            };
+            ElfFile::new(file::read_symbols(&path).ok()?, Some(&path)).ok()
+        };
+        self.host_files[index].get_or_init(open).as_ref()
+    }
+
+    /// The layout of a class that the code object at an address declares at a place in its DWARF.
+    /// What `look_up` finds in the [`Self::host_file`] is kept for the core file.
+    pub fn host_class(
+        &self,
+        address: u64,
+        place: u64,
+        look_up: impl FnOnce() -> Option<Layout>,
+    ) -> Option<Layout> {
+        let mut known = self.host_classes.borrow_mut();
+        let classes = known.entry(self.loaded_at(address)?.load_base).or_default();
+        classes.entry(place).or_insert_with(look_up).clone()
     }
 
     /// The size of a kernel's arguments.

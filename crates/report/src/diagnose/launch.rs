@@ -1,6 +1,8 @@
 //! The guilty launch, and the launches around it.
 
 mod arguments;
+mod dwarf;
+mod host_types;
 mod kokkos;
 mod parameters;
 mod signature;
@@ -21,7 +23,7 @@ use crate::model::{Dispatch, Launch, LaunchState, Missing};
 use crate::process_memory::ProcessMemory;
 use crate::wave::Wave;
 pub use arguments::Decoder;
-pub use parameters::{Element, Encoding, Member};
+pub use crate::layout::{Element, Encoding, Member};
 pub use signature::{Field, Signature};
 
 const MAX_HISTORY: usize = 8;

@@ -2,11 +2,11 @@
 
 use rocr_debug_snapshot::bytes::{part, u64_at};
 
-use super::parameters::{Encoding, Member};
 use super::signature::{Declared, Signature};
 use super::{Packet, kokkos};
 use crate::code::{Kernel, LoadedCode};
 use crate::diagnose::buffers::{self, Buffers, is_foreign};
+use crate::layout::{Encoding, Member};
 use crate::missing::MissingLog;
 use crate::model::{Address, Argument, Missing, Pointer, PointerState};
 use crate::process_memory::ProcessMemory;

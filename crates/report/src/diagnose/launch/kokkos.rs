@@ -1,6 +1,7 @@
 //! How Kokkos passes a functor to its kernels (Kokkos `Kokkos_HIP_KernelLaunch.hpp`).
 
-use super::parameters::{self, Parameter};
+use super::dwarf;
+use super::parameters::Parameter;
 use crate::code::{Kernel, LoadedCode};
 
 const LAUNCHER: &str = "Kokkos::Impl::hip_parallel_launch_constant_memory<";
@@ -25,7 +26,7 @@ pub fn driver(code: &LoadedCode, kernel: &Kernel) -> Option<(u64, Parameter)> {
     };
     let driver = Parameter {
         name: Some(DRIVER.to_owned()),
-        ..parameters::first_template_type(file, kernel.entry)?
+        ..dwarf::first_template_type(code, kernel.entry)?
     };
     (driver.size? <= buffer.size).then_some((buffer.address, driver))
 }

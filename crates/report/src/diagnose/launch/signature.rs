@@ -2,8 +2,9 @@
 
 use rocr_debug_snapshot::packet::DispatchPacket;
 
-use super::parameters::{self, Element, Encoding, Member, Parameter};
-use super::{kokkos, triton};
+use super::parameters::{self, Parameter};
+use crate::layout::{Element, Encoding, Member};
+use super::{dwarf, kokkos, triton};
 use crate::code::{ArgumentMetadata, Kernel, LoadedCode};
 use crate::model::Argument;
 
@@ -142,8 +143,7 @@ fn described(code: &LoadedCode, kernel: &Kernel, layouts: &[&ArgumentMetadata]) 
         };
         parameters.len() == layouts.len() && parameters.iter().zip(layouts).all(same_size)
     };
-    code.code_file(kernel.entry)
-        .and_then(|file| parameters::from_dwarf(file, kernel.entry))
+    dwarf::parameters(code, kernel.entry)
         .filter(fits)
         .or_else(|| parameters::from_signature(kernel.name.as_ref()?).filter(fits))
         .unwrap_or_else(|| vec![Parameter::default(); layouts.len()])

@@ -1,6 +1,7 @@
 //! The parameters of a Triton kernel, as arguments with names and types.
 
-use super::parameters::{Element, Encoding, Member, Parameter};
+use super::parameters::Parameter;
+use crate::layout::{Element, Encoding, Member};
 use crate::answers::TritonParameter;
 use crate::code::ArgumentMetadata;
 
