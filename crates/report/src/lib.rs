@@ -15,6 +15,7 @@ pub mod elf;
 mod fake_process;
 pub mod file;
 pub mod host_symbols;
+mod layout;
 mod message_pack;
 mod missing;
 pub mod model;
@@ -34,5 +35,6 @@ pub use render::json::{JsonError, json_schema, read_json, write_json};
 pub use render::text::{
     on_one_line, printable, wrapped, write_breakpoints, write_text, write_wave, write_wave_table,
 };
+pub use render::variable::write_variable;
 pub use source_map::SourceMap;
 pub use view::View;
