@@ -17,7 +17,8 @@ pub use queue::QueueIndices;
 
 use crate::agent::{Agent, Device};
 use crate::driver::{queues, topology};
-use crate::ledger::{buffers, calls, code_objects, launches};
+use crate::ledger::spans::BACKWARD_CALLS;
+use crate::ledger::{blocks, buffers, calls, code_objects, graphs, launches};
 use crate::stack;
 use crate::sys::{clock, process_memory};
 use access::Access;
@@ -87,6 +88,12 @@ impl<'a> Capture<'a> {
                 .filter_map(|(index, handler)| handler.missing(index)),
         );
         let allocations = or_missing(buffers::allocations(), &mut missing);
+        let dispatches = or_missing(launches::dispatches(&allocations), &mut missing);
+        let launched = || dispatches.iter().map(|it| &it.launched);
+        let graphs = or_missing(graphs::replayed(launched()), &mut missing);
+        let captured = graphs.captures.iter().flatten().map(|it| &it.launched);
+        let blocks = or_missing(blocks::concerning(launched().chain(captured)), &mut missing);
+        let backward_calls = or_missing(BACKWARD_CALLS.all(), &mut missing);
         let snapshot = Snapshot {
             process: agent.settings.process.clone(),
             time_ns,
@@ -100,11 +107,14 @@ impl<'a> Capture<'a> {
             incident,
             queues,
             code_objects: or_missing(target.code_objects(), &mut missing),
-            dispatches: or_missing(launches::dispatches(&allocations), &mut missing),
+            dispatches,
             allocations,
             failed_allocations: or_missing(calls::failed_allocations(), &mut missing),
             transfers: or_missing(calls::transfers(), &mut missing),
             unloaded_code: or_missing(code_objects::unloaded(), &mut missing),
+            blocks,
+            backward_calls: backward_calls.into_iter().map(|it| it.0).collect(),
+            graphs,
             // After the stacks that refer to them.
             host_modules: stack::modules(),
             python: stack::python_lines(&mut missing),

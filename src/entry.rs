@@ -1,10 +1,10 @@
-//! What the runtime and the dynamic loader call.
+//! What the runtime, the dynamic loader and the program's allocators call.
 #![allow(unsafe_code)]
 
 use std::ffi::c_char;
 use std::ptr::NonNull;
 use std::sync::Once;
-use std::{env, panic};
+use std::{env, panic, slice};
 
 use rocr_debug_host::tool_list;
 use rocr_debug_snapshot::options::Options;
@@ -12,6 +12,7 @@ use rocr_debug_snapshot::options::Options;
 use crate::debugger::probes;
 use crate::hsa::Table;
 use crate::hsa::sys::HsaApiTable;
+use crate::ledger::blocks::{self, Owner};
 use crate::log::log;
 use crate::reporter::INBOX;
 use crate::sys::boundary::{self, aside, contain};
@@ -49,6 +50,8 @@ pub unsafe extern "C" fn OnLoad(
         }
         probes::init_complete(started.is_ok());
     });
+    // On the caller's own stack.
+    hooks::pytorch::look_for_pytorch();
     // On false, ROCr 5.2 closes the library but uses its handle again at shutdown.
     true
 }
@@ -60,6 +63,34 @@ pub extern "C" fn OnUnload() {
         probes::fini_start();
         probes::fini_complete(lifecycle::stop());
     });
+}
+
+/// Tells the agent of a block that an allocator hands out: see `include/rocr_debug.h`.
+///
+/// # Safety
+/// `label` is null or a C string.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocr_debug_declare_block(block: usize, size: usize, label: *const c_char) {
+    const MAX_LABEL_BYTES: usize = 127;
+    contain(|| {
+        // SAFETY: the caller's promise; no byte past the string's end is read.
+        let label = NonNull::new(label.cast_mut()).map(|text| unsafe {
+            slice::from_raw_parts(text.as_ptr().cast(), libc::strnlen(label, MAX_LABEL_BYTES))
+        });
+        let label =
+            (label.filter(|it| !it.is_empty())).map(|it| String::from_utf8_lossy(it).into());
+        if block != 0 && size != 0 && INBOX.is_open() {
+            blocks::declared(block as u64, size as u64, label);
+        }
+    });
+}
+
+/// Tells the agent that the declared block at an address has been given back.
+#[unsafe(no_mangle)]
+pub extern "C" fn rocr_debug_release_block(block: usize) {
+    if INBOX.is_open() {
+        blocks::freed(block as u64, Owner::Program);
+    }
 }
 
 fn register_process_handlers() {

@@ -8,6 +8,7 @@ mod hip;
 mod intercept;
 pub mod ioctl;
 mod launches;
+pub mod pytorch;
 mod queues;
 mod sampling;
 pub mod signals;
@@ -31,6 +32,7 @@ pub fn install(agent: &Agent, gpus: &[Gpu]) {
     virtual_memory::install(table);
     transfers::install(table);
     hip::install();
+    pytorch::install();
     launches::install(table);
     events::install(table);
     signals::install(&agent.settings);

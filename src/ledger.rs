@@ -4,10 +4,12 @@
 mod aql_queue;
 mod argument_log;
 mod arguments;
+pub mod blocks;
 pub mod buffers;
 pub mod calls;
 mod clock;
 pub mod code_objects;
+pub mod graphs;
 pub mod host_buffers;
 mod launch_log;
 pub mod launches;
@@ -15,6 +17,7 @@ mod probes;
 pub mod queues;
 pub mod ranges;
 mod reservations;
+pub mod spans;
 pub mod thread;
 
 use rocr_debug_snapshot::Missing;
@@ -36,6 +39,8 @@ pub fn reset() {
     launches::reset();
     buffers::reset();
     host_buffers::reset();
+    blocks::reset();
+    graphs::reset();
     calls::reset();
     code_objects::reset();
 }

@@ -12,5 +12,6 @@ pub mod maps;
 pub mod orphan;
 pub mod process_memory;
 pub mod signal;
+pub mod symbols;
 pub mod thread;
 pub mod wait;

@@ -1,14 +1,15 @@
 //! Hooks on HIP itself, for what the runtime hears of late, in pieces or never.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, c_int, c_void};
-use std::mem::transmute;
-use std::ptr;
-use std::sync::atomic::{AtomicPtr, Ordering};
+mod graphs;
+mod slot;
+
+use std::ffi::{c_int, c_void};
 
 use rocr_debug_snapshot::AllocationKind::Managed;
 
 use super::intercept::result;
+use super::pytorch::look_for_pytorch;
 use crate::hip::{self, Table};
 use crate::hsa::slots::{Opaque, Out};
 use crate::ledger::buffers::{pool_block_acquired, releasing, releasing_pool_block};
@@ -16,6 +17,7 @@ use crate::ledger::calls::{allocating, transferring};
 use crate::ledger::ranges::Name;
 use crate::log::log;
 use crate::sys::imports;
+use slot::hook;
 
 /// Hooks the copy of HIP that is starting the runtime. The call that does so is not seen.
 pub fn install() {
@@ -34,10 +36,18 @@ pub fn install() {
                 hook_allocations(&table);
                 hook_copies(&table);
                 hook_fills(&table);
+                graphs::install(&table);
+                hook! { &table; [103 c"hipGetDeviceCount"] (count: Opaque) => count_devices(); }
             }
             None => log!(Info, "cannot watch the calls of {}", library.path.display()),
         }
     }
+}
+
+/// This is the first call of a PyTorch that is imported after HIP has started.
+fn count_devices(forward: impl FnOnce() -> u32) -> u32 {
+    look_for_pytorch();
+    forward()
 }
 
 /// This is how HIP 5 and 6 free managed memory (CLR `rocmemory.cpp: Buffer::destroy`).
@@ -45,38 +55,6 @@ unsafe extern "C" fn munmap(address: *mut c_void, size: usize) -> c_int {
     // SAFETY: HIP's own call, unchanged.
     let forward = || unsafe { libc::munmap(address, size) }.cast_unsigned();
     releasing(Name::Other(Managed, address.addr() as u64), forward).cast_signed()
-}
-
-/// Puts `handler(arguments.., forward)` in the way of each export, which is given with its index in
-/// CLR's `hip_api_trace.cpp` and all its parameters. `forward` makes the call unchanged.
-macro_rules! hook {
-    ($table:expr; $([$($index:literal $name:literal),+] $parameters:tt => $handler:ident $arguments:tt;)*) => {
-        $($(hook!(@one $table, $index, $name, $parameters, $handler $arguments);)+)*
-    };
-    (@one $table:expr, $index:literal, $name:literal, ($($parameter:ident: $type:ty),*), $handler:ident($($argument:expr),*)) => {{
-        // HIP's calls may throw, or be cancelled.
-        type Function = unsafe extern "C-unwind" fn($($type),*) -> u32;
-        static PREVIOUS: AtomicPtr<c_void> = AtomicPtr::new(ptr::null_mut());
-        unsafe extern "C-unwind" fn entry($($parameter: $type),*) -> u32 {
-            // SAFETY: `replace` has stored the slot's function, and the arguments are the caller's.
-            $handler($($argument,)* || unsafe {
-                transmute::<*mut c_void, Function>(PREVIOUS.load(Ordering::Relaxed))($($parameter),*)
-            })
-        }
-        replace($table, $name, $index, &PREVIOUS, entry as Function as *mut c_void);
-    }};
-}
-
-fn replace(table: &Table, name: &CStr, index: usize, kept: &AtomicPtr<c_void>, ours: *mut c_void) {
-    let Some(slot) = table.slot(name, index) else {
-        log!(Info, "cannot watch {}", name.to_string_lossy());
-        return;
-    };
-    // HIP's table outlives a runtime, and so may lead to our function already.
-    let (previous, none) = (slot.load(Ordering::Relaxed), ptr::null_mut());
-    if (kept.compare_exchange(none, previous, Ordering::Relaxed, Ordering::Relaxed)).is_ok() {
-        slot.store(ours, Ordering::Release);
-    }
 }
 
 /// HIP refuses more than the GPU has without asking the runtime, and keeps a pool's blocks.

@@ -147,6 +147,7 @@ pub fn acquired(name: Name, address: u64, size: u64, describe: impl Fn(&Gpus, &m
             host_address: name.host_address(),
             allocated,
             freed: None,
+            label: None,
         };
         describe(&book.gpus, &mut range);
         announcement = Some(probes::Range::of(&range));

@@ -23,6 +23,22 @@ pub struct Thread {
     pub host_buffers: host_buffers::Known,
     /// Whether it is allocating, copying or filling.
     pub is_in_call: bool,
+    /// The size that it is asking PyTorch's allocator for.
+    pub tensor_size: Option<u64>,
+}
+
+impl Thread {
+    /// [`event`], with only the frames of Python if there are any.
+    #[inline]
+    pub fn python_event(&mut self) -> HostEvent {
+        let python = self.unwinder.capture_python().cloned();
+        let stack = python.or_else(|| self.unwinder.capture().cloned());
+        HostEvent {
+            time_ns: clock::ticks(),
+            thread: self.id,
+            stack: stack.unwrap_or_default(),
+        }
+    }
 }
 
 static KEY: Lazy<Option<libc::pthread_key_t>> = Lazy::new(|| {
@@ -44,6 +60,7 @@ fn create(key: libc::pthread_key_t) -> Option<*mut c_void> {
         reservations: Reservations::default(),
         host_buffers: host_buffers::Known::default(),
         is_in_call: false,
+        tensor_size: None,
     })));
     // SAFETY: the key is valid, and the box is freed here only if the key did not take it.
     unsafe {

@@ -1,4 +1,4 @@
-//! Redirecting a function that another library imports, by rewriting its GOT entries.
+//! Redirecting another library's calls, by rewriting its GOT entries or its virtual tables.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_void};
@@ -19,10 +19,44 @@ const PAGE: usize = 4096;
 /// The library stays loaded during the call, and `replacement` has the symbol's signature and is
 /// never unloaded.
 pub unsafe fn redirect(inside: usize, symbol: &CStr, replacement: usize) -> bool {
-    let Some(library) = Library::containing(inside) else {
-        return false;
-    };
-    let entries = library.entries(symbol);
+    // SAFETY: the caller's promise.
+    Library::containing(inside)
+        .is_some_and(|it| unsafe { rewrite(&it, &it.entries(symbol), replacement) })
+}
+
+/// The function that a library's import leads to, once the loader has bound it.
+pub fn bound(library: &Library, symbol: &CStr) -> Option<usize> {
+    let entry = *library.entries(symbol).first()?;
+    // SAFETY: the entry is an aligned word of the library's GOT.
+    let function = unsafe { ptr::with_exposed_provenance::<usize>(entry).read_volatile() };
+    let is_stub = library.code().any(|code| code.contains(&function));
+    Some(function).filter(|_| function != 0 && !is_stub)
+}
+
+/// Puts `replacement` wherever the library's virtual tables have `method`, and says whether any has.
+///
+/// # Safety
+/// As for [`redirect`].
+pub unsafe fn redirect_method(library: &Library, method: usize, replacement: usize) -> bool {
+    let tables = library
+        .segments(libc::PT_GNU_RELRO)
+        .next()
+        .unwrap_or_default();
+    let relocated = library.relocations(elf::DT_RELA.0, elf::DT_RELASZ.0).iter();
+    // SAFETY: the loader has stored an address in each of these words. The rest is the caller's
+    // promise.
+    unsafe {
+        let entries: Vec<_> = (relocated.map(|it| library.base + it.r_offset as usize))
+            .filter(|entry| tables.contains(entry) && entry % size_of::<usize>() == 0)
+            .filter(|&entry| ptr::with_exposed_provenance::<usize>(entry).read() == method)
+            .collect();
+        rewrite(library, &entries, replacement)
+    }
+}
+
+/// # Safety
+/// The entries are words that the loader has relocated; and as for [`redirect`].
+unsafe fn rewrite(library: &Library, entries: &[usize], replacement: usize) -> bool {
     let read_only = library
         .segments(libc::PT_GNU_RELRO)
         .next()
@@ -32,7 +66,7 @@ pub unsafe fn redirect(inside: usize, symbol: &CStr, replacement: usize) -> bool
     let write = |&entry: &usize| {
         let page = ptr::with_exposed_provenance_mut::<c_void>(entry & !(PAGE - 1));
         let sealed = read_only.contains(&entry);
-        // SAFETY: the entry is an aligned word of the library's GOT, writable for the store, and
+        // SAFETY: the entry is an aligned word of the library's data, writable for the store, and
         // its page gets back the protection that the loader gave it.
         unsafe {
             if sealed && libc::mprotect(page, PAGE, libc::PROT_READ | libc::PROT_WRITE) != 0 {

@@ -50,6 +50,8 @@ fn it_exports_only_its_interface() {
         "OnUnload",
         "_r_rocm_debug_info",
         "_r_rocm_debug_mailbox",
+        "rocr_debug_declare_block",
+        "rocr_debug_release_block",
     ];
     assert_eq!(exports, interface);
 }

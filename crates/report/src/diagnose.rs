@@ -4,6 +4,7 @@
 //! file runs the stages. Each is given only what it needs, and fails alone.
 
 mod access;
+mod blocks;
 mod budget;
 mod buffers;
 mod cause;
@@ -42,6 +43,7 @@ use crate::missing::MissingLog;
 use crate::model::{Cause, Culprit, Dispatch, Hang, Kind, Missing};
 use crate::process_memory::ProcessMemory;
 use crate::wave::{Reasons, Wave, WaveDecoder};
+use blocks::Moment;
 use buffers::Buffers;
 use cause::Case;
 use code_fault::BadCall;
@@ -105,6 +107,7 @@ pub(crate) fn diagnose(evidence: &Evidence) -> Diagnosis {
     let stacks = HostStacks {
         modules: &snapshot.host_modules,
         symbols: host_symbols,
+        backward_calls: &snapshot.backward_calls,
         memory,
     };
     let launches = Launches::new(snapshot, waves, code, &stacks);
@@ -154,12 +157,9 @@ impl<'a> Stages<'a> {
         };
         let (count, packet) = (Some(waves.len() as u64), self.packet_of(wave));
         let check = || {
-            check::failed(
-                &self.emulator.load(wave),
-                &self.buffers,
-                self.launches,
-                packet,
-            )
+            self.as_at(packet, |buffers| {
+                check::failed(&self.emulator.load(wave), buffers, self.launches, packet)
+            })
         };
         let is_failure = reasons == Reasons::ASSERT_TRAP;
         Diagnosis {
@@ -224,7 +224,7 @@ impl<'a> Stages<'a> {
             (None, _) => None,
         };
         let mut dispatch = self.launch(packet);
-        let judge = || {
+        let judge = |buffers: &Buffers| {
             let snapshot = self.evidence.snapshot;
             let unloaded = (packet.zip(fault.page)).and_then(|(it, page)| {
                 code_fault::unloaded_kernel(snapshot, self.stacks, &it, page)
@@ -233,7 +233,7 @@ impl<'a> Stages<'a> {
             let case = Case {
                 snapshot,
                 code: self.evidence.code,
-                buffers: &self.buffers,
+                buffers,
                 stacks: self.stacks,
                 launches: self.launches,
                 page: fault.page,
@@ -248,7 +248,7 @@ impl<'a> Stages<'a> {
         };
         // The rules take an absent fact as one that cannot be known, and would judge by less.
         let verdict = if searched && packet.is_some() == dispatch.is_some() {
-            self.missing.attempt("cause", judge)
+            self.missing.attempt("cause", || self.as_at(packet, judge))
         } else {
             Some(Err(Missing::new("cause", "it rests on a part that failed")))
         };
@@ -317,7 +317,6 @@ impl<'a> Stages<'a> {
                 snapshot,
                 memory,
                 emulator: &self.emulator,
-                buffers: &self.buffers,
                 stacks: self.stacks,
                 launches: self.launches,
             };
@@ -361,9 +360,16 @@ impl<'a> Stages<'a> {
     fn launch(&self, packet: Option<Packet>) -> Option<Dispatch> {
         let (packet, memory) = (packet?, self.evidence.memory);
         let describe = || {
-            self.launches
-                .describe(&packet, &self.buffers, memory, self.missing)
+            self.as_at(Some(packet), |buffers| {
+                (self.launches).describe(&packet, buffers, memory, self.missing)
+            })
         };
         self.missing.attempt("launch", describe)
+    }
+
+    /// Gives `work` the ledger with the blocks of a launch's time.
+    fn as_at<T>(&self, packet: Option<Packet>, work: impl FnOnce(&Buffers) -> T) -> T {
+        let moment = packet.map_or(Moment::Now, |it| self.launches.moment(&it));
+        blocks::with(moment, self.evidence.snapshot, work)
     }
 }

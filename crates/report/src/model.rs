@@ -163,7 +163,7 @@ impl Frame {
     }
 
     pub(crate) fn is_python(&self) -> bool {
-        self.file.as_ref().is_some_and(|file| file.ends_with(".py"))
+        self.language.is_some() || self.file.as_ref().is_some_and(|file| file.ends_with(".py"))
     }
 }
 

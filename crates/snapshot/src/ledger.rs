@@ -101,6 +101,46 @@ pub enum AllocationKind {
     /// A block of `hipMallocAsync`, which lies in one of the other kinds. It counts as freed from
     /// the call of `hipFreeAsync`, though work that is earlier in that stream may still use it.
     Pooled,
+    /// A block of PyTorch's caching allocator.
+    Tensor,
+    /// A block that the program's own allocator has declared.
+    Declared,
+}
+
+impl AllocationKind {
+    /// Whether an allocator has cut it out of a range that stays mapped when the block is freed.
+    #[must_use]
+    pub fn is_block(self) -> bool {
+        matches!(self, Self::Pooled | Self::Tensor | Self::Declared)
+    }
+}
+
+/// A call that had launches made, by its own thread or by another.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Span {
+    /// The call.
+    pub begun: HostEvent,
+    /// When it returned, if it has.
+    pub ended_ns: Option<u64>,
+}
+
+impl Span {
+    /// Whether the call was in progress at a time.
+    #[must_use]
+    pub fn covers(&self, time_ns: u64) -> bool {
+        (self.begun.time_ns..=self.ended_ns.unwrap_or(u64::MAX)).contains(&time_ns)
+    }
+}
+
+/// The blocks that PyTorch and the program's own allocators have handed out.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Blocks {
+    /// The live ones, and the freed ones that may concern a launch. None says whose memory it is.
+    pub all: Vec<Allocation>,
+    /// Blocks that were freed up to this time may have been forgotten.
+    pub forgotten_ns: u64,
 }
 
 /// One range, live or freed.
@@ -125,6 +165,9 @@ pub struct Allocation {
     pub allocated: HostEvent,
     /// Its release.
     pub freed: Option<HostEvent>,
+    /// What a declared block was called.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<Arc<str>>,
 }
 
 /// One kernel launch, as seen at the doorbell.

@@ -6,6 +6,7 @@
 pub mod amd_queue;
 pub mod bytes;
 mod device;
+mod graphs;
 pub mod isa;
 pub mod kfd;
 mod ledger;
@@ -18,9 +19,10 @@ pub mod trap_record;
 pub mod uri;
 
 pub use device::{Gpu, Queue, QueueState, Region, RuntimeHandler};
+pub use graphs::{CapturedLaunch, Graphs, LaunchShape};
 pub use ledger::{
-    Allocation, AllocationKind, Dispatch, FailedAllocation, HostAddress, HostEvent, HostModule,
-    HostStack, Transfer, UnloadedCode,
+    Allocation, AllocationKind, Blocks, Dispatch, FailedAllocation, HostAddress, HostEvent,
+    HostModule, HostStack, Span, Transfer, UnloadedCode,
 };
 pub use python::{PythonFrame, PythonLine, PythonLines};
 pub use snapshot::{CodeObject, HostMapping, Incident, Missing, Process, Runtime, Snapshot};

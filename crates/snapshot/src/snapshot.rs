@@ -6,9 +6,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::device::{Gpu, Queue};
-use crate::ledger::{Allocation, Dispatch, FailedAllocation, HostModule, Transfer, UnloadedCode};
-use crate::python::PythonLines;
+use crate::graphs::Graphs;
+use crate::ledger::{
+    Allocation, Blocks, Dispatch, FailedAllocation, HostModule, Span, Transfer, UnloadedCode,
+};
 use crate::options::LibraryPath;
+use crate::python::PythonLines;
 
 /// The state of one process and its GPUs at one incident.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -40,6 +43,12 @@ pub struct Snapshot {
     pub transfers: Vec<Transfer>,
     /// The code objects that were unloaded last, oldest first.
     pub unloaded_code: Vec<UnloadedCode>,
+    /// Tensors, and the blocks of other allocators.
+    pub blocks: Blocks,
+    /// The latest calls of PyTorch's `backward`.
+    pub backward_calls: Vec<Span>,
+    /// Where the launches of the latest graphs were captured.
+    pub graphs: Graphs,
     /// The modules that all these stacks refer to.
     pub host_modules: Vec<HostModule>,
     /// The lines of Python that they refer to.

@@ -1,5 +1,7 @@
 //! The allocation ledger, asked by address.
 
+use std::cmp::Reverse;
+
 use rocr_debug_snapshot::{Allocation, AllocationKind, HostMapping, Snapshot};
 
 use crate::model::{Address, Buffer};
@@ -34,11 +36,17 @@ pub fn is_foreign(allocation: &Allocation, gpu: usize) -> bool {
 
 impl<'s> Buffers<'s> {
     pub fn new(snapshot: &'s Snapshot) -> Self {
-        let mut sorted: Vec<_> = snapshot
-            .allocations
-            .iter()
-            .map(|allocation| (allocation, 0))
-            .collect();
+        Self::of(snapshot, snapshot.allocations.iter())
+    }
+
+    /// With these blocks, and no others.
+    pub fn with_blocks(snapshot: &'s Snapshot, blocks: &'s [Allocation]) -> Self {
+        let whole = (snapshot.allocations.iter()).filter(|it| !it.kind.is_block());
+        Self::of(snapshot, whole.chain(blocks))
+    }
+
+    fn of(snapshot: &'s Snapshot, all: impl Iterator<Item = &'s Allocation>) -> Self {
+        let mut sorted: Vec<_> = all.map(|allocation| (allocation, 0)).collect();
         sorted.sort_by_key(|entry| entry.0.address);
         let mut highest = 0;
         for (allocation, reach) in &mut sorted {
@@ -61,11 +69,32 @@ impl<'s> Buffers<'s> {
             .filter(move |allocation| holds(allocation, address))
     }
 
-    /// The live buffer at an address: a pool's block before the pool. A mere reservation is none.
+    /// The live buffer at an address: a block before what it was cut from. A mere reservation is none.
     pub fn live(&self, address: u64) -> Option<&'s Allocation> {
         let live = (self.holding(address))
             .filter(|it| it.freed.is_none() && it.kind != AllocationKind::Reserved);
-        live.min_by_key(|it| it.kind != AllocationKind::Pooled)
+        live.min_by_key(|it| Reverse(it.kind.is_block().then_some(it.allocated.time_ns)))
+    }
+
+    /// The range that made an address reachable at a time.
+    pub fn holder(&self, address: u64, time_ns: u64) -> Option<&'s Allocation> {
+        let was_live = |it: &&Allocation| {
+            it.allocated.time_ns <= time_ns
+                && it.freed.as_ref().is_none_or(|it| it.time_ns > time_ns)
+        };
+        let ranges = self.holding(address).filter(was_live);
+        (ranges.filter(|it| it.kind != AllocationKind::Reserved))
+            .min_by_key(|it| it.kind == AllocationKind::Pinned)
+    }
+
+    /// The freed block that began at an address, if its allocator still keeps the memory unused.
+    pub fn cached(&self, address: u64) -> Option<&'s Allocation> {
+        let holder = self.live(address).filter(|it| !it.kind.is_block())?;
+        let is_an_end = (self.live(address.wrapping_sub(1))).is_some_and(|it| it.kind.is_block());
+        let block = self.freed(address).filter(|it| it.kind.is_block())?;
+        let is_its =
+            block.address == address && block.allocated.time_ns >= holder.allocated.time_ns;
+        (is_its && !is_an_end).then_some(block)
     }
 
     /// The live reservation at an address.
@@ -103,9 +132,8 @@ impl<'s> Buffers<'s> {
                 .filter(|it| it.freed.is_some() && counts(it))
         };
         let last = freed().max_by_key(|it| (it.kind != AllocationKind::Reserved, time(it)))?;
-        let is_its_block = |it: &&Allocation| {
-            it.kind == AllocationKind::Pooled && time(it) > Some(last.allocated.time_ns)
-        };
+        let is_its_block =
+            |it: &&Allocation| it.kind.is_block() && time(it) > Some(last.allocated.time_ns);
         freed()
             .filter(is_its_block)
             .max_by_key(|it| time(it))
@@ -116,6 +144,18 @@ impl<'s> Buffers<'s> {
     pub fn all_live(&self) -> impl Iterator<Item = &'s Allocation> {
         let all = self.sorted.iter().map(|entry| entry.0);
         all.filter(|it| it.freed.is_none() && it.kind != AllocationKind::Reserved)
+    }
+
+    /// Every live buffer that an allocator has not cut into blocks, and every live block.
+    pub fn handed_out(&self) -> impl Iterator<Item = &'s Allocation> {
+        let is_cut = |it: &Allocation| {
+            let first = (self.sorted).partition_point(|entry| entry.0.address < it.address);
+            let mut within =
+                (self.sorted[first..].iter()).take_while(|entry| holds(it, entry.0.address));
+            !it.kind.is_block()
+                && within.any(|entry| entry.0.kind.is_block() && entry.0.freed.is_none())
+        };
+        self.all_live().filter(move |it| !is_cut(it))
     }
 
     /// The live buffers on either side of an address that none holds.
@@ -164,7 +204,7 @@ pub fn summary(allocation: &Allocation) -> Buffer {
         address: Address(allocation.address),
         size: allocation.size,
         kind: format!("{:?}", allocation.kind).to_lowercase(),
-        name: None,
+        name: allocation.label.as_deref().map(str::to_owned),
         gpu: allocation.gpu,
         freed: allocation.freed.is_some(),
         allocation_stack: Vec::new(),

@@ -264,7 +264,7 @@ impl Case<'_> {
         let buffer = self.stacks.buffer(&region.range);
         Buffer {
             kind: (region.variable.as_ref()).map_or(buffer.kind.clone(), |_| "variable".to_owned()),
-            name: region.variable.clone(),
+            name: region.variable.clone().or(buffer.name.clone()),
             ..buffer
         }
     }

@@ -11,8 +11,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use rocr_debug_emulate::memory::Space;
 use rocr_debug_snapshot::{Queue, Snapshot};
 
+use super::blocks::{self, Moment};
 use super::budget::Budget;
-use super::buffers::Buffers;
 use super::emulated_wave::EmulatedWave;
 use super::emulator::Emulator;
 use super::host_stacks::HostStacks;
@@ -45,7 +45,6 @@ pub struct Samples<'b, 'a> {
     pub snapshot: &'a Snapshot,
     pub memory: &'a ProcessMemory<'a>,
     pub emulator: &'b Emulator<'a>,
-    pub buffers: &'b Buffers<'a>,
     pub stacks: &'a HostStacks<'a>,
     pub launches: &'a Launches<'a>,
 }
@@ -162,13 +161,16 @@ impl<'a> Samples<'_, 'a> {
             Space::Global(address) => (address, false),
             Space::Shared(offset) | Space::Private(offset) => (offset.into(), true),
         };
-        let allocation = self
-            .buffers
-            .live(address)
-            .filter(|_| !shared)
-            .map(|buffer| self.stacks.buffer(buffer));
+        let place = emulated.wave.queue.zip(emulated.wave.packet_index);
+        let packet = place.and_then(|(queue, index)| self.launches.packet(queue, index));
+        let moment = packet.map_or(Moment::Unknown, |it| self.launches.moment(&it));
+        let (name, allocation) = blocks::with(moment, self.snapshot, |buffers| {
+            let buffer = buffers.live(address).filter(|_| !shared);
+            let name = origin::name(emulated, buffers, budget, polled);
+            (name, buffer.map(|it| self.stacks.buffer(it)))
+        });
         Poll {
-            name: origin::name(emulated, self.buffers, budget, polled),
+            name,
             address: Address(address),
             shared,
             size: polled.size,

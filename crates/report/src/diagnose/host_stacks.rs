@@ -1,7 +1,7 @@
 //! Host stacks as the program's author thinks of them: without the runtime above or libc below.
 
 use rocr_debug_snapshot::bytes::u32_at;
-use rocr_debug_snapshot::{Allocation, HostAddress, HostModule};
+use rocr_debug_snapshot::{Allocation, HostAddress, HostEvent, HostModule, Span};
 
 use super::buffers;
 use crate::host_symbols::HostSymbols;
@@ -21,6 +21,7 @@ pub struct HostStacks<'a> {
     pub modules: &'a [HostModule],
     pub symbols: &'a HostSymbols<'a>,
     pub memory: &'a ProcessMemory<'a>,
+    pub backward_calls: &'a [Span],
 }
 
 impl HostStacks<'_> {
@@ -28,10 +29,8 @@ impl HostStacks<'_> {
     pub fn buffer(&self, allocation: &Allocation) -> Buffer {
         let freed = allocation.freed.as_ref();
         Buffer {
-            allocation_stack: self.user_frames(&allocation.allocated.stack),
-            free_stack: freed
-                .map(|freed| self.user_frames(&freed.stack))
-                .unwrap_or_default(),
+            allocation_stack: self.frames_of(&allocation.allocated),
+            free_stack: freed.map(|it| self.frames_of(it)).unwrap_or_default(),
             ..buffers::summary(allocation)
         }
     }
@@ -62,6 +61,27 @@ impl HostStacks<'_> {
         RUNTIME_LIBRARIES
             .iter()
             .any(|name| self.library_name(word).starts_with(name.as_bytes()))
+    }
+
+    /// The program's own frames at an event. On a thread of PyTorch's autograd engine they go on
+    /// with those of the thread that called `backward`, unless several threads were in such a call.
+    pub fn frames_of(&self, event: &HostEvent) -> Vec<Frame> {
+        let mut frames = self.user_frames(&event.stack);
+        let calls = (self.backward_calls.iter()).filter(|it| it.covers(event.time_ns));
+        let (own, others): (Vec<_>, Vec<_>) = calls.partition(|it| it.begun.thread == event.thread);
+        let passes = |name: &str| {
+            let mut functions = frames.iter().filter_map(|it| it.function.as_deref());
+            functions.any(|it| it.starts_with(name))
+        };
+        let is_worker = passes("torch::autograd::Engine::thread_init")
+            || own.is_empty() && passes("torch::autograd::Engine::");
+        if let [call, rest @ ..] = &others[..]
+            && is_worker
+            && rest.iter().all(|it| it.begun.stack == call.begun.stack)
+        {
+            frames.extend(self.user_frames(&call.begun.stack));
+        }
+        frames
     }
 
     /// The program's own frames, innermost first.
@@ -178,6 +198,7 @@ mod tests {
             modules: &modules,
             symbols: &symbols,
             memory: &ProcessMemory::live(&process),
+            backward_calls: &[],
         };
         let own = stacks.user_frames(&words).into_iter();
         (

@@ -1,6 +1,7 @@
 //! The guilty launch, and the launches around it.
 
 mod arguments;
+mod capture;
 mod dwarf;
 mod host_types;
 mod kokkos;
@@ -13,19 +14,21 @@ use std::collections::HashSet;
 use rocr_debug_snapshot::packet::DispatchPacket;
 use rocr_debug_snapshot::{self as snapshot, Queue, Snapshot};
 
+use super::blocks::Moment;
 use super::buffers::Buffers;
 use super::grid;
 use super::host_stacks::HostStacks;
 use crate::code::LoadedCode;
 use crate::elf::demangle;
+pub use crate::layout::{Element, Encoding, Member};
 use crate::missing::MissingLog;
-use crate::model::{Dispatch, Launch, LaunchState, Missing};
+use crate::model::{Argument, Dispatch, Launch, LaunchState, Missing};
 use crate::process_memory::ProcessMemory;
 use crate::wave::Wave;
 pub use arguments::Decoder;
-pub use crate::layout::{Element, Encoding, Member};
 pub use signature::{Field, Signature};
 
+const MAX_ORIGINS: usize = 32;
 const MAX_HISTORY: usize = 8;
 const MAX_CONCURRENT: usize = 16;
 
@@ -118,6 +121,22 @@ impl<'s> Launches<'s> {
             .map(|record| record.launched.time_ns)
     }
 
+    /// When the program chose a packet's arguments.
+    pub fn moment(&self, packet: &Packet) -> Moment {
+        let Some(record) = self.record(packet) else {
+            return Moment::Unknown;
+        };
+        let (stacks, stack) = (self.stacks, &record.launched.stack);
+        match capture::of(record, self.snapshot, self.code) {
+            Some(capture) if capture.is_the_one => Moment::At(capture.launched.time_ns),
+            // A thread of the runtime rings some time after the program's call.
+            None if !stacks.is_graph_launch(stack) && !stacks.user_frames(stack).is_empty() => {
+                Moment::At(record.launched.time_ns)
+            }
+            _ => Moment::Unknown,
+        }
+    }
+
     /// The name of a kernel that is loaded, or else was.
     pub fn kernel_name(&self, kernel_object: u64) -> Option<String> {
         if self.code.loaded_at(kernel_object).is_some() {
@@ -159,7 +178,7 @@ impl<'s> Launches<'s> {
     pub fn candidate(&self, packet: &Packet) -> Launch {
         let stack = self
             .record(packet)
-            .map(|record| self.stacks.user_frames(&record.launched.stack));
+            .map(|record| self.stacks.frames_of(&record.launched));
         Launch {
             launch_stack: stack.unwrap_or_default(),
             ..self.brief(packet)
@@ -196,7 +215,7 @@ impl<'s> Launches<'s> {
                     DispatchPacket::parse(&record.packet),
                 );
                 launches.push(Launch {
-                    launch_stack: self.stacks.user_frames(&record.launched.stack),
+                    launch_stack: self.stacks.frames_of(&record.launched),
                     ..launch
                 });
             }
@@ -225,6 +244,22 @@ impl<'s> Launches<'s> {
             .collect()
     }
 
+    /// Says where the tensors among the arguments were made. Their user knows them by nothing else.
+    fn add_origins(&self, arguments: &mut [Argument], buffers: &Buffers) {
+        let pointers = arguments.iter_mut().flat_map(|it| &mut it.pointers);
+        let blocks = pointers.filter_map(|pointer| {
+            let (buffer, value) = (pointer.allocation.as_mut()?, pointer.value.0);
+            let block = match buffer.freed {
+                true => buffers.freed(value),
+                false => buffers.live(value),
+            };
+            Some((buffer, block.filter(|it| it.kind.is_block())?))
+        });
+        for (buffer, block) in blocks.take(MAX_ORIGINS) {
+            *buffer = self.stacks.buffer(block);
+        }
+    }
+
     /// A packet in full.
     pub fn describe(
         &self,
@@ -241,10 +276,14 @@ impl<'s> Launches<'s> {
             missing,
         };
         let kernel = self.code.kernel(fields.kernel_object);
-        let stack = self
-            .record(packet)
-            .map_or(&[][..], |record| &record.launched.stack);
-        let launch_stack = self.stacks.user_frames(stack);
+        let arguments = kernel.map(|kernel| decoder.decode(self.code, &kernel));
+        let mut arguments = arguments.unwrap_or_default();
+        self.add_origins(&mut arguments, buffers);
+        let record = self.record(packet);
+        let stack = record.map_or(&[][..], |record| &record.launched.stack);
+        let frames = |event| self.stacks.frames_of(event);
+        let launch_stack = record.map(|it| frames(&it.launched)).unwrap_or_default();
+        let capture = record.and_then(|it| capture::of(it, self.snapshot, self.code));
         if launch_stack.is_empty() {
             missing.note(match stack {
                 [] => Missing::new(
@@ -273,13 +312,12 @@ impl<'s> Launches<'s> {
             grid_threads: fields.grid_size,
             shared_bytes: fields.group_segment_size,
             private_bytes: fields.private_segment_size,
-            arguments: kernel
-                .map(|kernel| decoder.decode(self.code, &kernel))
-                .unwrap_or_default(),
+            arguments,
             launch_stack,
             operation: None,
             autograd_node: None,
-            graph: self.stacks.is_graph_launch(stack),
+            graph: capture.is_some() || self.stacks.is_graph_launch(stack),
+            capture_stack: capture.map(|it| frames(it.launched)).unwrap_or_default(),
             history: self.history(packet),
             concurrent: beside
                 .take(MAX_CONCURRENT)
@@ -309,6 +347,7 @@ mod tests {
         let process = FakeProcess::default();
         let (memory, code) = memory_and_code(&process);
         let stacks = HostStacks {
+            backward_calls: &[],
             modules: &[],
             symbols: &HostSymbols::new(&[]),
             memory: &memory,

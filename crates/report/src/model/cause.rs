@@ -6,6 +6,7 @@ use serde_with::skip_serializing_none;
 
 use super::Unrecognised;
 use super::{Address, Frame};
+use crate::units::bytes;
 
 /// The verdict on a faulting address, or on a trap.
 #[skip_serializing_none]
@@ -124,10 +125,10 @@ pub struct Buffer {
     pub address: Address,
     /// The size asked for.
     pub size: u64,
-    /// `device`, `host`, `pinned`, `managed`, `ipc`, `reserved`, `mapped`, `pooled`, `variable` or
-    /// `code`.
+    /// `device`, `host`, `pinned`, `managed`, `ipc`, `reserved`, `mapped`, `pooled`, `tensor`,
+    /// `declared`, `variable` or `code`.
     pub kind: String,
-    /// A variable's name.
+    /// A variable's name, or a declared block's label.
     pub name: Option<String>,
     /// The GPU whose memory it is.
     pub gpu: Option<u32>,
@@ -139,4 +140,24 @@ pub struct Buffer {
     /// Where it was freed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub free_stack: Vec<Frame>,
+}
+
+impl Buffer {
+    /// What its user calls such a thing.
+    pub(crate) fn noun(&self) -> &'static str {
+        match &*self.kind {
+            "tensor" => "tensor",
+            "declared" => "block",
+            _ => "buffer",
+        }
+    }
+
+    /// `a tensor of 4 KiB`, or `the block "scratch" of 4 KiB`.
+    pub(crate) fn sized(&self) -> String {
+        let (noun, size) = (self.noun(), bytes(self.size));
+        match self.name.as_ref().filter(|_| self.kind == "declared") {
+            Some(label) => format!("the {noun} \"{label}\" of {size}"),
+            None => format!("a {noun} of {size}"),
+        }
+    }
 }

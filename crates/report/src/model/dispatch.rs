@@ -45,6 +45,9 @@ pub struct Dispatch {
     /// Whether a graph launched it. `launch_stack` is then the replay, not the capture.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub graph: bool,
+    /// For a graph's kernel, the host stack that launched it into the capture, if that is known.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub capture_stack: Vec<Frame>,
     /// Earlier launches on the same GPU, newest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<Launch>,
@@ -88,7 +91,7 @@ pub struct Pointer {
     pub value: Address,
     /// What it points to.
     pub state: PointerState,
-    /// The buffer that it points into, without stacks.
+    /// The buffer that it points into. Only a tensor or another block has its stacks.
     pub allocation: Option<Buffer>,
     /// Whether the faulting address was computed from it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

@@ -24,7 +24,7 @@ impl Report {
             }
         }
         if let Some(dispatch) = &mut self.dispatch {
-            stacks.push(&mut dispatch.launch_stack);
+            stacks.extend([&mut dispatch.launch_stack, &mut dispatch.capture_stack]);
             launches.extend(dispatch.history.iter_mut().chain(&mut dispatch.concurrent));
             let pointers = dispatch
                 .arguments

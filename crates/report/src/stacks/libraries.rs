@@ -16,8 +16,12 @@ pub fn mark_report(report: &mut Report) {
         mark_libraries(stack, &paths);
     }
     if let Some(dispatch) = &mut report.dispatch {
-        dispatch.operation = pytorch::operation(&dispatch.launch_stack);
-        dispatch.autograd_node = pytorch::autograd_node(&dispatch.launch_stack);
+        let stack = match dispatch.capture_stack.is_empty() {
+            true => &dispatch.launch_stack,
+            false => &dispatch.capture_stack,
+        };
+        dispatch.operation = pytorch::operation(stack);
+        dispatch.autograd_node = pytorch::autograd_node(stack);
     }
 }
 

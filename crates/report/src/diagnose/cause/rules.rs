@@ -187,7 +187,7 @@ impl<'s> Facts<'s> {
         };
         let all = || {
             self.buffers
-                .all_live()
+                .handed_out()
                 .filter(|it| is_cut && it.address >> 32 != 0)
         };
         let by = |test: &dyn Fn(&Allocation) -> (u64, bool)| {
@@ -265,8 +265,9 @@ impl<'s> Facts<'s> {
         let reservation = self.buffers.reserved(pointer);
         let unmapped = (self.buffers.freed(self.address))
             .filter(|it| {
-                it.kind == AllocationKind::Mapped && own.range.kind == AllocationKind::Mapped
+                it.kind == AllocationKind::Mapped || it.kind.is_block() && holds(it, pointer)
             })
+            .filter(|_| own.range.kind == AllocationKind::Mapped)
             .filter(|_| reservation.is_some_and(|it| holds(it, self.address)));
         if let Some(chunk) = unmapped {
             return vec![Finding::Freed(chunk.into())];
@@ -294,6 +295,8 @@ impl<'s> Facts<'s> {
         let first = self.first;
         let is_in = move |it: &Allocation| first.is_some_and(|first| holds(it, first));
         let (is_used, is_start, own_end) = (is_in(own), own.address == pointer, end(own));
+        // A view of a tensor never starts outside it.
+        let is_tensor = own.kind == AllocationKind::Tensor;
         let (address, is_unsure) = (self.address, first.is_none());
         let fits = move |it: &&Allocation| {
             let follows = it.address >= own_end && end(it) <= address;
@@ -306,8 +309,8 @@ impl<'s> Facts<'s> {
         };
         let others = self
             .buffers
-            .all_live()
-            .filter(move |it| !is_used && !holds(it, pointer));
+            .handed_out()
+            .filter(move |it| !is_used && !is_tensor && !holds(it, pointer));
         others.filter(fits).take(MAX_SHIFTED)
     }
 
@@ -356,7 +359,7 @@ impl<'s> Facts<'s> {
     fn advanced_from(&self, pointer: u64) -> Option<&'s Allocation> {
         let is_in_reach =
             |it: &&Allocation| it.gpu.is_some() && pointer.wrapping_sub(it.address) / 4 < it.size;
-        let near = self.buffers.all_live().filter(is_in_reach);
+        let near = self.buffers.handed_out().filter(is_in_reach);
         near.last().filter(|_| pointer.is_multiple_of(256))
     }
 

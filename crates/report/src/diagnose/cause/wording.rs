@@ -4,6 +4,7 @@ use rocr_debug_snapshot::options::LibraryPath;
 use rocr_debug_snapshot::{Allocation, AllocationKind};
 
 use super::rules::{Doubt, Finding, Region, distance};
+use crate::diagnose::buffers::summary;
 use crate::diagnose::host_stacks::HostStacks;
 use crate::diagnose::names::Pointer;
 use crate::model::{CauseKind, Frame};
@@ -89,7 +90,7 @@ impl Wording<'_> {
         match finding {
             Finding::Null(failed) => {
                 let failure = failed.map(|failed| {
-                    let caller = self.called(&self.stacks.user_frames(&failed.asked.stack));
+                    let caller = self.called(&self.stacks.frames_of(&failed.asked));
                     format!(
                         "; an allocation of {} had failed{caller}",
                         bytes(failed.size)
@@ -179,8 +180,8 @@ impl Wording<'_> {
         };
         let buffer = self.stacks.buffer(range);
         let events = [
-            ("allocated", buffer.allocation_stack),
-            ("freed", buffer.free_stack),
+            ("allocated", &buffer.allocation_stack),
+            ("freed", &buffer.free_stack),
         ];
         let events = events.iter().filter(|event| !event.1.is_empty());
         let events: String = events
@@ -193,7 +194,8 @@ impl Wording<'_> {
             _ => return self.evidence(finding),
         };
         format!(
-            "{what} the buffer of {} at {:#x}{events}",
+            "{what} the {} of {} at {:#x}{events}",
+            buffer.noun(),
             bytes(range.size),
             range.address
         )
@@ -260,7 +262,7 @@ impl Wording<'_> {
     fn sized(region: &Region) -> String {
         match &region.variable {
             Some(name) => format!("the variable {name}, of {}", bytes(region.range.size)),
-            None => format!("a buffer of {}", bytes(region.range.size)),
+            None => summary(&region.range).sized(),
         }
     }
 
@@ -269,20 +271,21 @@ impl Wording<'_> {
         let size = region.range.size;
         let whole = self
             .pointer
-            .filter(|it| it.value == region.range.address && region.variable.is_none())?;
+            .filter(|it| it.value == region.range.address && region.variable.is_none())
+            .filter(|_| region.range.label.is_none())?;
         let element = whole
             .element
             .as_ref()
             .filter(|it| size > it.size && size.is_multiple_of(it.size))?;
-        let count = grouped(size / element.size);
+        let (count, noun) = (grouped(size / element.size), summary(&region.range).noun());
         Some(
             match element
                 .name
                 .bytes()
                 .all(|c| c.is_ascii_lowercase() || c == b' ')
             {
-                true => format!("a buffer of {count} {}s", element.name),
-                false => format!("a buffer of {count} elements of {}", bytes(element.size)),
+                true => format!("a {noun} of {count} {}s", element.name),
+                false => format!("a {noun} of {count} elements of {}", bytes(element.size)),
             },
         )
     }

@@ -120,6 +120,7 @@ mod tests {
             .with(BUSY, &[0, 3]);
         let (memory, code) = memory_and_code(&process);
         let stacks = HostStacks {
+            backward_calls: &[],
             modules: &[],
             symbols: &HostSymbols::new(&[]),
             memory: &memory,

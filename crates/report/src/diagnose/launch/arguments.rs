@@ -78,19 +78,21 @@ impl Decoder<'_> {
             let member = members
                 .iter()
                 .find(|member| member.offset == offset as u64 && member.size == 8);
+            let is_declared = member.is_some_and(|member| member.encoding == Encoding::Pointer);
             let pointer = Pointer {
                 member: (member.filter(|member| !member.path.is_empty()))
                     .map(|member| kokkos::member_name(name, &member.path)),
-                ..self.pointer(offset as u32, value)
+                ..self.pointer(offset as u32, value, is_declared)
             };
-            let is_declared = member.is_some_and(|member| member.encoding == Encoding::Pointer);
             (is_declared || pointer.allocation.is_some()).then_some(pointer)
         };
         (0..bytes.len()).step_by(8).filter_map(pointer).collect()
     }
 
-    fn pointer(&self, offset: u32, value: u64) -> Pointer {
-        let live = self.buffers.live(value);
+    /// `is_sure` if it is known to be a pointer. A structure's padding may hold any old one.
+    fn pointer(&self, offset: u32, value: u64, is_sure: bool) -> Pointer {
+        let is_stale = is_sure && self.buffers.cached(value).is_some();
+        let live = self.buffers.live(value).filter(|_| !is_stale);
         let allocation = live.or_else(|| {
             self.buffers
                 .freed(value)
@@ -134,7 +136,9 @@ impl Decoder<'_> {
             let signature = Signature::of(code, &*code.kernel(fields.kernel_object)?)?;
             signature.field(offset).filter(|it| it.declared.is_none())?;
             let value = (self.memory).read_u64(signature.start(fields).wrapping_add(offset))?;
-            argument.pointers.insert(place, self.pointer(within, value));
+            argument
+                .pointers
+                .insert(place, self.pointer(within, value, true));
         }
         argument.pointers[place].guilty = true;
         Some(())

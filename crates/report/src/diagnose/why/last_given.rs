@@ -24,6 +24,10 @@ impl Why<'_> {
         let buffer = buffers
             .live(*span.end())
             .filter(|it| it.gpu.is_some() && it.kind != AllocationKind::Managed)?;
+        let holder = buffers.holder(*span.end(), buffer.allocated.time_ns);
+        if holder.is_some_and(|it| it.kind == AllocationKind::Managed) {
+            return None;
+        }
         let born = buffer.allocated.time_ns;
         let lifetime = born..self.launches.time(&self.packet?)?;
         let copy = |it: &Transfer| {
@@ -70,7 +74,7 @@ impl Why<'_> {
         let is_last = is_whole && !later.any(may_be_given);
         is_last.then(|| LastGiven {
             what,
-            stack: self.launches.stacks.user_frames(&event.stack),
+            stack: self.launches.stacks.frames_of(event),
         })
     }
 

@@ -109,7 +109,11 @@ fn fault_summary(report: &Report) -> String {
             .unwrap_or_default();
     };
     let whole = match &cause.allocation {
-        Some(buffer) => buffer.name.as_deref().map_or("a buffer".into(), shortened),
+        Some(buffer) => match &buffer.name {
+            Some(label) if buffer.kind == "declared" => format!("\"{label}\"").into(),
+            Some(name) => shortened(name),
+            None => format!("a {}", buffer.noun()).into(),
+        },
         None if cause.candidates.is_empty() => "an array".into(),
         None => "a buffer".into(),
     };
@@ -123,6 +127,7 @@ fn fault_summary(report: &Report) -> String {
             ": launch of an unloaded kernel".to_owned()
         }
         CauseKind::NullPointer => format!(": {verb} through a null pointer"),
+        CauseKind::UseAfterFree if whole == "a tensor" => format!(": {verb} {to} a freed tensor"),
         CauseKind::UseAfterFree => format!(": {verb} {to} freed memory"),
         CauseKind::Overrun => format!(": {verb} past the end of {whole}"),
         CauseKind::Underrun => format!(": {verb} before the start of {whole}"),
@@ -229,7 +234,12 @@ fn address(report: &Report, culprit: &Culprit, page: &mut Page) {
     for buffer in candidates.take(MAX_CANDIDATE_LINES) {
         page.row(
             "maybe",
-            format!("the buffer of {} at {}", bytes(buffer.size), buffer.address),
+            format!(
+                "the {} of {} at {}",
+                buffer.noun(),
+                bytes(buffer.size),
+                buffer.address
+            ),
         );
         stacks(buffer, page);
     }

@@ -2,6 +2,7 @@
 
 use crate::model::{Argument, Cause, Dispatch, Pointer, PointerState};
 use crate::render::text::page::{Page, counted, shortened};
+use crate::render::text::stack::leading_position;
 use crate::units::bytes;
 
 const MAX_ARGUMENT_LINES: usize = 10;
@@ -136,9 +137,11 @@ fn pointer_note(argument: &Argument, pointer: &Pointer, cause: Option<&Cause>) -
                 offset => format!("{} into ", bytes(offset)),
             };
             let which = if is_in_blamed(pointer, cause) {
-                "that buffer".to_owned()
+                format!("that {}", buffer.noun())
             } else {
-                format!("a buffer of {}", bytes(buffer.size))
+                let made =
+                    leading_position(&buffer.allocation_stack).map(|it| format!(" from {it}"));
+                buffer.sized() + &made.unwrap_or_default()
             };
             let flaw = match state {
                 PointerState::Freed => " (FREED)",

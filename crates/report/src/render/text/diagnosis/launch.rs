@@ -88,6 +88,9 @@ pub(super) fn site(dispatch: &Dispatch, page: &mut Page) {
     if dispatch.graph {
         page.more("(the replay of a graph, whose arguments were fixed when it was built)");
     }
+    if !dispatch.capture_stack.is_empty() {
+        stack::host_row_with_source("capture", &dispatch.capture_stack, page);
+    }
 }
 
 pub(super) fn name(kernel: &Option<String>) -> String {

@@ -34,10 +34,12 @@ fn described(poll: &Poll) -> String {
             let allocated = stack::leading_position(&buffer.allocation_stack)
                 .map(|place| format!(" allocated at {place}"));
             let offset = poll.address.0.wrapping_sub(buffer.address.0);
+            let whole = match buffer.noun() {
+                "buffer" => format!("a {} buffer of {}", buffer.kind, bytes(buffer.size)),
+                _ => buffer.sized(),
+            };
             format!(
-                " (byte {offset} of a {} buffer of {}{})",
-                buffer.kind,
-                bytes(buffer.size),
+                " (byte {offset} of {whole}{})",
                 allocated.unwrap_or_default()
             )
         }
