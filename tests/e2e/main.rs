@@ -5,6 +5,7 @@
 mod harness;
 mod host;
 
+mod blocks;
 mod bundle;
 mod catalogue;
 mod chaining;
@@ -20,6 +21,7 @@ mod launcher;
 mod ledger;
 mod library;
 mod merge;
+mod python;
 mod reading;
 mod released;
 mod report;

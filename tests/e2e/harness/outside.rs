@@ -16,6 +16,15 @@ pub fn installed(name: &str) -> Option<PathBuf> {
     is_complete.then_some(directory)
 }
 
+/// conda-forge's build of a release of Python, such as `3.9`. Without it the test is skipped.
+pub fn cpython(version: &str) -> Option<PathBuf> {
+    let python = downloads().join(format!("python-{version}/bin/python"));
+    if !python.exists() {
+        skip(&format!("there is no {}", python.display()));
+    }
+    python.exists().then_some(python)
+}
+
 /// A run of `executable`, which was not linked to the target's runtime, on that runtime. Its
 /// other libraries are in `directories`.
 ///

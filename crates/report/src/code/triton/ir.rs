@@ -112,7 +112,9 @@ mod tests {
         let (mut random, whole) = (fastrand::Rng::with_seed(1), parameters(TEXT, "k").unwrap());
         for _ in 0..2000 {
             let (mut text, at) = (TEXT.to_owned(), random.usize(..TEXT.len()));
-            let damage = random.choice("\"\\()<>{},%: é\0".chars()).unwrap();
+            let damage = random
+                .choice(Vec::from_iter("\"\\()<>{},%: é\0".chars()))
+                .unwrap();
             text.replace_range(at..=at, &damage.to_string());
             if let Some(found) = parameters(&text, "k").filter(|it| it.len() == whole.len()) {
                 let changed = found.iter().zip(&whole).filter(|(a, b)| a != b);

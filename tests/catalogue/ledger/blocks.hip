@@ -1,0 +1,115 @@
+// Faulty: `blocks CASE` has a kernel fault near a block of an allocator. The test puts
+// rocr_debug.h before this.
+#include "catalogue.h"
+
+extern "C" {
+hipError_t hipMallocAsync(void **, size_t, hipStream_t);
+hipError_t hipFreeAsync(void *, hipStream_t);
+}
+
+constexpr long MiB = 1 << 20, FAR = 1L << 36;
+static char *pool;
+static volatile int *gate;
+static hipStream_t stream;
+
+__global__ void store(float *out, long index, const float *other, volatile int *gate) {
+  while (!*gate) {}
+  out[index] = other != nullptr;
+}
+
+static void launch(float *out, long index, const float *other = nullptr) {
+  store<<<1, 1, 0, stream>>>(out, index, other, gate);
+}
+
+static float *take(long offset, long count, const char *label) {
+  rocr_debug_declare_block(pool + offset, count * sizeof(float), label);
+  return (float *)(pool + offset);
+}
+
+// The block goes to another owner while its kernel is pending.
+static void reused() {
+  float *block = take(4096, 100, "scratch"); // mark: first owner
+  launch(block, FAR);
+  rocr_debug_release_block(block);
+  take(4096, 7, "later");
+}
+
+static void reused_async() {
+  void *block, *later;
+  CHECK(hipMallocAsync(&block, 400, stream)); // mark: async
+  launch((float *)block, FAR);
+  CHECK(hipFreeAsync(block, stream));
+  CHECK(hipMallocAsync(&later, 400, stream));
+}
+
+static void released() {
+  float *stale = take(MiB, 10, "stale"); // mark: stale
+  rocr_debug_release_block(stale);
+  launch(take(0, 100, nullptr), FAR, stale);
+}
+
+static void pool_freed() {
+  float *block = take(4096, 100, "weights");
+  rocr_debug_release_block(block); // mark: release
+  device_free(pool);
+  launch(block, 5);
+}
+
+static void odd_labels() {
+  static char endless[1 << 16];
+  memset(endless, 'x', sizeof endless - 1);
+  rocr_debug_declare_block(nullptr, 8, "null");
+  rocr_debug_declare_block(endless, 8, "host");
+  rocr_debug_declare_block(pool, SIZE_MAX, "endless");
+  rocr_debug_release_block(pool + 1);
+  launch(take(256, 100, "größe \"a\"\n\033[2J\xff"), FAR, take(MiB, 1, endless));
+}
+
+// More blocks come and go than are remembered.
+static void forgotten() {
+  rocr_debug_release_block(take(0, 1000, "older"));
+  float *block = take(0, 100, "scratch");
+  launch(block, FAR);
+  rocr_debug_release_block(block);
+  for (int turn = 0; turn < 20000; turn++) rocr_debug_release_block(take(0, 7, "later"));
+}
+
+static void graph() {
+  hipGraph_t graph;
+  hipGraphExec_t executable;
+  CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+  launch(take(0, 10, "first"), 0);
+  rocr_debug_release_block(pool);
+  launch(take(0, 100, "second"), FAR); // mark: capture
+  rocr_debug_release_block(pool);
+  launch(take(0, 1000, "third"), 0);
+  rocr_debug_release_block(pool);
+  CHECK(hipStreamEndCapture(stream, &graph));
+  CHECK(hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0));
+  for (int turn = 0; turn < 20000; turn++) rocr_debug_release_block(take(0, 7, "later"));
+  CHECK(hipGraphLaunch(executable, stream)); // mark: replay
+}
+
+static void healthy() {
+  float *block = take(0, 100, "scratch");
+  launch(block, 99);
+  rocr_debug_release_block(block);
+}
+
+int main(int, char **words) {
+  CHECK(hipStreamCreate(&stream));
+  CHECK(hipHostMalloc((void **)&gate, sizeof *gate));
+  *gate = 0;
+  pool = device_array<char>(64 * MiB);
+#define CASE(name) if (!strcmp(words[1], #name)) name()
+  CASE(reused);
+  CASE(reused_async);
+  CASE(released);
+  CASE(pool_freed);
+  CASE(odd_labels);
+  CASE(forgotten);
+  CASE(graph);
+  CASE(healthy);
+  *gate = 1;
+  synchronize();
+}

@@ -1,0 +1,162 @@
+//! The blocks of allocators, as they were at the launch; and the capture of graphs.
+
+use std::fs;
+
+use serde_json::Value;
+
+use crate::harness::brief::assert_row;
+use crate::harness::{
+    Loading, Outcome, Program, Run, Target, on_each, on_rocm_7, pairings_of, repository, targets,
+};
+
+const HEADER: &str = include_str!("../../include/rocr_debug.h");
+
+fn case(name: &str, target: &Target) -> Run {
+    let source = [HEADER, include_str!("../catalogue/ledger/blocks.hip")].concat();
+    Run::new(Program::from_source("blocks", &source).flag("-O1"), target).args([name])
+}
+
+fn from_rocm_6() -> Vec<Target> {
+    let mut targets = [pairings_of(&["gfx90a"]), on_rocm_7(&["gfx90a"])].concat();
+    targets.retain(|target| !target.runtime.is_old());
+    targets
+}
+
+fn fault(name: &str, target: &Target) -> (Outcome, Value) {
+    let outcome = case(name, target).finish();
+    outcome.assert_aborted();
+    let report = outcome.report();
+    (outcome, report)
+}
+
+#[track_caller]
+fn assert_passes(stack: &Value, line: u64) {
+    let mut frames = stack.as_array().unwrap().iter();
+    assert!(frames.any(|it| it["line"] == line), "{line} in {stack}");
+}
+
+#[test]
+fn a_declared_block_is_that_of_the_launch_and_not_its_successor() {
+    on_each(pairings_of(&["gfx90a"]), |target| {
+        let outcome = case("reused", target).loading(Loading::ToolsLib).finish();
+        let block = &outcome.report()["cause"]["allocation"];
+        assert_eq!(block["kind"], "declared");
+        assert_eq!(
+            (&block["size"], &block["freed"]),
+            (&400.into(), &false.into())
+        );
+        assert_passes(&block["allocation_stack"], outcome.line("first owner"));
+        outcome.assert_stderr_has("write past the end of \"scratch\" in store");
+        outcome.assert_stderr_has("in the block \"scratch\" of 400 bytes");
+    });
+}
+
+#[test]
+fn a_block_of_hip_malloc_async_is_live_for_a_launch_before_its_free() {
+    on_each(from_rocm_6(), |target| {
+        let (outcome, report) = fault("reused_async", target);
+        let block = &report["cause"]["allocation"];
+        assert_eq!(report["cause"]["kind"], "overrun");
+        assert_eq!(
+            (&block["size"], &block["freed"]),
+            (&400.into(), &false.into())
+        );
+        assert_eq!(block["allocation_stack"][0]["line"], outcome.line("async"));
+    });
+}
+
+#[test]
+fn a_block_that_was_released_before_the_launch_is_freed() {
+    for target in targets(&["gfx90a"]) {
+        let (outcome, report) = fault("released", &target);
+        let pointer = &report["dispatch"]["arguments"][2]["pointers"][0];
+        assert_eq!(pointer["state"], "freed");
+        assert_passes(
+            &pointer["allocation"]["allocation_stack"],
+            outcome.line("stale"),
+        );
+        outcome.assert_stderr_has("write past the end of a block in");
+
+        let (outcome, report) = fault("pool_freed", &target);
+        let block = &report["cause"]["allocation"];
+        assert_eq!(report["cause"]["kind"], "use_after_free");
+        assert_eq!(block["name"], "weights");
+        assert_passes(&block["free_stack"], outcome.line("release"));
+    }
+}
+
+#[test]
+fn any_label_stays_text_and_a_block_in_no_buffer_is_ignored() {
+    for target in targets(&["gfx90a"]) {
+        let (outcome, report) = fault("odd_labels", &target);
+        let label = &report["cause"]["allocation"]["name"];
+        assert_eq!(label, "größe \"a\"\n\x1b[2J\u{fffd}");
+        assert!(!outcome.stderr.contains('\x1b') && !outcome.stderr.contains("\"a\"\n"));
+        let other = &report["dispatch"]["arguments"][2]["pointers"][0];
+        assert_eq!(other["allocation"]["name"], "x".repeat(127));
+    }
+}
+
+#[test]
+fn a_forgotten_block_leaves_the_buffer_and_no_other_block() {
+    for target in targets(&["gfx90a"]) {
+        let (_, report) = fault("forgotten", &target);
+        assert_eq!(report["cause"]["allocation"]["size"], 64 << 20);
+    }
+}
+
+#[test]
+fn a_graphs_kernel_has_the_line_and_the_blocks_of_its_capture() {
+    on_each(from_rocm_6(), |target| {
+        let (outcome, report) = fault("graph", target);
+        let dispatch = &report["dispatch"];
+        assert_passes(&dispatch["launch_stack"], outcome.line("replay"));
+        assert_passes(&dispatch["capture_stack"], outcome.line("capture"));
+        assert_eq!(report["cause"]["allocation"]["name"], "second");
+        assert_row(&outcome.stderr, "capture launch blocks.hip:");
+    });
+}
+
+#[test]
+fn where_the_time_of_a_launch_is_not_known_no_block_is_named() {
+    let old = pairings_of(&["gfx90a"]).into_iter();
+    for target in old.filter(|target| target.runtime.is_old()) {
+        let (_, report) = fault("graph", &target);
+        assert_eq!(report["cause"]["allocation"]["kind"], "device");
+        assert_eq!(report["dispatch"]["capture_stack"], Value::Null);
+    }
+    for target in targets(&["gfx90a"]) {
+        let run = case("reused", &target).env("AMD_DIRECT_DISPATCH", "0");
+        assert_eq!(
+            run.finish().report()["cause"]["allocation"]["kind"],
+            "device"
+        );
+    }
+}
+
+#[test]
+fn the_header_is_harmless_without_the_agent_and_is_plain_c() {
+    for target in targets(&["gfx90a"]) {
+        case("healthy", &target)
+            .no_agent()
+            .finish()
+            .assert_healthy();
+        case("healthy", &target).finish().assert_healthy();
+    }
+    let directory = tempfile::tempdir().unwrap();
+    let (source, program) = (directory.path().join("a.c"), directory.path().join("a"));
+    let main = "#include <rocr_debug.h>\n\
+        int main(void) { rocr_debug_release_block(\"\"); return dlerror() != NULL; }\n";
+    fs::write(&source, main).unwrap();
+    let flags = "-std=c99 -Wall -Wextra -pedantic -Werror -I"
+        .split(' ')
+        .map(Into::into);
+    let files = [
+        repository().join("include"),
+        source,
+        "-o".into(),
+        program.clone(),
+    ];
+    Outcome::of("cc", flags.chain(files)).assert_success();
+    Outcome::of(program, [""]).assert_success();
+}
