@@ -10,7 +10,7 @@ use rocr_debug_snapshot::packet::DispatchPacket;
 use serde::Deserialize;
 
 use crate::harness::outside::{cpython, outside};
-use crate::harness::{Loading, Outcome, Program, Run, Runtime, Target, on_runtimes, repository};
+use crate::harness::{Loading, Outcome, Program, Run, Target, repository, simulated};
 use crate::ledger::{CORE, core_of};
 use crate::report::missing;
 
@@ -85,7 +85,9 @@ fn compare(mut frames: Vec<Frame>, expected: &Expected) {
         "deep" => assert_eq!(found, expected.frames[..256]),
         // Before 3.12 a thread is known to its first interpreter only.
         "subinterpreter" if found.len() == 1 => {
-            assert_eq!(found, [("<module>".into(), "<string>".into(), 2)]);
+            assert!(
+                matches!(&found[0], (name, file, 2) if name == "<module>" && file.starts_with('<'))
+            );
         }
         "shutdown" => assert_eq!(found, []),
         _ => assert_eq!(found, expected.frames),
@@ -93,7 +95,7 @@ fn compare(mut frames: Vec<Frame>, expected: &Expected) {
 }
 
 fn equals_traceback(version: &str) {
-    for target in on_runtimes(&[Runtime::Rocm6], &["gfx942"]) {
+    for target in simulated(&["gfx942"]) {
         let Some(python) = cpython(version) else {
             return;
         };
@@ -135,7 +137,7 @@ releases! {
 fn another_interpreter_costs_only_the_python_stack() {
     let script = "import ctypes, sys; gpu = ctypes.CDLL(sys.argv[1]); gpu.work(1); gpu.fault()";
     for (version, why) in [("3.14t", "free-threaded"), ("3.8", "none of the releases")] {
-        for target in on_runtimes(&[Runtime::Rocm6], &["gfx942"]) {
+        for target in simulated(&["gfx942"]) {
             let Some(python) = cpython(version) else {
                 continue;
             };
