@@ -56,7 +56,7 @@ test-hardware:
 
 # PARTS="calls reports" runs only those. PEER_AGENT=LIBRARY adds AMD's agent.
 bench: $(BUILT)
-	@scripts/setup test
+	@scripts/setup pytorch
 	ROCR_TEST_BINARIES="$$(realpath "$(BINARIES)")" \
 		cargo bench --locked --profile dev --bench costs -- $(PARTS)
 

@@ -17,7 +17,7 @@ pub use queue::QueueIndices;
 
 use crate::agent::{Agent, Device};
 use crate::driver::{queues, topology};
-use crate::ledger::spans::BACKWARD_CALLS;
+use crate::ledger::spans::{AUTOGRAD_NODES, BACKWARD_CALLS};
 use crate::ledger::{blocks, buffers, calls, code_objects, graphs, launches};
 use crate::stack;
 use crate::sys::{clock, process_memory};
@@ -93,6 +93,7 @@ impl<'a> Capture<'a> {
         let graphs = or_missing(graphs::replayed(launched()), &mut missing);
         let captured = graphs.captures.iter().flatten().map(|it| &it.launched);
         let blocks = or_missing(blocks::concerning(launched().chain(captured)), &mut missing);
+        let autograd_nodes = or_missing(AUTOGRAD_NODES.around(launched()), &mut missing);
         let backward_calls = or_missing(BACKWARD_CALLS.all(), &mut missing);
         let snapshot = Snapshot {
             process: agent.settings.process.clone(),
@@ -114,6 +115,7 @@ impl<'a> Capture<'a> {
             unloaded_code: or_missing(code_objects::unloaded(), &mut missing),
             blocks,
             backward_calls: backward_calls.into_iter().map(|it| it.0).collect(),
+            autograd_nodes,
             graphs,
             // After the stacks that refer to them.
             host_modules: stack::modules(),

@@ -6,10 +6,14 @@
 #[path = "../../tests/e2e/harness/mod.rs"]
 mod harness;
 
+#[path = "../../tests/pytorch/on_hip.rs"]
+mod on_hip;
+
 mod calls;
 mod code_objects;
 mod contender;
 mod merge;
+mod pytorch;
 mod reports;
 mod scenarios;
 mod table;
@@ -17,8 +21,9 @@ mod table;
 use std::env;
 use std::process::ExitCode;
 
-const PARTS: [(&str, fn()); 7] = [
+const PARTS: [(&str, fn()); 8] = [
     ("calls", calls::measure),
+    ("pytorch", pytorch::measure),
     ("start", scenarios::start_and_load),
     ("memory", scenarios::memory),
     ("reports", reports::measure),

@@ -10,7 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use crate::ledger::blocks::{self, Owner};
-use crate::ledger::spans::BACKWARD_CALLS;
+use crate::ledger::spans::{AUTOGRAD_NODES, BACKWARD_CALLS};
 use crate::ledger::thread;
 use crate::log::log;
 use crate::stack;
@@ -26,12 +26,20 @@ const ALLOCATE: &[u8] = b"22NativeCachingAllocator8allocateEm";
 const EXECUTE: &CStr = c"_ZN5torch8autograd6Engine7executeERKSt6vectorINS0_4EdgeESaIS3_EERKS2_\
     IN2at6TensorESaIS9_EEbbbS7_";
 
+/// `torch::autograd::Engine::evaluate_function`, which runs a node and passes its gradients on.
+const EVALUATE: &CStr = c"_ZN5torch8autograd6Engine17evaluate_functionERSt10shared_ptrINS0_\
+    9GraphTaskEEPNS0_4NodeERNS0_11InputBufferERKS2_INS0_10ReadyQueueEE";
+
 /// Any argument that is passed in one register or one word of the stack.
 type Word = usize;
 type ReportUsage = unsafe extern "C-unwind" fn(u64, i64, Word, Word, Word);
 type Allocate = unsafe extern "C-unwind" fn(Word, Word, u64) -> Word;
 type Execute = unsafe extern "C-unwind" fn(Word, Word, Word, Word, Word, Word, Word, Word) -> Word;
+type Evaluate = unsafe extern "C-unwind" fn(Word, Word, Node, Word, Word);
+/// A C++ object starts with its virtual table.
+type Node = *const *const *const u64;
 
+static PYTORCH_EVALUATE: AtomicUsize = AtomicUsize::new(0);
 static PYTORCH_REPORT_USAGE: AtomicUsize = AtomicUsize::new(0);
 static PYTORCH_ALLOCATE: AtomicUsize = AtomicUsize::new(0);
 static PYTORCH_EXECUTE: AtomicUsize = AtomicUsize::new(0);
@@ -53,7 +61,7 @@ fn is_named(library: &Library, stem: &str) -> bool {
 }
 
 fn hook_if_pytorch(library: &Library) {
-    static SEEN: [AtomicBool; 2] = [const { AtomicBool::new(false) }; 2];
+    static SEEN: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
     let is_first = |stems: &[&str], seen: &AtomicBool| {
         stems.iter().any(|stem| is_named(library, stem)) && !seen.swap(true, Ordering::Relaxed)
     };
@@ -65,6 +73,8 @@ fn hook_if_pytorch(library: &Library) {
         }
     } else if is_first(&["libtorch_python"], &SEEN[1]) && hook_backward(library).is_none() {
         log!(Info, "cannot watch PyTorch's calls of backward()");
+    } else if is_first(&["libtorch_cpu"], &SEEN[2]) && hook_nodes(library).is_none() {
+        log!(Info, "cannot watch PyTorch's autograd nodes");
     }
 }
 
@@ -96,6 +106,13 @@ fn hook_backward(library: &Library) -> Option<()> {
     let ours = execute as Execute as usize;
     // SAFETY: as in `hook_sizes`, with a vector for a result.
     unsafe { imports::redirect(library.code().next()?.start, EXECUTE, ours) }.then_some(())
+}
+
+fn hook_nodes(library: &Library) -> Option<()> {
+    PYTORCH_EVALUATE.store(imports::bound(library, EVALUATE)?, Ordering::Relaxed);
+    let ours = evaluate as Evaluate as usize;
+    // SAFETY: as in `hook_blocks`.
+    unsafe { imports::redirect(library.code().next()?.start, EVALUATE, ours) }.then_some(())
 }
 
 unsafe extern "C-unwind" fn report_usage(
@@ -143,7 +160,7 @@ unsafe extern "C-unwind" fn execute(
     accumulates: Word,
     outputs: Word,
 ) -> Word {
-    let _call = BACKWARD_CALLS.begin(());
+    let _call = BACKWARD_CALLS.begin(thread::event, ());
     // SAFETY: as in `report_usage`.
     unsafe {
         let previous: Execute = transmute(PYTORCH_EXECUTE.load(Ordering::Relaxed));
@@ -157,5 +174,26 @@ unsafe extern "C-unwind" fn execute(
             accumulates,
             outputs,
         )
+    }
+}
+
+unsafe extern "C-unwind" fn evaluate(
+    engine: Word,
+    task: Word,
+    node: Node,
+    inputs: Word,
+    queue: Word,
+) {
+    // SAFETY: the node is alive. Before its virtual functions stands its `type_info`, or null, and
+    // the second word of that is its name (Itanium C++ ABI, 2.5.2 and 2.9.5).
+    let name = unsafe {
+        let type_info = node.read().sub(1).read();
+        (!type_info.is_null()).then(|| type_info.add(1).read())
+    };
+    let _call = name.and_then(|name| AUTOGRAD_NODES.begin(thread::moment, name));
+    // SAFETY: as in `report_usage`.
+    unsafe {
+        let previous: Evaluate = transmute(PYTORCH_EVALUATE.load(Ordering::Relaxed));
+        previous(engine, task, node, inputs, queue);
     }
 }

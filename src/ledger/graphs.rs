@@ -24,7 +24,7 @@ type Launches = Arc<Vec<CapturedLaunch>>;
 
 static BOOK: Lazy<Mutex<Book>> = Lazy::new(Mutex::default);
 static IS_CAPTURING: AtomicBool = AtomicBool::new(false);
-static REPLAYS: Spans<Launches> = Spans::new("replays of graphs");
+static REPLAYS: Spans<Launches> = Spans::new("replays of graphs", 1024);
 
 /// A `hipGraph_t`, or the `hipGraphExec_t` that is made of one.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -153,19 +153,20 @@ pub fn node_edited() {
 /// Notes a replay, which lasts until the result is dropped.
 pub fn replay(executable: u64) -> Option<Begun<'static, Launches>> {
     let handle = Handle::Executable(executable);
-    REPLAYS.begin(contain(|| lock(&BOOK).captured.get(&handle).cloned())??)
+    REPLAYS.begin(
+        thread::moment,
+        contain(|| lock(&BOOK).captured.get(&handle).cloned())??,
+    )
 }
 
 /// The replays during which any of these launches were made, and their graphs.
 pub fn replayed<'e>(made: impl Iterator<Item = &'e HostEvent> + Clone) -> Result<Graphs, Missing> {
     let (mut graphs, mut distinct) = (Graphs::default(), Vec::<Launches>::new());
-    for (span, launches) in REPLAYS.all()? {
-        if made.clone().any(|launch| span.covers(launch.time_ns)) {
-            let known = distinct.iter().position(|it| Arc::ptr_eq(it, &launches));
-            let index = known.unwrap_or(distinct.len());
-            distinct.extend(known.is_none().then_some(launches));
-            graphs.replays.push((span, index as u32));
-        }
+    for (span, launches) in REPLAYS.around(made)? {
+        let known = distinct.iter().position(|it| Arc::ptr_eq(it, &launches));
+        let index = known.unwrap_or(distinct.len());
+        distinct.extend(known.is_none().then_some(launches));
+        graphs.replays.push((span, index as u32));
     }
     let nanoseconds = clock::to_nanoseconds();
     let in_nanoseconds = |mut launch: CapturedLaunch| {

@@ -3,40 +3,42 @@
 use std::collections::VecDeque;
 use std::sync::Mutex;
 
-use rocr_debug_snapshot::{Missing, Span};
+use rocr_debug_snapshot::{HostEvent, Missing, Span};
 
-use super::{clock, thread};
+use super::clock;
 use crate::sys::allocator;
 use crate::sys::boundary::contain;
 use crate::sys::wait::{HOOK_LOCK_LIMIT, lock, lock_within};
 
-const REMEMBERED: usize = 256;
-
 /// The calls of `backward`, whose kernels are launched by threads of PyTorch's own.
-pub static BACKWARD_CALLS: Spans<()> = Spans::new("calls of backward()");
+pub static BACKWARD_CALLS: Spans<()> = Spans::new("calls of backward()", 256);
+/// The nodes that those threads run, each with the address of its mangled type's name.
+pub static AUTOGRAD_NODES: Spans<u64> = Spans::new("autograd nodes", 2048);
 
 /// Calls of one kind, each with a `T`.
 pub struct Spans<T> {
     what: &'static str,
+    limit: usize,
     calls: Mutex<VecDeque<(Span, T)>>,
 }
 
 impl<T: Clone> Spans<T> {
-    pub const fn new(what: &'static str) -> Self {
+    pub const fn new(what: &'static str, limit: usize) -> Self {
         Self {
             what,
+            limit,
             calls: Mutex::new(VecDeque::new()),
         }
     }
 
     /// Notes a call, which lasts until the result is dropped.
     #[inline(never)]
-    pub fn begin(&self, detail: T) -> Option<Begun<'_, T>> {
+    pub fn begin(&self, event: fn() -> HostEvent, detail: T) -> Option<Begun<'_, T>> {
         contain(|| {
-            let begun = thread::event();
+            let begun = event();
             let when = (begun.time_ns, begun.thread);
             let mut calls = lock(&self.calls);
-            if calls.len() == REMEMBERED {
+            if calls.len() == self.limit {
                 calls.pop_front();
             }
             let ended_ns = None;
@@ -47,6 +49,16 @@ impl<T: Clone> Spans<T> {
 
     pub fn clear(&self) {
         lock(&self.calls).clear();
+    }
+
+    /// Those in which their own thread made one of these launches.
+    pub fn around<'e>(
+        &self,
+        launches: impl Iterator<Item = &'e HostEvent> + Clone,
+    ) -> Result<Vec<(Span, T)>, Missing> {
+        let mut all = self.all()?;
+        all.retain(|(span, _)| launches.clone().any(|launch| span.made(launch)));
+        Ok(all)
     }
 
     /// Oldest first.

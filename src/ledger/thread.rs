@@ -89,6 +89,16 @@ pub fn with<T>(work: impl FnOnce(&mut Thread) -> T) -> Option<T> {
         .map(|mut thread| work(&mut thread))
 }
 
+/// [`event`], without a stack.
+#[inline]
+pub fn moment() -> HostEvent {
+    HostEvent {
+        time_ns: clock::ticks(),
+        thread: with(|thread| thread.id).unwrap_or_else(thread::id),
+        stack: HostStack::default(),
+    }
+}
+
 /// Here and now. The time is in ticks until a report reads it.
 #[inline]
 pub fn event() -> HostEvent {

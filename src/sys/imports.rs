@@ -24,13 +24,16 @@ pub unsafe fn redirect(inside: usize, symbol: &CStr, replacement: usize) -> bool
         .is_some_and(|it| unsafe { rewrite(&it, &it.entries(symbol), replacement) })
 }
 
-/// The function that a library's import leads to, once the loader has bound it.
+/// The function that a library's import leads to, if the loader has bound it or it is the
+/// library's own.
 pub fn bound(library: &Library, symbol: &CStr) -> Option<usize> {
-    let entry = *library.entries(symbol).first()?;
+    let (entry, own) = *library.imports(symbol).first()?;
     // SAFETY: the entry is an aligned word of the library's GOT.
     let function = unsafe { ptr::with_exposed_provenance::<usize>(entry).read_volatile() };
-    let is_stub = library.code().any(|code| code.contains(&function));
-    Some(function).filter(|_| function != 0 && !is_stub)
+    match library.code().any(|code| code.contains(&function)) {
+        true => own,
+        false => Some(function).filter(|&function| function != 0),
+    }
 }
 
 /// Puts `replacement` wherever the library's virtual tables have `method`, and says whether any has.
@@ -114,6 +117,11 @@ impl Library {
     }
 
     fn entries(&self, symbol: &CStr) -> Vec<usize> {
+        self.imports(symbol).into_iter().map(|it| it.0).collect()
+    }
+
+    /// The GOT entries for a symbol, each with the library's own definition if it has one.
+    fn imports(&self, symbol: &CStr) -> Vec<(usize, Option<usize>)> {
         let symbols = self.table::<Elf64_Sym>(elf::DT_SYMTAB.0);
         let (Some(symbols), Some(names)) = (symbols, self.table::<libc::c_char>(elf::DT_STRTAB.0))
         else {
@@ -128,8 +136,12 @@ impl Library {
         let lazy = self.relocations(elf::DT_JMPREL.0, elf::DT_PLTRELSZ.0);
         let eager = self.relocations(elf::DT_RELA.0, elf::DT_RELASZ.0);
         let imports = lazy.iter().chain(eager).filter(imports_symbol);
-        imports
-            .map(|relocation| self.base + relocation.r_offset as usize)
-            .collect()
+        let describe = |relocation: &Elf64_Rela| {
+            // SAFETY: as above.
+            let symbol = unsafe { &*symbols.add((relocation.r_info >> 32) as usize) };
+            let own = (symbol.st_shndx != 0).then(|| self.base + symbol.st_value as usize);
+            (self.base + relocation.r_offset as usize, own)
+        };
+        imports.map(describe).collect()
     }
 }

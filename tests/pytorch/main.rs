@@ -7,6 +7,7 @@
 mod harness;
 
 mod on_hip;
+mod reports;
 
 use harness::{Outcome, simulated};
 use on_hip::pytorch;

@@ -131,6 +131,12 @@ impl Span {
     pub fn covers(&self, time_ns: u64) -> bool {
         (self.begun.time_ns..=self.ended_ns.unwrap_or(u64::MAX)).contains(&time_ns)
     }
+
+    /// Whether an event happened inside the call, on the call's own thread.
+    #[must_use]
+    pub fn made(&self, event: &HostEvent) -> bool {
+        self.begun.thread == event.thread && self.covers(event.time_ns)
+    }
 }
 
 /// The blocks that PyTorch and the program's own allocators have handed out.

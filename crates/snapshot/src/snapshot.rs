@@ -47,6 +47,8 @@ pub struct Snapshot {
     pub blocks: Blocks,
     /// The latest calls of PyTorch's `backward`.
     pub backward_calls: Vec<Span>,
+    /// The autograd nodes that made the launches, each with the address of its type's mangled name.
+    pub autograd_nodes: Vec<(Span, u64)>,
     /// Where the launches of the latest graphs were captured.
     pub graphs: Graphs,
     /// The modules that all these stacks refer to.

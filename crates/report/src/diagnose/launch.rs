@@ -1,6 +1,7 @@
 //! The guilty launch, and the launches around it.
 
 mod arguments;
+mod autograd;
 mod capture;
 mod dwarf;
 mod host_types;
@@ -315,7 +316,8 @@ impl<'s> Launches<'s> {
             arguments,
             launch_stack,
             operation: None,
-            autograd_node: None,
+            autograd_node: record
+                .and_then(|it| autograd::node(&it.launched, self.snapshot, memory)),
             graph: capture.is_some() || self.stacks.is_graph_launch(stack),
             capture_stack: capture.map(|it| frames(it.launched)).unwrap_or_default(),
             history: self.history(packet),

@@ -21,7 +21,8 @@ pub fn mark_report(report: &mut Report) {
             false => &dispatch.capture_stack,
         };
         dispatch.operation = pytorch::operation(stack);
-        dispatch.autograd_node = pytorch::autograd_node(stack);
+        dispatch.autograd_node =
+            (dispatch.autograd_node.take()).or_else(|| pytorch::autograd_node(stack));
     }
 }
 
@@ -29,8 +30,20 @@ pub fn mark_report(report: &mut Report) {
 pub fn mark_libraries(stack: &mut [Frame], paths: &[LibraryPath]) {
     let places = stack.iter().flat_map(|it| it.file.iter().chain(&it.module));
     let judge = Judge::new(places.map(String::as_str), paths);
-    for frame in stack {
+    let mut caller = None;
+    for frame in stack.iter_mut().rev() {
         frame.library = judge.frame(frame);
+        if frame.is_python() {
+            // A function that a library has written and `exec`ed, as torch.compile does.
+            let is_generated = frame.file.as_deref() == Some("<string>")
+                && frame.function.as_deref() != Some("<module>");
+            if is_generated && frame.library.is_none() {
+                frame.library = caller.filter(|it: &String| {
+                    [known::TORCH, TORCH_COMPILE, known::TRITON].contains(&&**it)
+                });
+            }
+            caller = frame.library.clone();
+        }
     }
 }
 

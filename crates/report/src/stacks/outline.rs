@@ -202,9 +202,9 @@ fn via(called: &[Frame]) -> Option<String> {
         let function = frame.function.as_deref().filter(|_| is_named);
         Some(function.map_or_else(|| library.to_owned(), api_name))
     };
-    pytorch::autograd_node(called)
-        .or_else(|| pytorch::operation(called))
+    pytorch::operation(called)
         .or_else(|| framework().map(str::to_owned))
+        .or_else(|| pytorch::autograd_node(called))
         .or_else(entry)
 }
 

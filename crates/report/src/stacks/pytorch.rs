@@ -32,7 +32,15 @@ pub fn operation(stack: &[Frame]) -> Option<String> {
 
 /// The node of the backward pass that was running, such as `AddBackward0`.
 pub fn autograd_node(stack: &[Frame]) -> Option<String> {
-    names(stack).find_map(|function| {
+    let in_python = || {
+        let python = stack.iter().filter(|frame| frame.is_python());
+        let before = python.take_while(|it| !is_dispatcher(it));
+        let is_method = |name: &&str| name.ends_with(".backward") || name.ends_with(".vjp");
+        let functions = before.filter_map(|it| it.function.as_deref());
+        let method = functions.filter(is_method).last()?;
+        stack.iter().any(is_dispatcher).then(|| short_name(method))
+    };
+    let native = names(stack).find_map(|function| {
         let name = function.strip_prefix("torch::autograd::")?;
         let node = match name.strip_prefix("generated::") {
             Some(name) => name
@@ -43,7 +51,13 @@ pub fn autograd_node(stack: &[Frame]) -> Option<String> {
                 .filter(|node| matches!(*node, "AccumulateGrad" | "CopyBackwards" | "CopySlices")),
         };
         node.map(str::to_owned)
-    })
+    });
+    native.or_else(in_python)
+}
+
+/// Whether it calls the `backward` of a `torch.autograd.Function`.
+fn is_dispatcher(frame: &Frame) -> bool {
+    (frame.function.as_ref()).is_some_and(|it| it.starts_with("BackwardCFunction.apply"))
 }
 
 fn names(stack: &[Frame]) -> impl DoubleEndedIterator<Item = String> {

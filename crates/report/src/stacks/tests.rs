@@ -305,7 +305,7 @@ fn an_operation_loses_its_overload() {
 }
 
 #[test]
-fn a_kernel_of_the_backward_pass_is_reached_via_its_node() {
+fn a_kernel_of_the_backward_pass_has_a_node_and_an_operation() {
     let stack = vec![
         in_torch("at::_ops::mul_Tensor::call()"),
         in_torch("torch::autograd::generated::MulBackward0::apply(std::vector<at::Tensor>&&)"),
@@ -316,7 +316,7 @@ fn a_kernel_of_the_backward_pass_is_reached_via_its_node() {
     let marked = marked(stack.clone(), &[]);
     assert_eq!(autograd_node(&marked).unwrap(), "MulBackward0");
     assert_eq!(operation(&marked).unwrap(), "aten::mul");
-    assert_eq!(text(stack), "step  train.py:9  via MulBackward0");
+    assert_eq!(text(stack), "step  train.py:9  via aten::mul");
 }
 
 #[test]

@@ -15,9 +15,7 @@ pub struct Capture<'s> {
 /// HIP does not say which node a packet is for, so this goes by the kernel, its sizes and the order.
 pub fn of<'s>(record: &Dispatch, snapshot: &'s Snapshot, code: &LoadedCode) -> Option<Capture<'s>> {
     let mut replays = snapshot.graphs.replays.iter();
-    let (replay, graph) = replays.rfind(|(span, _)| {
-        span.begun.thread == record.launched.thread && span.covers(record.launched.time_ns)
-    })?;
+    let (replay, graph) = replays.rfind(|(span, _)| span.made(&record.launched))?;
     let fields = |it: &Dispatch| {
         let packet = DispatchPacket::parse(&it.packet)?;
         Some((
@@ -43,9 +41,7 @@ pub fn of<'s>(record: &Dispatch, snapshot: &'s Snapshot, code: &LoadedCode) -> O
                 .filter(|it| it.queue == record.queue)
         };
         let replayed: Vec<_> = (queue().filter(|it| fields(it) == fields(record)))
-            .filter(|it| {
-                it.launched.thread == replay.begun.thread && replay.covers(it.launched.time_ns)
-            })
+            .filter(|it| replay.made(&it.launched))
             .collect();
         let has_start = replayed.len() == alike.len()
             || queue()

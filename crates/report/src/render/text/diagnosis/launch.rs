@@ -85,6 +85,9 @@ pub(super) fn site(dispatch: &Dispatch, page: &mut Page) {
     if !dispatch.launch_stack.is_empty() {
         stack::host_row_with_source("launch", &dispatch.launch_stack, page);
     }
+    if let Some(node) = &dispatch.autograd_node {
+        page.more(format!("(in the backward pass, at the node {node})"));
+    }
     if dispatch.graph {
         page.more("(the replay of a graph, whose arguments were fixed when it was built)");
     }

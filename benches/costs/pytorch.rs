@@ -1,0 +1,50 @@
+//! The cost of calls through PyTorch. The contenders' processes take turns.
+
+use crate::contender::{Contender, median, ratio};
+use crate::harness::{Running, simulated};
+use crate::on_hip::pytorch;
+use crate::table::{amount, comparison, comparisons, judged};
+
+/// A process's layout in memory shifts its times by a few percent, so several are sampled.
+const GENERATIONS: usize = 7;
+const TURNS: usize = 15;
+
+const WORK: [(&str, &str, f64); 2] = [
+    ("launch", "`x.add_(x)`", 1.05),
+    ("empty", "`torch.empty` and its free", 1.2),
+];
+
+pub fn measure() {
+    let targets = simulated(&["gfx942"]);
+    let script = "../../../benches/programs/pytorch_calls.py";
+    let Some(run) = targets.first().and_then(|it| pytorch(script, it)) else {
+        return;
+    };
+    let run = run.sim(["--skip-kernels"]);
+    let mut samples = <[[Vec<f64>; 4]; 2]>::default();
+    for _ in 0..GENERATIONS {
+        let start = |it: Contender| it.prepare(run.clone()).unwrap().spawn();
+        let mut processes = [Contender::Bare, Contender::Agent].map(start);
+        for turn in 0..=TURNS {
+            for ((request, ..), samples) in WORK.iter().zip(&mut samples) {
+                for (process, samples) in processes.iter_mut().zip(samples) {
+                    // The first turn is also the wait for every process to be ready.
+                    samples.extend(Some(ask(process, request)).filter(|_| turn != 0));
+                }
+            }
+        }
+    }
+    comparisons("Calls through PyTorch, 30 frames of Python deep");
+    for ((_, work, limit), samples) in WORK.into_iter().zip(samples) {
+        let times = samples.map(median);
+        let target = judged(&format!("{limit} times"), ratio(times) <= limit);
+        comparison(work, times, "ns", &amount(ratio(times), "times"), &target);
+    }
+}
+
+fn ask(process: &mut Running, request: &str) -> f64 {
+    let known = process.stdout().len();
+    process.send_line(request);
+    process.wait_until("an answer", |it| it.stdout()[known..].ends_with('\n'));
+    process.stdout()[known..].trim().parse().unwrap()
+}
