@@ -16,8 +16,7 @@ const WORK: [(&str, &str, f64); 2] = [
 
 pub fn measure() {
     let targets = simulated(&["gfx942"]);
-    let script = "../../../benches/programs/pytorch_calls.py";
-    let Some(run) = targets.first().and_then(|it| pytorch(script, it)) else {
+    let Some(run) = targets.first().and_then(|it| pytorch("costs.py", it)) else {
         return;
     };
     let run = run.sim(["--skip-kernels"]);

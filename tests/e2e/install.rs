@@ -84,6 +84,7 @@ fn the_packages_hold_the_same_files_and_work() {
         "/usr/lib/librocr_debug_agent64.so.1",
         "/usr/share/gdb/auto-load/usr/lib/librocr_debug_agent64.so.1.0-gdb.py",
         "/usr/share/rocr-debug-agent/launch_log.bt",
+        "/usr/include/rocr_debug.h",
         "/usr/share/man/man1/rocr-debug.1",
         "/usr/share/zsh/site-functions/_rocr-debug",
     ] {

@@ -4,16 +4,18 @@ use std::path::Path;
 
 use crate::harness::brief::{assert_row, rows};
 use crate::harness::outside::{installed, python};
-use crate::harness::{Run, on_rocm_7};
+use crate::harness::{Outcome, Run, clang, on_rocm_7};
 
 fn overrun() -> Option<Run> {
     let target = on_rocm_7(&["gfx942"]).pop()?;
     let (cupy, thrust) = (installed("cupy")?, installed("thrust")?);
     let run = python(&installed("triton")?, "cupy/overrun.py", &target, &[&cupy]);
     let rocm = target.runtime.directory().join("../..");
+    let resources = Outcome::of(clang(), ["-print-resource-dir"]);
     let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cupy");
     Some(
         run.args([rocm.join("include"), thrust.join("include")])
+            .args([Path::new(resources.stdout.trim()).join("include")])
             .env("PYTHONPATH", cupy.join("packages"))
             .env("CUPY_CACHE_DIR", cache)
             .env("ROCM_HOME", rocm),
@@ -30,4 +32,5 @@ fn an_overrun_names_its_line_of_python() {
     let launch = "launch <module> overrun.py:14 (window + 1).get() via cupy";
     assert_eq!(rows(&outcome.stderr)[0], launch);
     assert_row(&outcome.stderr, "allocated <module> overrun.py:11");
+    outcome.assert_stderr_has("cupy has no debug info for this kernel");
 }

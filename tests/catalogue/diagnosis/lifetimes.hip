@@ -60,12 +60,14 @@ void failed_allocation(bool is_first_call) {
 
 // The start of a freed workspace goes to a later and smaller buffer.
 void reused_address() {
-  float *workspace = device_array<float>(16 * MiB), *later[200];
-  fill<<<1, 64>>>({workspace}, 0);
-  CHECK(hipFree(workspace)); // mark: drop
+  float *workspace = nullptr, *later[200];
   auto covers = [&](float *buffer) { return buffer <= workspace && workspace < buffer + MiB; };
   int count = 0;
   for (int attempt = 0; attempt < 50; attempt++) {
+    // Each round has its own, since a thread of the runtime may map something where it was.
+    workspace = device_array<float>(16 * MiB);
+    fill<<<1, 64>>>({workspace}, 0);
+    CHECK(hipFree(workspace)); // mark: drop
     do later[count++] = device_array<float>(MiB);
     while (count < 40 && !covers(later[count - 1]));
     if (covers(later[count - 1])) break;

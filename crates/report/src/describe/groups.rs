@@ -124,6 +124,7 @@ impl Grouping<'_> {
             .dispatch
             .filter(|it| (Some(it.queue), Some(it.packet_index)) == (queue, wave.packet_index));
         kernel_library(
+            launch.and_then(|it| it.kernel.as_deref()),
             path.as_deref().and_then(|path| path.to_str()),
             launch.map_or(&[], |it| &it.launch_stack),
             &self.snapshot.library_paths,

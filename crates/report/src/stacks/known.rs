@@ -5,15 +5,16 @@ pub const PYTHON: &str = "python";
 pub const TORCH: &str = "torch";
 pub const TORCH_COMPILE: &str = "torch.compile";
 pub const TRITON: &str = "triton";
+pub const CUPY: &str = "cupy";
 pub const OPENMP: &str = "OpenMP";
 /// What stands between any code and the GPU, or between any two languages.
 pub const RUNTIME: &str = "runtime";
 
 /// Libraries that launch kernels which their caller wrote.
-pub const LAUNCHERS: [&str; 5] = [PYTHON, TORCH_COMPILE, TRITON, OPENMP, "cupy"];
+pub const LAUNCHERS: [&str; 5] = [PYTHON, TORCH_COMPILE, TRITON, OPENMP, CUPY];
 
 /// Libraries that applications are written with, and whose frames say least.
-pub const FRAMEWORKS: [&str; 6] = [PYTHON, TORCH, TORCH_COMPILE, TRITON, "cupy", "std"];
+pub const FRAMEWORKS: [&str; 6] = [PYTHON, TORCH, TORCH_COMPILE, TRITON, CUPY, "std"];
 
 /// Directories that hold no code of the user's. A version may follow, as in `/opt/rocm-6.3.3`.
 pub const SYSTEM_DIRECTORIES: [&str; 9] = [
@@ -132,7 +133,7 @@ pub const MODULES: [(&str, &str); 44] = [
 
 /// Python packages that are libraries outside `site-packages` too, each with the starts of paths
 /// in it that tell it from a user's directory of the same name.
-pub const PACKAGES: [(&str, &[&str]); 3] = [
+pub const PACKAGES: [(&str, &[&str]); 4] = [
     (
         TORCH,
         &[
@@ -162,5 +163,6 @@ pub const PACKAGES: [(&str, &[&str]); 3] = [
             "runtime/jit.py",
         ],
     ),
-    ("cupy", &["_core/", "_creation/", "cuda/memory."]),
+    (CUPY, &["_core/", "_creation/", "cuda/memory."]),
+    ("cupy_backends", &["cuda/"]),
 ];

@@ -50,6 +50,7 @@ pub fn mark_libraries(stack: &mut [Frame], paths: &[LibraryPath]) {
 /// The library that a kernel was built into, given the file that its code object came from and the
 /// stack of its launch. A template that the user's build instantiated is in no library.
 pub(crate) fn kernel_library(
+    kernel: Option<&str>,
     file: Option<&str>,
     launch: &[Frame],
     paths: &[LibraryPath],
@@ -58,8 +59,11 @@ pub(crate) fn kernel_library(
     let judge = Judge::new(modules().chain(file), paths);
     let launcher = || {
         let mut libraries = modules().map(|module| judge.module(module));
-        let library = libraries.find(|it| it.as_deref() != Some(RUNTIME))??;
-        (!known::LAUNCHERS.contains(&&*library)).then_some(library)
+        let is_passage = |it: &str| it == RUNTIME || it == "cupy_backends";
+        let library = libraries.find(|it| !it.as_deref().is_some_and(is_passage))??;
+        // CuPy also writes kernels of its own.
+        let is_its_own = library == known::CUPY && kernel.is_some_and(|it| it.starts_with("cupy_"));
+        (is_its_own || !known::LAUNCHERS.contains(&&*library)).then_some(library)
     };
     match file {
         Some(file) if modules().any(|module| module == file) => judge.module(file),

@@ -427,7 +427,7 @@ fn a_stack_without_lines_or_the_users_frames_is_shown_from_its_start() {
 fn a_kernel_is_a_librarys_if_that_holds_it_or_chose_it() {
     let library = |file, modules: &[&str]| {
         let launch: Vec<_> = modules.iter().map(|module| native("", module)).collect();
-        kernel_library(file, &launch, &[])
+        kernel_library(None, file, &launch, &[])
     };
     let blas = ["/l/librocblas.so", "/app"];
     assert_eq!(library(Some("/l/librocblas.so"), &[]).unwrap(), "rocblas");
