@@ -325,7 +325,7 @@ class Answered(gdb.Breakpoint):
         return Mailbox.read().answered == self.awaited
 
 
-def ask(question: str) -> None:
+def ask(question: str) -> str:
     mailbox = Mailbox.read()
     inferior = gdb.selected_inferior()
     if inferior.connection is None or inferior.connection.type != "native":
@@ -349,19 +349,19 @@ def ask(question: str) -> None:
     mailbox = Mailbox.read()
     if mailbox.refused:
         raise gdb.GdbError(mailbox.text())
-    show_text(mailbox.text())
+    return mailbox.text()
 
 
 def show_report(options: str) -> None:
     """Print the report of the GPU's fault, or else of what the GPUs are doing.
     Usage: rocm report [--all] [--registers] [--format=brief|classic]"""
-    ask(f"report {options}")
+    show_text(ask(f"report {options}"))
 
 
 def list_waves(_: str) -> None:
     """List the waves. They stay stopped, and keep their numbers, until you continue.
     Usage: rocm waves"""
-    ask("waves")
+    show_text(ask("waves"))
 
 
 def show_wave(number: str) -> None:
@@ -369,7 +369,95 @@ def show_wave(number: str) -> None:
     Usage: rocm wave N"""
     if len(number.split()) != 1:
         raise gdb.GdbError("Name one wave; `rocm waves` lists them.")
-    ask(f"wave {number}")
+    show_text(ask(f"wave {number}"))
+
+
+# Device variables. A value here is lazy: it has a type and an address on the GPU, and gdb
+# must not read it.
+
+VARIABLE = re.compile(r"(/[xduotcfz]\s+)?(\*?)\s*'?(?:::)?(\w+(?:::\w+)*)'?")
+SELECTOR = re.compile(r"\s*(?:(?:\.|->)\s*(\w+)|\[([^\[\]]+)\]|@\s*(\d+)$)")
+MAX_VALUE_BYTES = 65536
+
+
+def declared_type(name: str, size: int) -> gdb.Type:
+    """The type of the host's shadow of a variable; without that, words or bytes."""
+    symbols = [gdb.lookup_global_symbol(name), *gdb.lookup_static_symbols(name)]
+    types = {str(it.type): it.type for it in symbols if it and it.is_variable}
+    fitting = [it for it in types.values() if it and it.sizeof == size]
+    if len(fitting) == 1:
+        return fitting[0]
+    unit = gdb.lookup_type("unsigned char" if size % 4 else "unsigned int")
+    show_text(f"[The debug info does not tell the type of {name}; taking {unit}]\n")
+    return unit if size == unit.sizeof else unit.array(size // unit.sizeof - 1)
+
+
+def placed(kind: gdb.Type, address: int) -> gdb.Value:
+    return gdb.Value(address).cast(kind.pointer()).dereference()
+
+
+def address_of(value: gdb.Value) -> int:
+    if value.address is None:
+        raise gdb.GdbError("That has no address. Name the structure that holds it.")
+    return int(value.address)
+
+
+def fetched(value: gdb.Value) -> gdb.Value:
+    size = value.type.sizeof
+    if size > MAX_VALUE_BYTES:
+        raise gdb.GdbError(f"That is {size} bytes. Name a part, as in `array[0]@10`.")
+    text = ask(f"memory {address_of(value)} {size}")
+    return gdb.Value(bytes.fromhex(text), value.type)
+
+
+def followed(value: gdb.Value) -> gdb.Value:
+    is_pointer = value.type.strip_typedefs().code == gdb.TYPE_CODE_PTR
+    return fetched(value) if is_pointer else value
+
+
+def element(value: gdb.Value, index: int) -> gdb.Value:
+    if value.type.strip_typedefs().code not in (gdb.TYPE_CODE_PTR, gdb.TYPE_CODE_ARRAY):
+        raise gdb.GdbError(f"A value of type {value.type} has no elements.")
+    return followed(value)[index]
+
+
+def selected(value: gdb.Value, selectors: str) -> gdb.Value:
+    while selectors:
+        selector = SELECTOR.match(selectors)
+        if not selector:
+            raise gdb.GdbError(f"`rocm print` does not understand {selectors!r}.")
+        member, index, count = selector.groups()
+        if member:
+            value = followed(value)[member]
+        elif index:
+            value = element(value, int(gdb.parse_and_eval(index)))
+        else:
+            value = placed(value.type.array(int(count) - 1), address_of(value))
+        selectors = selectors[selector.end() :]
+    return value
+
+
+def print_variable(expression: str) -> None:
+    """Print a __device__, __constant__ or __managed__ variable as each GPU has it.
+    gdb's own `print` shows the host's shadow of it, which kernels do not change.
+    Usage: rocm print [/FORMAT] [*]VARIABLE[.MEMBER|->MEMBER|[INDEX]]...[@COUNT]"""
+    start = VARIABLE.match(expression)
+    if not start:
+        raise gdb.GdbError("Name a variable, as in `rocm print counts[3]`.")
+    style, star, name = start.groups("")
+    copies = [line.split() for line in ask(f"variable {name}").splitlines()]
+    rest, at, count = expression[start.end() :].partition("@")
+    for gpu, address, size in copies:
+        try:
+            value = placed(declared_type(name, int(size)), int(address))
+            value = selected(value, rest.rstrip())
+            value = selected(element(value, 0) if star else value, at + count)
+            number = gdb.add_history(fetched(value))
+            text = quietly(f"output {style}${number}")
+        except gdb.error as error:
+            raise gdb.GdbError(str(error)) from None
+        place = f"  (GPU {gpu}, at {address_of(value):#x})" if len(copies) > 1 else ""
+        show_text(f"${number} = {text}{place}\n")
 
 
 # Stops.
@@ -494,6 +582,54 @@ def break_at_launch(kernel: str) -> None:
     show_text(f"Breakpoint {number} stops at launches of {printable(kernel)}.\n")
 
 
+def has_gpu_code(objfile: gdb.Objfile) -> bool:
+    owner = objfile.owner or objfile
+    is_program = owner.filename == gdb.selected_inferior().progspace.filename
+    place = "" if is_program else f" in {re.escape(owner.username or '')}"
+    return bool(re.search(rf"(?m) is \.hip_fatbin{place}$", quietly("info files")))
+
+
+def has_statement(source: gdb.Symtab, line: int) -> bool:
+    """False only for a line that is known to be blank or a comment."""
+    with contextlib.suppress(OSError, IndexError):
+        text = pathlib.Path(source.fullname()).read_bytes().splitlines()[line - 1]
+        return not re.match(rb"\s*($|//|/\*|#)", text)
+    return True
+
+
+def misplacement(point: gdb.Breakpoint) -> str | None:
+    """How a breakpoint on a line may have missed its mark, for that being GPU code."""
+    wanted = re.search(r"(?:^|:|-line )(\d+)$", point.location or "")
+    if not wanted:
+        return None
+    line = int(wanted[1])
+    for place in gdb.decode_line(wanted.string)[1] or ():
+        function = quietly(f"info symbol {place.pc or 0:#x}")
+        if re.search("__omp_offloading_|__device_stub__", function):
+            return f"is in the host's stand-in for the kernel of line {line}"
+        is_moved = place.line != line and has_statement(place.symtab, line)
+        if is_moved and has_gpu_code(place.symtab.objfile):
+            return f"went to line {place.line}, since line {line} has no host code"
+    return None
+
+
+EXAMINED: set[int] = set()
+
+
+def warn_of_gpu_line(point: gdb.Breakpoint) -> None:
+    """gdb moves a breakpoint to the next line that has host code, without a word."""
+    if not point.visible or point.pending or point.number in EXAMINED:
+        return
+    EXAMINED.add(point.number)
+    with contextlib.suppress(gdb.error):
+        if how := misplacement(point):
+            show_text(
+                f"Breakpoint {point.number} {how}. gdb cannot stop in GPU code.\n"
+                "If that is meant, `rocm break KERNEL` stops at the launch, and with "
+                "--breakpoints __builtin_debugtrap() stops a wave.\n"
+            )
+
+
 class RocmCommand(gdb.Command):
     def __init__(self, name: str, action: Callable[[str], None]) -> None:
         self.__doc__ = re.sub(r"\n +", "\n", action.__doc__ or "")
@@ -547,7 +683,11 @@ def install_rocm_commands() -> None:
     RocmCommand("waves", list_waves)
     RocmCommand("wave", show_wave)
     RocmCommand("break", break_at_launch)
+    RocmCommand("print", print_variable)
     gdb.events.stop.connect(show_launch)
+    gdb.events.breakpoint_created.connect(warn_of_gpu_line)
+    # One in a library is placed only when that is loaded.
+    gdb.events.breakpoint_modified.connect(warn_of_gpu_line)
     gdb.events.new_objfile.connect(lambda event: place_stops(event.new_objfile))
     for objfile in gdb.objfiles():
         place_stops(objfile)

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use rocr_debug_report::{
-    Context, View, printable, write_text, write_variable, write_wave, write_wave_table,
+    Context, View, printable, write_memory, write_text, write_variable, write_wave, write_wave_table,
 };
 use rocr_debug_snapshot::options::Format;
 
@@ -26,9 +26,11 @@ pub fn answer(context: &Context, question: &str, out: &mut dyn Write) -> io::Res
             })?;
             write_wave(context, wave, out)
         }
-        ["variable", start, end, name] => {
-            let number = |text: &str| text.parse().map_err(io::Error::other);
-            write_variable(context, name, number(start)?..number(end)?, out)
+        ["variable", name] => write_variable(context, name, out),
+        ["memory", address, size] => {
+            let address = address.parse().map_err(io::Error::other)?;
+            let size = size.parse().map_err(io::Error::other)?;
+            write_memory(context, address, size, out)
         }
         _ => Err(io::Error::other(format!(
             "The agent cannot answer {question:?}."

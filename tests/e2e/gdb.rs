@@ -3,6 +3,7 @@
 mod breakpoints;
 mod launcher;
 mod limits;
+mod source;
 
 use std::process::Command;
 

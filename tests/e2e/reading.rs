@@ -1,5 +1,8 @@
 //! The user's own code comes first, in lines that fit.
 
+mod locks;
+mod structures;
+
 use std::fs;
 use std::panic::catch_unwind;
 

@@ -34,6 +34,6 @@ pub use render::json::{JsonError, json_schema, read_json, write_json};
 pub use render::text::{
     on_one_line, printable, wrapped, write_breakpoints, write_text, write_wave, write_wave_table,
 };
-pub use render::variable::write_variable;
+pub use render::variable::{write_memory, write_variable};
 pub use source_map::SourceMap;
 pub use view::View;

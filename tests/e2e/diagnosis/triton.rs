@@ -3,8 +3,10 @@
 use serde_json::Value;
 
 use super::diagnosed::gpus;
+use crate::harness::brief::{assert_row, rows};
 use crate::harness::outside::{installed, python};
 use crate::harness::{Outcome, on_each};
+use crate::report::{missing, show};
 
 /// The report on a case of `triton/faults.py` has the place and the buffer that it printed, this
 /// access and this kind of cause. `check` is given the cause.
@@ -14,7 +16,8 @@ fn each(case: &str, [access, kind]: [&str; 2], check: impl Fn(&Outcome, &Value))
     };
     on_each(gpus(), |target| {
         let run = python(&environment, "triton/faults.py", target, &[]);
-        let outcome = run.args([target.isa]).args(case.split(' ')).finish();
+        let run = run.args([target.isa]).args(case.split(' '));
+        let outcome = run.agent(["--core=core"]).finish();
         outcome.assert_aborted();
         let report = outcome.report();
         let (culprit, cause) = (&report["culprit"], &report["cause"]);
@@ -30,7 +33,7 @@ fn each(case: &str, [access, kind]: [&str; 2], check: impl Fn(&Outcome, &Value))
 #[test]
 fn a_loaded_pointer_to_a_freed_buffer() {
     each("freed", ["write", "use_after_free"], |outcome, cause| {
-        assert_eq!(cause["pointer"], "element 0 of argument 0");
+        assert_eq!(cause["pointer"], "table_ptr[0]");
         outcome.assert_stderr_has("into a buffer of 4 MiB that was freed");
     });
 }
@@ -52,10 +55,7 @@ fn a_bad_page_number_at_any_distance() {
             assert_eq!(outcome.report()["culprit"]["block"][0], 2);
             assert_eq!(cause["argument"], 1);
             let input = &cause["inputs"][0];
-            assert_eq!(
-                [&input["name"], &input["value"]],
-                ["element 2 of argument 2", page]
-            );
+            assert_eq!([&input["name"], &input["value"]], ["table_ptr[2]", page]);
         });
     }
 }
@@ -65,6 +65,85 @@ fn a_tile_with_the_wrong_stride() {
     each("wrong_stride", ["read", "overrun"], |_, cause| {
         assert_eq!(cause["argument"], 1);
         let input = &cause["inputs"][0];
-        assert_eq!([&input["name"], &input["value"]], ["argument 2", "131073"]);
+        assert_eq!([&input["name"], &input["value"]], ["stride", "131073"]);
     });
+}
+
+/// `TYPE NAME` for each argument, and the value of each that is no pointer.
+fn arguments(outcome: &Outcome) -> Vec<String> {
+    let report = outcome.report();
+    let described = |argument: &Value| {
+        let value = argument.get("value").filter(|_| argument.get("pointers").is_none());
+        let parts = [argument.get("type"), argument.get("name"), value];
+        let parts: Vec<_> = parts.iter().filter_map(|it| (*it)?.as_str()).collect();
+        parts.join(" ")
+    };
+    let all = report["dispatch"]["arguments"].as_array().unwrap();
+    all.iter().map(described).collect()
+}
+
+#[test]
+fn arguments_have_their_names_and_types_and_the_hidden_ones_are_left_out() {
+    each("odd_parameters", ["read", "overrun"], |outcome, cause| {
+        let expected = [
+            "*fp32 out_ptr",
+            "*fp32 source[0]",
+            "i32 source[1] 268435456",
+            "i32 größe 50",
+            "fp32 factor 7.5",
+            "fp16 bias -0.25",
+        ];
+        assert_eq!(arguments(outcome), expected);
+        assert_eq!(cause["pointer"], "source[0]");
+        assert_row(&outcome.stderr, "4 fp32 factor 7.5");
+        outcome.assert_stderr_has("19,200 floats");
+        let shown = show(&outcome.path("core"), &[]);
+        assert_eq!(rows(&shown.stdout), rows(&outcome.stderr));
+    });
+}
+
+#[test]
+fn two_kernels_with_the_same_code_give_only_what_they_agree_on() {
+    each("cached twins", ["read", "overrun"], |outcome, _| {
+        let expected = ["out_ptr", "in_ptr", "i32 start 268435456"];
+        assert_eq!(arguments(outcome), expected);
+    });
+}
+
+#[test]
+fn another_kernel_of_the_same_name_lends_no_names() {
+    each("cached stale", ["read", "overrun"], |outcome, cause| {
+        assert_eq!(cause["pointer"], "argument 1");
+        assert_eq!(
+            missing(&outcome.report(), "argument names")["why"],
+            "the kernel is not in Triton's cache"
+        );
+    });
+}
+
+#[test]
+fn a_hang_names_the_lock_or_the_flag() {
+    let Some(environment) = installed("triton") else {
+        return;
+    };
+    for (case, name, offset, value) in [
+        ("never_released", "locks_ptr[3]", 12, 1),
+        ("never_set", "flag_ptr[0]", 0, 7),
+    ] {
+        on_each(gpus(), |target| {
+            let outcome = python(&environment, "triton/faults.py", target, &[])
+                .args([target.isa, case])
+                .agent(["--hang-timeout=0.5", "--abort-on-hang"])
+                .finish();
+            outcome.assert_aborted();
+            let finding = &outcome.report()["hang"]["findings"][0];
+            let line = finding["frames"][0]["line"].to_string();
+            assert_eq!(line, outcome.printed("line"));
+            let buffer = u64::from_str_radix(&outcome.printed("buffer")[2..], 16).unwrap();
+            let polls = finding["polls"].as_array().unwrap();
+            assert_eq!((polls.len(), &polls[0]["value"]), (1, &value.into()));
+            let address = buffer + offset;
+            assert_row(&outcome.stderr, &format!("polls {name} at {address:#x} "));
+        });
+    }
 }

@@ -1,0 +1,48 @@
+// Pointers that reach a kernel inside a structure or a lambda. Usage: structures CASE
+#include "catalogue.h"
+
+template <class Body> __global__ void for_each(Body body) { body(threadIdx.x); }
+
+struct Matrix {
+  int rows;
+  float *values;
+  int *columns;
+  float *scales;
+};
+
+__global__ void multiply(Matrix matrix, float *out) {
+  out[threadIdx.x] = matrix.values[matrix.columns[threadIdx.x]] * matrix.scales[threadIdx.x];
+}
+
+// Only the host constructs one, so only the host's debug info has its members.
+class View {
+  long count;
+  double *data;
+
+public:
+  View(long count = 64) : count(count), data(device_array<double>(count)) {}
+  __device__ double &operator()(long index) const { return data[index]; }
+};
+
+struct Fields {
+  View views[40];
+  long shift = 1L << 32;
+  __device__ void operator()(int index) const { views[27](index + shift) = views[3](index); }
+};
+
+int main(int, char **arguments) {
+  auto is = [&](const char *name) { return !strcmp(arguments[1], name); };
+  float *out = device_array<float>(64);
+  if (is("structure")) {
+    Matrix matrix{64, device_array<float>(100), device_array<int>(64), nullptr};
+    CHECK(hipMemset(matrix.columns, 0, 64 * sizeof(int)));
+    multiply<<<1, 64>>>(matrix, out);
+  }
+  if (is("lambda")) {
+    View density(128);
+    long far = 1L << 32;
+    for_each<<<1, 64>>>([=] __device__(int index) { out[index] = density(index + far); });
+  }
+  if (is("many")) for_each<<<1, 64>>>(Fields{});
+  synchronize();
+}

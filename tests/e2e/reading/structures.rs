@@ -1,0 +1,60 @@
+//! The pointers inside a structure or a lambda.
+
+use serde_json::Value;
+
+use crate::harness::brief::{assert_row, rows};
+use crate::harness::{Outcome, Program, Run, targets};
+use crate::report::show;
+
+/// `check` is given the pointers of the first argument.
+fn each(case: &str, debug_info: &str, check: impl Fn(&Outcome, &[Value])) {
+    for target in targets(&["gfx942"]) {
+        let program = Program::new("reading/structures").flag(debug_info);
+        let run = Run::new(program, &target).args([case]);
+        let outcome = run.agent(["--core=core"]).finish();
+        outcome.assert_aborted();
+        let pointers = &outcome.report()["dispatch"]["arguments"][0]["pointers"];
+        check(&outcome, pointers.as_array().unwrap());
+    }
+}
+
+#[test]
+fn each_pointer_of_a_structure_has_its_row() {
+    each("structure", "-g", |outcome, _| {
+        assert_row(&outcome.stderr, "matrix.values -> a buffer of 400 bytes");
+        assert_row(&outcome.stderr, "matrix.columns -> a buffer of 256 bytes");
+        assert_row(&outcome.stderr, "matrix.scales -> null");
+    });
+}
+
+#[test]
+fn without_debug_info_they_go_by_offset_and_the_guilty_null_is_among_them() {
+    each("structure", "-g0", |outcome, pointers| {
+        assert_row(&outcome.stderr, "byte 8 -> a buffer of 400 bytes");
+        assert_row(&outcome.stderr, "byte 16 -> a buffer of 256 bytes");
+        assert_row(&outcome.stderr, "byte 24 -> null");
+        assert_eq!(pointers[2]["guilty"], true);
+    });
+}
+
+#[test]
+fn a_lambda_names_its_captures_and_the_members_that_only_the_host_describes() {
+    each("lambda", "-g", |outcome, pointers| {
+        let members: Vec<_> = pointers.iter().map(|it| &it["member"]).collect();
+        assert_eq!(members, ["body.out", "body.density.data"]);
+        assert_eq!(outcome.report()["cause"]["pointer"], "body.density.data");
+        assert_row(&outcome.stderr, "body.out -> a buffer of 256 bytes");
+        outcome.assert_stderr_has("128 doubles");
+        let shown = show(&outcome.path("core"), &[]);
+        assert_eq!(rows(&shown.stdout), rows(&outcome.stderr));
+    });
+}
+
+#[test]
+fn of_many_pointers_the_guilty_one_is_kept() {
+    each("many", "-g", |outcome, pointers| {
+        assert_eq!(pointers.len(), 40);
+        assert_row(&outcome.stderr, "body.views[27].data -> that buffer");
+        assert_row(&outcome.stderr, "and 32 more pointers");
+    });
+}
