@@ -380,10 +380,20 @@ SELECTOR = re.compile(r"\s*(?:(?:\.|->)\s*(\w+)|\[([^\[\]]+)\]|@\s*(\d+)$)")
 MAX_VALUE_BYTES = 65536
 
 
+def has_gpu_code(objfile: gdb.Objfile) -> bool:
+    owner = objfile.owner or objfile
+    is_program = owner.filename == gdb.selected_inferior().progspace.filename
+    place = "" if is_program else f" in {re.escape(owner.username or '')}"
+    return bool(re.search(rf"(?m) is \.hip_fatbin{place}$", quietly("info files")))
+
+
 def declared_type(name: str, size: int) -> gdb.Type:
     """The type of the host's shadow of a variable; without that, words or bytes."""
     symbols = [gdb.lookup_global_symbol(name), *gdb.lookup_static_symbols(name)]
-    types = {str(it.type): it.type for it in symbols if it and it.is_variable}
+    variables = [it for it in symbols if it and it.is_variable]
+    types = {
+        str(it.type): it.type for it in variables if has_gpu_code(it.symtab.objfile)
+    }
     fitting = [it for it in types.values() if it and it.sizeof == size]
     if len(fitting) == 1:
         return fitting[0]
@@ -580,13 +590,6 @@ def break_at_launch(kernel: str) -> None:
     quietly("python vars(gdb).pop('place_launch')()")
     number = max(point.number for point in gdb.breakpoints())
     show_text(f"Breakpoint {number} stops at launches of {printable(kernel)}.\n")
-
-
-def has_gpu_code(objfile: gdb.Objfile) -> bool:
-    owner = objfile.owner or objfile
-    is_program = owner.filename == gdb.selected_inferior().progspace.filename
-    place = "" if is_program else f" in {re.escape(owner.username or '')}"
-    return bool(re.search(rf"(?m) is \.hip_fatbin{place}$", quietly("info files")))
 
 
 def has_statement(source: gdb.Symtab, line: int) -> bool:

@@ -3,7 +3,8 @@
 use std::io::{self, Write};
 
 use rocr_debug_report::{
-    Context, View, printable, write_memory, write_text, write_variable, write_wave, write_wave_table,
+    Context, View, printable, write_memory, write_text, write_variable, write_wave,
+    write_wave_table,
 };
 use rocr_debug_snapshot::options::Format;
 

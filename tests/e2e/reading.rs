@@ -5,6 +5,7 @@ mod structures;
 
 use std::fs;
 use std::panic::catch_unwind;
+use std::path::Path;
 
 use serde_json::{Value, json};
 
@@ -114,7 +115,8 @@ fn only_the_users_own_kernel_is_to_be_compiled_with_debug_info() {
 #[test]
 fn an_openmp_region_is_a_function_and_a_line() {
     let program = Program::new("reading/openmp").openmp();
-    let libomp = clang().canonicalize().unwrap().with_file_name("../lib");
+    let resources = Outcome::of(clang(), ["-print-resource-dir"]);
+    let libomp = Path::new(resources.stdout.trim()).join("../..");
     for target in targets(&["gfx942"]) {
         let run = |case| {
             let outcome = outside(&program.build(&target), &target, &[&libomp])

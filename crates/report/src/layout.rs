@@ -72,4 +72,3 @@ pub struct Element {
     /// As for a parameter.
     pub members: Vec<Member>,
 }
-

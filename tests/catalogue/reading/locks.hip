@@ -27,8 +27,8 @@ __global__ void wait_at_gate() {
 }
 
 // The compiler reads the flag once.
-__global__ void wait_plainly(const int *flags) {
-  while (flags[2] == 0) __builtin_amdgcn_s_sleep(1);
+__global__ void wait_plainly(const int *__restrict__ flags) {
+  while (flags[2] == 0) __builtin_amdgcn_s_sleep(1); // mark: plain
 }
 
 int *upload(const int *values) {

@@ -73,7 +73,9 @@ fn a_tile_with_the_wrong_stride() {
 fn arguments(outcome: &Outcome) -> Vec<String> {
     let report = outcome.report();
     let described = |argument: &Value| {
-        let value = argument.get("value").filter(|_| argument.get("pointers").is_none());
+        let value = argument
+            .get("value")
+            .filter(|_| argument.get("pointers").is_none());
         let parts = [argument.get("type"), argument.get("name"), value];
         let parts: Vec<_> = parts.iter().filter_map(|it| (*it)?.as_str()).collect();
         parts.join(" ")
@@ -121,29 +123,46 @@ fn another_kernel_of_the_same_name_lends_no_names() {
     });
 }
 
-#[test]
-fn a_hang_names_the_lock_or_the_flag() {
+/// A case hangs. `check` is given the first finding, and the buffer that the case printed.
+fn each_hang(case: &str, check: impl Fn(&Outcome, &Value, u64)) {
     let Some(environment) = installed("triton") else {
         return;
     };
-    for (case, name, offset, value) in [
-        ("never_released", "locks_ptr[3]", 12, 1),
-        ("never_set", "flag_ptr[0]", 0, 7),
-    ] {
-        on_each(gpus(), |target| {
-            let outcome = python(&environment, "triton/faults.py", target, &[])
-                .args([target.isa, case])
-                .agent(["--hang-timeout=0.5", "--abort-on-hang"])
-                .finish();
-            outcome.assert_aborted();
-            let finding = &outcome.report()["hang"]["findings"][0];
-            let line = finding["frames"][0]["line"].to_string();
-            assert_eq!(line, outcome.printed("line"));
-            let buffer = u64::from_str_radix(&outcome.printed("buffer")[2..], 16).unwrap();
-            let polls = finding["polls"].as_array().unwrap();
-            assert_eq!((polls.len(), &polls[0]["value"]), (1, &value.into()));
-            let address = buffer + offset;
-            assert_row(&outcome.stderr, &format!("polls {name} at {address:#x} "));
-        });
-    }
+    on_each(gpus(), |target| {
+        let outcome = python(&environment, "triton/faults.py", target, &[])
+            .args([target.isa, case])
+            .agent(["--hang-timeout=0.5", "--abort-on-hang"])
+            .finish();
+        outcome.assert_aborted();
+        let buffer = u64::from_str_radix(&outcome.printed("buffer")[2..], 16).unwrap();
+        check(&outcome, &outcome.report()["hang"]["findings"][0], buffer);
+    });
+}
+
+#[test]
+fn a_hang_names_the_lock_and_not_the_shared_word_that_relays_it() {
+    each_hang("never_released", |outcome, finding, buffer| {
+        let line = finding["frames"][0]["line"].to_string();
+        assert_eq!(line, outcome.printed("line"));
+        let polls = finding["polls"].as_array().unwrap();
+        assert_eq!((polls.len(), &polls[0]["value"]), (1, &1.into()));
+        let row = format!("polls locks_ptr[3] at {:#x} ", buffer + 12);
+        assert_row(&outcome.stderr, &row);
+    });
+}
+
+/// Triton 3.8 moves even a volatile load out of an empty loop.
+#[test]
+fn a_hang_names_the_flag_that_was_read_once() {
+    each_hang("never_set", |outcome, _, buffer| {
+        let line = outcome.printed("line");
+        assert_row(
+            &outcome.stderr,
+            &format!("entered on flag_ptr[0] at {buffer:#x} "),
+        );
+        assert_row(
+            &outcome.stderr,
+            &format!("that was read once, at faults.py:{line}, "),
+        );
+    });
 }

@@ -68,7 +68,10 @@ fn rocm_print_shows_what_the_kernel_left() {
     ];
     let refused = [
         ("rocm print", "Name a variable"),
-        ("rocm print count", "No loaded GPU code has a variable count."),
+        (
+            "rocm print count",
+            "No loaded GPU code has a variable count.",
+        ),
         ("rocm print table", "That is 320000 bytes"),
         ("rocm print counter + 1", "does not understand ' + 1'"),
         ("rocm print counter[1]", "type int has no elements"),

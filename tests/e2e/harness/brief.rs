@@ -25,7 +25,12 @@ pub fn assert_lines_fit(text: &str) {
 
 /// The text of a report's rows with each of those on one line, and single spaces.
 pub fn rows(text: &str) -> Vec<String> {
-    let unwrapped = text.replace(&format!("\n{:12}", ""), " ");
+    let join = |text: String, line: &str| {
+        let rest = line.strip_prefix(&" ".repeat(12));
+        let is_wrapped = rest.is_some_and(|rest| !rest.starts_with([' ', '#']));
+        text + if is_wrapped { " " } else { "\n" } + line
+    };
+    let unwrapped = text.lines().fold(String::new(), join);
     let rows = unwrapped
         .lines()
         .skip_while(|line| !line.starts_with("GPU "));

@@ -23,7 +23,7 @@ fn each_pointer_of_a_structure_has_its_row() {
     each("structure", "-g", |outcome, _| {
         assert_row(&outcome.stderr, "matrix.values -> a buffer of 400 bytes");
         assert_row(&outcome.stderr, "matrix.columns -> a buffer of 256 bytes");
-        assert_row(&outcome.stderr, "matrix.scales -> null");
+        assert_row(&outcome.stderr, "matrix.scales -> NULL");
     });
 }
 
@@ -32,7 +32,7 @@ fn without_debug_info_they_go_by_offset_and_the_guilty_null_is_among_them() {
     each("structure", "-g0", |outcome, pointers| {
         assert_row(&outcome.stderr, "byte 8 -> a buffer of 400 bytes");
         assert_row(&outcome.stderr, "byte 16 -> a buffer of 256 bytes");
-        assert_row(&outcome.stderr, "byte 24 -> null");
+        assert_row(&outcome.stderr, "byte 24 -> NULL");
         assert_eq!(pointers[2]["guilty"], true);
     });
 }

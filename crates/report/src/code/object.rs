@@ -8,6 +8,7 @@ use rocr_debug_snapshot::bytes::part;
 use super::{KernelDescriptor, KernelMetadata, metadata};
 use crate::elf::{ElfFile, Symbol, demangle};
 use crate::model::{Address, Frame};
+use crate::stacks::short_name;
 
 /// The ELF file of a loaded code object. Every address here is a loaded one.
 pub struct CodeFile {
@@ -68,7 +69,7 @@ impl CodeFile {
         variables.retain(|it| {
             // Clang adds this to a static variable that the host refers to.
             let symbol = it.name.split(".static.").next().unwrap_or_default();
-            demangle(symbol).replace("(anonymous namespace)::", "") == name
+            short_name(&demangle(symbol)) == name
         });
         for variable in &mut variables {
             variable.address = variable.address.wrapping_add(self.load_delta);

@@ -174,6 +174,7 @@ impl<'a> Samples<'_, 'a> {
             size: polled.size,
             value: polled.value,
             allocation,
+            read_at: Vec::new(),
             thread: None,
             holder: None,
         }
@@ -195,7 +196,10 @@ impl<'a> Samples<'_, 'a> {
         let read_once = (spin.polls.is_empty()).then(|| origin::read_once(emulated, budget, spin));
         (
             spin.polls.iter().map(poll).collect(),
-            read_once.flatten().as_ref().map(poll),
+            read_once.flatten().map(|polled| Poll {
+                read_at: emulated.code.device_frames(polled.pc),
+                ..poll(&polled)
+            }),
         )
     }
 

@@ -18,12 +18,12 @@ use super::grid;
 use super::host_stacks::HostStacks;
 use crate::code::LoadedCode;
 use crate::elf::demangle;
+pub use crate::layout::{Element, Encoding, Member};
 use crate::missing::MissingLog;
 use crate::model::{Dispatch, Launch, LaunchState, Missing};
 use crate::process_memory::ProcessMemory;
 use crate::wave::Wave;
 pub use arguments::Decoder;
-pub use crate::layout::{Element, Encoding, Member};
 pub use signature::{Field, Signature};
 
 const MAX_HISTORY: usize = 8;

@@ -66,7 +66,10 @@ impl<'f> HostUnit<'f> {
 }
 
 /// Gives `visit` each class's qualified name and place, and whether it is defined there.
-fn each_class(unit: UnitRef<Reader>, mut visit: impl FnMut(String, UnitOffset, bool)) -> Option<()> {
+fn each_class(
+    unit: UnitRef<Reader>,
+    mut visit: impl FnMut(String, UnitOffset, bool),
+) -> Option<()> {
     let (mut entries, mut scopes) = (unit.entries(), Vec::<(isize, String)>::new());
     for _ in 0..MAX_ENTRIES {
         let Some(entry) = entries.next_dfs().ok()? else {
@@ -99,7 +102,10 @@ fn methods(unit: UnitRef<Reader>, class: UnitOffset) -> Vec<String> {
     {
         let mut children = root.children();
         while let Ok(Some(child)) = children.next() {
-            names.extend(text(unit, child.entry().attr_value(gimli::DW_AT_linkage_name)));
+            names.extend(text(
+                unit,
+                child.entry().attr_value(gimli::DW_AT_linkage_name),
+            ));
         }
     }
     names

@@ -3,9 +3,9 @@
 use rocr_debug_snapshot::packet::DispatchPacket;
 
 use super::parameters::{self, Parameter};
-use crate::layout::{Element, Encoding, Member};
 use super::{dwarf, kokkos, triton};
 use crate::code::{ArgumentMetadata, Kernel, LoadedCode};
+use crate::layout::{Element, Encoding, Member};
 use crate::model::Argument;
 
 const MAX_ARGUMENTS: usize = 1024;

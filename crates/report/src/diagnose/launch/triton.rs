@@ -1,9 +1,9 @@
 //! The parameters of a Triton kernel, as arguments with names and types.
 
 use super::parameters::Parameter;
-use crate::layout::{Element, Encoding, Member};
 use crate::answers::TritonParameter;
 use crate::code::ArgumentMetadata;
+use crate::layout::{Element, Encoding, Member};
 
 /// Triton appends pointers to scratch memory of its own: as many as this, by its version.
 const MAX_HIDDEN: usize = 2;
