@@ -124,7 +124,9 @@ fn an_openmp_region_is_a_function_and_a_line() {
                 .finish();
             let at = format!("at openmp.hip:{} ", program.line(case));
             assert!(rows(&outcome.stderr)[0].starts_with(&at));
-            assert!(!outcome.stderr.contains("__omp_offloading"));
+            for foreign in ["__omp_offloading", "dyn_ptr", "hipMalloc"] {
+                assert!(!outcome.stderr.contains(foreign), "{foreign}");
+            }
             outcome
         };
         let (overrun, line) = (run("stride"), program.line("region"));
@@ -132,9 +134,11 @@ fn an_openmp_region_is_a_function_and_a_line() {
         for row in ["launch", "allocated"] {
             assert_row(&overrun.stderr, &format!("{row} smooth openmp.hip:{line} "));
         }
-        let unmapped = run("unmapped");
-        unmapped.assert_stderr_has("name it in a map clause");
-        assert!(!unmapped.stderr.contains("hipMalloc"));
+        run("unmapped").assert_stderr_has("name it in a map clause");
+        let (shallow, line) = (run("shallow"), program.line("map"));
+        shallow.assert_stderr_has("grid.cells[63], ordinary host memory");
+        let copy = format!("last given to a copy from the host clear openmp.hip:{line} ");
+        assert_row(&shallow.stderr, &copy);
     }
 }
 

@@ -21,6 +21,8 @@ fn thrust_shrinks_to_the_function_that_was_called() {
         }
         let functor = text("functor");
         assert!(rows(&functor)[0].starts_with(&format!("at {} ", place("functor"))));
+        // The last to write `map` was given only its end, so the one before must not be named.
+        assert!(!functor.contains("last given"));
         assert_row(
             &functor,
             &format!(

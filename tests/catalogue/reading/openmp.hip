@@ -14,9 +14,20 @@ void fill(double *a, int n) {
     a[i] = i; // mark: unmapped
 }
 
+struct Grid {
+  double *cells;
+  int n;
+};
+
+void clear(Grid grid) {
+#pragma omp target map(to: grid) // mark: map
+  grid.cells[grid.n - 1] = 0; // mark: shallow
+}
+
 int main(int, char **arguments) {
   const int n = 64;
   double *a = (double *)calloc(n, sizeof *a), *b = (double *)calloc(n, sizeof *b);
   if (!strcmp(arguments[1], "stride")) smooth(a, b, n, 1L << 30);
   if (!strcmp(arguments[1], "unmapped")) fill(a, n);
+  if (!strcmp(arguments[1], "shallow")) clear({a, n});
 }

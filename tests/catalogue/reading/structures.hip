@@ -10,7 +10,9 @@ struct Matrix {
   float *scales;
 };
 
-__global__ void multiply(Matrix matrix, float *out) {
+struct Empty {};
+
+__global__ void multiply(Matrix matrix, float *out, Empty tag) {
   out[threadIdx.x] = matrix.values[matrix.columns[threadIdx.x]] * matrix.scales[threadIdx.x];
 }
 
@@ -36,7 +38,7 @@ int main(int, char **arguments) {
   if (is("structure")) {
     Matrix matrix{64, device_array<float>(100), device_array<int>(64), nullptr};
     CHECK(hipMemset(matrix.columns, 0, 64 * sizeof(int)));
-    multiply<<<1, 64>>>(matrix, out);
+    multiply<<<1, 64>>>(matrix, out, Empty{});
   }
   if (is("lambda")) {
     View density(128);

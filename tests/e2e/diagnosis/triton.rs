@@ -135,15 +135,16 @@ fn each_hang(case: &str, check: impl Fn(&Outcome, &Value, u64)) {
             .finish();
         outcome.assert_aborted();
         let buffer = u64::from_str_radix(&outcome.printed("buffer")[2..], 16).unwrap();
-        check(&outcome, &outcome.report()["hang"]["findings"][0], buffer);
+        let finding = &outcome.report()["hang"]["findings"][0];
+        let line = finding["frames"][0]["line"].to_string();
+        assert_eq!(line, outcome.printed("line"));
+        check(&outcome, finding, buffer);
     });
 }
 
 #[test]
 fn a_hang_names_the_lock_and_not_the_shared_word_that_relays_it() {
     each_hang("never_released", |outcome, finding, buffer| {
-        let line = finding["frames"][0]["line"].to_string();
-        assert_eq!(line, outcome.printed("line"));
         let polls = finding["polls"].as_array().unwrap();
         assert_eq!((polls.len(), &polls[0]["value"]), (1, &1.into()));
         let row = format!("polls locks_ptr[3] at {:#x} ", buffer + 12);
@@ -155,14 +156,7 @@ fn a_hang_names_the_lock_and_not_the_shared_word_that_relays_it() {
 #[test]
 fn a_hang_names_the_flag_that_was_read_once() {
     each_hang("never_set", |outcome, _, buffer| {
-        let line = outcome.printed("line");
-        assert_row(
-            &outcome.stderr,
-            &format!("entered on flag_ptr[0] at {buffer:#x} "),
-        );
-        assert_row(
-            &outcome.stderr,
-            &format!("that was read once, at faults.py:{line}, "),
-        );
+        let row = format!("entered on flag_ptr[0] at {buffer:#x} ");
+        assert_row(&outcome.stderr, &row);
     });
 }

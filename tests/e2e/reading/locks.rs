@@ -60,10 +60,7 @@ fn a_flag_that_is_read_only_once_is_named_with_a_remedy() {
         assert_eq!(finding.get("polls"), None);
         assert_eq!(finding["read_once"]["name"], "flags[2]");
         assert_row(&outcome.stderr, "entered on flags[2] at 0x");
-        let remedy = format!(
-            "that was read once, at locks.hip:{}, and ",
-            outcome.line("plain")
-        );
-        assert_row(&outcome.stderr, &remedy);
+        assert_eq!(finding["frames"][0]["line"], outcome.line("plain"));
+        outcome.assert_stderr_has("read it with an atomic");
     });
 }

@@ -24,6 +24,7 @@ fn each_pointer_of_a_structure_has_its_row() {
         assert_row(&outcome.stderr, "matrix.values -> a buffer of 400 bytes");
         assert_row(&outcome.stderr, "matrix.columns -> a buffer of 256 bytes");
         assert_row(&outcome.stderr, "matrix.scales -> NULL");
+        assert!(rows(&outcome.stderr).contains(&"2 Empty tag".to_owned()));
     });
 }
 

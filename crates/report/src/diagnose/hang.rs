@@ -140,7 +140,7 @@ impl<'a> Samples<'_, 'a> {
         }
     }
 
-    fn frames(&self, one: &Observed<'a>) -> Vec<Frame> {
+    fn frames(&self, one: &Observed<'a>, site: u64) -> Vec<Frame> {
         let emulated = self.emulator.load(one.wave);
         let mut callers = emulated.callers();
         // The loop may call other functions: keep the calls that lead to the one that polls.
@@ -148,13 +148,13 @@ impl<'a> Samples<'_, 'a> {
             emulated
                 .program
                 .body(pc)
-                .is_some_and(|body| body.range.contains(&one.site()))
+                .is_some_and(|body| body.range.contains(&site))
         };
-        if one.site() != one.wave.site() && !holds_site(one.wave.pc) {
+        if site != one.wave.site() && !holds_site(one.wave.pc) {
             let depth = callers.iter().position(|&address| holds_site(address));
             callers.drain(..depth.map_or(callers.len(), |depth| depth + 1));
         }
-        emulated.code.call_stack(one.site(), &callers)
+        emulated.code.call_stack(site, &callers)
     }
 
     fn poll(&self, emulated: &EmulatedWave, polled: &Polled, budget: &Budget) -> Poll {
@@ -174,14 +174,14 @@ impl<'a> Samples<'_, 'a> {
             size: polled.size,
             value: polled.value,
             allocation,
-            read_at: Vec::new(),
             thread: None,
             holder: None,
         }
     }
 
-    /// The words that a wave's loop polls, and the one that it has read once if there are none.
-    fn polls(&self, one: &Observed<'a>, budget: &Budget) -> (Vec<Poll>, Option<Poll>) {
+    /// The words that a wave's loop polls. If there are none, the one that it has read once, and
+    /// the pc of its test.
+    fn polls(&self, one: &Observed<'a>, budget: &Budget) -> (Vec<Poll>, Option<(Poll, u64)>) {
         let Some(spin) = &one.spin else {
             return (Vec::new(), None);
         };
@@ -196,10 +196,7 @@ impl<'a> Samples<'_, 'a> {
         let read_once = (spin.polls.is_empty()).then(|| origin::read_once(emulated, budget, spin));
         (
             spin.polls.iter().map(poll).collect(),
-            read_once.flatten().map(|polled| Poll {
-                read_at: emulated.code.device_frames(polled.pc),
-                ..poll(&polled)
-            }),
+            read_once.flatten().map(|(word, test)| (poll(&word), test)),
         )
     }
 
@@ -211,6 +208,12 @@ impl<'a> Samples<'_, 'a> {
     ) -> Finding {
         let first = group[0];
         let (polls, read_once) = self.polls(first, budget);
+        let (read_once, test) = read_once.unzip();
+        let mut frames = self.frames(first, first.site());
+        // What is left of such a loop may have no line. Its condition has.
+        if let Some(test) = test.filter(|_| frames.iter().all(|frame| frame.line.is_none())) {
+            frames = self.frames(first, test);
+        }
         let is_awaited = |other: &&Observed| {
             first.activity == Activity::Barrier
                 && other.activity != Activity::Barrier
@@ -229,13 +232,13 @@ impl<'a> Samples<'_, 'a> {
                 .and_then(|kernel| kernel.name.clone()),
             waves: group.len() as u64,
             block: first.wave.workgroup,
-            frames: self.frames(first),
+            frames,
             polls,
             read_once,
             waiting_for: all
                 .iter()
                 .find(is_awaited)
-                .map(|other| self.frames(other))
+                .map(|other| self.frames(other, other.site()))
                 .unwrap_or_default(),
             signals: Vec::new(),
         }

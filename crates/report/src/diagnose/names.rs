@@ -46,6 +46,9 @@ impl Pointer {
         Some(match self.name.as_deref()? {
             name if self.is_opaque || name.contains(' ') && self.words.is_some() => return None,
             name if name.contains(' ') => format!("element {index} of {name}"),
+            name if index == 0 && self.field.as_ref().is_some_and(|it| it.is_reference) => {
+                name.to_owned()
+            }
             name => format!("{name}[{index}]"),
         })
     }

@@ -124,9 +124,6 @@ pub struct Poll {
     pub value: u64,
     /// The buffer that holds it.
     pub allocation: Option<Buffer>,
-    /// For a word that was read once, the device stack of that read.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub read_at: Vec<Frame>,
     /// If it is a lock that another thread of the same wave holds: the first thread that waits.
     pub thread: Option<[u32; 3]>,
     /// That other thread.

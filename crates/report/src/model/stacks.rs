@@ -34,10 +34,8 @@ impl Report {
         }
         for finding in self.hang.iter_mut().flat_map(|hang| &mut hang.findings) {
             stacks.extend([&mut finding.frames, &mut finding.waiting_for]);
-            for poll in finding.polls.iter_mut().chain(&mut finding.read_once) {
-                stacks.push(&mut poll.read_at);
-                buffers.extend(&mut poll.allocation);
-            }
+            let polls = finding.polls.iter_mut().chain(&mut finding.read_once);
+            buffers.extend(polls.flat_map(|it| &mut it.allocation));
             launches.extend(
                 finding
                     .signals

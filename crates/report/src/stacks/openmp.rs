@@ -32,5 +32,9 @@ pub(crate) fn with_pragma(report: &Report) -> Option<Report> {
     for buffer in buffers.filter(|buffer| !buffer.freed) {
         mend(&mut buffer.allocation_stack);
     }
+    let inputs = report.cause.iter_mut().flat_map(|it| &mut it.inputs);
+    for given in inputs.flat_map(|input| &mut input.last_given) {
+        mend(&mut given.stack);
+    }
     Some(report)
 }

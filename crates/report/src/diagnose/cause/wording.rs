@@ -169,6 +169,7 @@ impl Wording<'_> {
     pub fn alternative(&self, finding: &Finding) -> String {
         let Some(Region { range, .. }) = finding.region() else {
             return match finding {
+                Finding::Null(_) if self.is_openmp => "a null pointer plus an offset".to_owned(),
                 Finding::Null(_) => {
                     "a null pointer plus an offset, as after a failed hipMalloc".to_owned()
                 }

@@ -66,9 +66,9 @@ pub fn name(
     (names.whole_variable(address, size)).or_else(|| place_name(&pointer?, address, size))
 }
 
-/// The last word of global memory that decided on a loop which itself reads none. A compiler
-/// makes such a loop of one that waits on a word that is neither atomic nor volatile.
-pub fn read_once(emulated: &EmulatedWave, budget: &Budget, spin: &Spin) -> Option<Polled> {
+/// The last word of global memory that decided on a loop which itself reads none, and the pc of
+/// the branch that tested it. A compiler makes such a loop of one that waits on a plain word.
+pub fn read_once(emulated: &EmulatedWave, budget: &Budget, spin: &Spin) -> Option<(Polled, u64)> {
     let is_test =
         |it: &Instruction| matches!(it.flow, Flow::Branch { condition, .. } if condition.is_some());
     let is_own_test = |it: &Instruction| is_test(it) && spin.pcs.contains(&it.address);
@@ -85,7 +85,8 @@ pub fn read_once(emulated: &EmulatedWave, budget: &Budget, spin: &Spin) -> Optio
         let mut loads = trace.accesses().rev().filter(|it| feeding[it.step]);
         let is_variable =
             |it: &Polled| matches!(it.space, Space::Global(at) if !emulated.is_constant(at));
-        loads.find_map(|it| Polled::by(emulated, &it).filter(is_variable))
+        let word = loads.find_map(|it| Polled::by(emulated, &it).filter(is_variable))?;
+        Some((word, trace.steps()[test].instruction.address))
     })
 }
 

@@ -42,6 +42,8 @@ pub struct Field {
     pub is_typed: bool,
     /// Whether the source or the kernel's name gives the argument's type.
     pub has_type_name: bool,
+    /// Whether it is a C++ reference, as for a variable that OpenMP maps.
+    pub is_reference: bool,
     pub element: Option<Element>,
 }
 
@@ -129,6 +131,7 @@ impl Signature {
             declared: member.map(|member| (member.size, member.encoding)),
             is_typed: *is_typed,
             has_type_name: argument.type_name.is_some(),
+            is_reference: (argument.type_name.as_ref()).is_some_and(|it| it.ends_with('&')),
             element: member.and_then(|member| member.element.clone()),
         })
     }
@@ -169,6 +172,8 @@ fn declare(index: u32, layout: &ArgumentMetadata, mut parameter: Parameter) -> D
             encoding: Encoding::Pointer,
             ..whole(parameter.members.pop().unwrap_or(unnamed))
         }],
+        // The one byte of an empty class holds anything.
+        [] if parameter.size == Some(1) => Vec::new(),
         [] if layout.size <= 8 => vec![whole(unnamed)],
         [member] if member.path.is_empty() => vec![whole(member.clone())],
         _ => parameter.members,

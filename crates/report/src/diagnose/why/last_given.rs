@@ -59,7 +59,15 @@ impl Why<'_> {
             .chain(last_launch)
             .max_by_key(|(_, event)| event.time_ns)?;
         // A later launch may have been given it too, if its arguments or its record are lost.
-        let may_be_given = |it: &Dispatch| it.arguments.is_empty() && self.has_arguments(it);
+        // So may one that was given the buffer's end, as a reverse iterator holds.
+        let end = Some(buffer.address.wrapping_add(buffer.size))
+            .filter(|&end| buffers.live(end).is_none());
+        let has_end = |it: &Dispatch| {
+            let mut words = it.arguments.chunks_exact(8);
+            end.is_some() && words.any(|word| u64_at(word, 0) == end)
+        };
+        let may_be_given =
+            |it: &Dispatch| it.arguments.is_empty() && self.has_arguments(it) || has_end(it);
         let mut later = launches.filter(|it| it.launched.time_ns > event.time_ns);
         let is_whole = snapshot.queues.iter().all(|queue| {
             let oldest = snapshot.dispatches.iter().find(|it| it.queue == queue.id);

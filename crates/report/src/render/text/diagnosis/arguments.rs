@@ -2,6 +2,7 @@
 
 use crate::model::{Argument, Cause, Dispatch, Pointer, PointerState};
 use crate::render::text::page::{Page, counted, shortened};
+use crate::stacks::is_openmp_region;
 use crate::units::bytes;
 
 const MAX_ARGUMENT_LINES: usize = 10;
@@ -11,6 +12,8 @@ const MAX_POINTER_LINES: usize = 7;
 /// What a line of 160 characters leaves, after the column of labels.
 const ROW_WIDTH: usize = 150;
 const MAX_MEMBER_WIDTH: usize = 80;
+/// What clang passes to each region for its runtime, often as all ones.
+const OPENMP_ENVIRONMENT: &str = "dyn_ptr";
 
 fn is_sound(pointer: &Pointer) -> bool {
     matches!(
@@ -21,6 +24,9 @@ fn is_sound(pointer: &Pointer) -> bool {
 
 pub(super) fn write(dispatch: &Dispatch, cause: Option<&Cause>, page: &mut Page) {
     let mut shown: Vec<_> = dispatch.arguments.iter().collect();
+    if dispatch.kernel.as_deref().is_some_and(is_openmp_region) {
+        shown.retain(|it| it.index != 0 || it.name.as_deref() != Some(OPENMP_ENVIRONMENT));
+    }
     let hidden = shown.len().saturating_sub(MAX_ARGUMENT_LINES);
     if hidden > 0 {
         shown.sort_by_key(|argument| {

@@ -21,11 +21,9 @@ pub(super) fn write(finding: &Finding, page: &mut Page) {
     }
     if let Some(poll) = &finding.read_once {
         page.more(format!("entered on {}", described(poll)));
-        let place = stack::leading_position(&poll.read_at).map(|it| format!(" at {it},"));
-        page.more(format!(
-            "that was read once,{} and the compiled loop never reads it again; to wait for it, use an atomic",
-            place.unwrap_or_default()
-        ));
+        page.more(
+            "the compiled loop never reads that again; to wait for it, read it with an atomic",
+        );
     }
 }
 
