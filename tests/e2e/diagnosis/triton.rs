@@ -116,6 +116,7 @@ fn two_kernels_with_the_same_code_give_only_what_they_agree_on() {
 fn another_kernel_of_the_same_name_lends_no_names() {
     each("cached stale", ["read", "overrun"], |outcome, cause| {
         assert_eq!(cause["pointer"], "argument 1");
+        assert_eq!(arguments(outcome), ["", "", "268435456"]);
         assert_eq!(
             missing(&outcome.report(), "argument names")["why"],
             "the kernel is not in Triton's cache"

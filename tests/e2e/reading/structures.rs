@@ -59,3 +59,19 @@ fn of_many_pointers_the_guilty_one_is_kept() {
         assert_row(&outcome.stderr, "and 32 more pointers");
     });
 }
+
+#[test]
+fn a_functor_in_constant_memory_is_shown_by_its_own_names() {
+    for target in targets(&["gfx942"]) {
+        let outcome = Run::new("reading/kokkos", &target).finish();
+        let at = format!("at kokkos.hip:{} ", outcome.line("fault"));
+        assert!(rows(&outcome.stderr)[0].starts_with(&at));
+        assert_row(&outcome.stderr, "energy.data() -> a buffer of 1 KiB");
+        assert_row(&outcome.stderr, "density.data() -> that buffer");
+        assert_row(&outcome.stderr, "why far = 4294967296");
+        assert!(!outcome.stderr.contains("m_space"));
+
+        let outcome = Run::new(Program::new("reading/kokkos").flag("-g0"), &target).finish();
+        outcome.assert_stderr_has("Kokkos has put the functor in constant memory");
+    }
+}

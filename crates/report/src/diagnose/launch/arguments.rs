@@ -43,13 +43,17 @@ impl Decoder<'_> {
             self.missing.note(Missing::new("argument names", why));
         }
         let declared = signature.arguments.into_iter();
-        declared.map(|it| self.argument(it, start)).collect()
+        let mut arguments: Vec<_> = declared.map(|it| self.argument(it, start)).collect();
+        for _ in 0..signature.may_be_hidden {
+            arguments.pop_if(|it| matches!(&it.pointers[..], [one] if one.value.0 == 0));
+        }
+        arguments
     }
 
     fn argument(&self, declared: Declared, start: u64) -> Argument {
         let Declared {
             mut argument,
-            members,
+            mut members,
             ..
         } = declared;
         let (offset, size) = (argument.offset, argument.size);
@@ -66,6 +70,7 @@ impl Decoder<'_> {
             return argument;
         };
         let name = argument.name.as_deref().unwrap_or_default();
+        members.retain(|member| !kokkos::is_for_host(name, &member.path));
         argument.value = value(name, &members, &bytes);
         argument.pointers = self.pointers(name, &members, &bytes);
         argument

@@ -9,7 +9,13 @@ const BUFFER: &str = "kokkos_impl_hip_constant_memory_buffer";
 /// Its kernels' only parameter.
 const DRIVER: &str = "driver";
 /// Where the drivers keep the user's functor.
-const FUNCTORS: [&str; 2] = [".m_functor.", ".m_functor_reducer.m_functor."];
+const FUNCTORS: [&str; 3] = [
+    ".m_functor.",
+    ".m_functor_reducer.m_functor.",
+    ".m_functor_reducer.m_reducer.m_functor.",
+];
+/// Where they keep pointers to the host's objects, which no kernel follows.
+const EXECUTION_SPACE: &str = ".m_policy.m_space.";
 /// Where a view keeps its pointer.
 const HANDLE: &str = ".m_map.m_impl_handle";
 
@@ -40,4 +46,9 @@ pub fn member_name(argument: &str, path: &str) -> String {
         Some(view) => format!("{view}.data()"),
         None => name,
     }
+}
+
+/// Whether a member of an argument serves only the host's half of Kokkos.
+pub fn is_for_host(argument: &str, path: &str) -> bool {
+    argument == DRIVER && path.starts_with(EXECUTION_SPACE)
 }

@@ -18,6 +18,8 @@ pub struct Signature {
     variable: Option<u64>,
     /// Why a Triton kernel's arguments lack names.
     pub(super) why_unnamed: Option<String>,
+    /// How many null pointers at the end may be Triton's own.
+    pub(super) may_be_hidden: usize,
 }
 
 /// An argument without its value.
@@ -60,6 +62,10 @@ impl Signature {
             let misfit = || "the IR in Triton's cache does not fit the kernel".to_owned();
             triton::parameters(&listed?, &explicit).ok_or_else(misfit)
         });
+        let may_be_hidden = match triton {
+            Some(Err(_)) => triton::MAX_HIDDEN,
+            _ => 0,
+        };
         let (parameters, why_unnamed) = match triton {
             Some(Ok(parameters)) => {
                 let is_unsure = parameters.iter().any(|it| it.name.is_none());
@@ -78,6 +84,7 @@ impl Signature {
             arguments,
             variable: None,
             why_unnamed,
+            may_be_hidden,
         })
     }
 
@@ -90,7 +97,7 @@ impl Signature {
         Some(Self {
             arguments: vec![declare(0, &layout, driver)],
             variable: Some(address),
-            why_unnamed: None,
+            ..Self::default()
         })
     }
 

@@ -6,7 +6,7 @@ use crate::code::ArgumentMetadata;
 use crate::layout::{Element, Encoding, Member};
 
 /// Triton appends pointers to scratch memory of its own: as many as this, by its version.
-const MAX_HIDDEN: usize = 2;
+pub const MAX_HIDDEN: usize = 2;
 
 /// The parameters, unless the arguments are laid out otherwise. Triton's own follow them.
 pub fn parameters(
