@@ -72,7 +72,7 @@ fn assert_all_spin(outcome: &Outcome, hang: &Value) {
     assert_spins(outcome, &hang["findings"][0], "spin");
     assert_eq!(hang["findings"][0]["waves"], outcome.report()["wave_count"]);
     outcome.assert_stderr_has(&format!(
-        "polls {} (byte 12 of a host buffer",
+        "polls flag[0] at {} (byte 12 of a host buffer",
         outcome.printed("address")
     ));
 }

@@ -12,7 +12,11 @@ struct Matrix {
 
 struct Empty {};
 
-__global__ void multiply(Matrix matrix, float *out, Empty tag) {
+struct Weight {
+  float value;
+};
+
+__global__ void multiply(Matrix matrix, float *out, Empty tag, Weight weight) {
   out[threadIdx.x] = matrix.values[matrix.columns[threadIdx.x]] * matrix.scales[threadIdx.x];
 }
 
@@ -38,7 +42,7 @@ int main(int, char **arguments) {
   if (is("structure")) {
     Matrix matrix{64, device_array<float>(100), device_array<int>(64), nullptr};
     CHECK(hipMemset(matrix.columns, 0, 64 * sizeof(int)));
-    multiply<<<1, 64>>>(matrix, out, Empty{});
+    multiply<<<1, 64>>>(matrix, out, Empty{}, Weight{1});
   }
   if (is("lambda")) {
     View density(128);

@@ -1,6 +1,7 @@
 // Mistakes in calls of Thrust. Usage: thrust CASE
 #include <hip/hip_runtime.h>
 #include <thrust/device_vector.h>
+#include <thrust/execution_policy.h>
 #include <thrust/gather.h>
 #include <thrust/reduce.h>
 #include <thrust/sequence.h>

@@ -35,6 +35,10 @@ fn without_debug_info_they_go_by_offset_and_the_guilty_null_is_among_them() {
         assert_row(&outcome.stderr, "byte 16 -> a buffer of 256 bytes");
         assert_row(&outcome.stderr, "byte 24 -> NULL");
         assert_eq!(pointers[2]["guilty"], true);
+        assert_row(&outcome.stderr, "3 Weight 0x3f800000");
+    });
+    each("lambda", "-g0", |outcome, _| {
+        assert_row(&outcome.stderr, "0 main::lambda, 32 bytes");
     });
 }
 

@@ -106,7 +106,7 @@ fn without_debug_info_or_a_disassembler_it_gives_an_offset_and_the_remedies() {
         let frame = &report["wave_groups"][0]["frames"][0];
         assert!(frame["line"].is_null());
         outcome.assert_stderr_has(&format!(
-            "{KERNEL}+{:#x}",
+            "validate+{:#x}",
             frame["offset"].as_u64().unwrap()
         ));
         assert_eq!(current_instruction(&report), ".long 0xbf920002");

@@ -25,6 +25,12 @@ pub(super) fn region_parent(function: &str) -> Option<String> {
     Some(qualified(&demangle(openmp_region(function)?.0)))
 }
 
+/// Whether a type is a lambda's, and so is named after the function around it.
+pub(crate) fn is_closure(name: &str) -> bool {
+    let last_parts = name.rmatch_indices("::").map(|(at, _)| &name[at + 2..]);
+    last_parts.filter_map(after_closure).any(str::is_empty)
+}
+
 /// A type with `<...>` for each list of template arguments.
 pub(crate) fn without_template_arguments(mut rest: &str) -> String {
     let mut short = String::new();
@@ -174,7 +180,8 @@ fn after_group(text: &str) -> &str {
         let (before, after) = (&text[..at], &text[at + c.len_utf8()..]);
         // Within other brackets, and after an operand, an angle may be a comparison.
         let in_angles = open.last().is_none_or(|&last| last == '<');
-        let follows_operand = before.trim_end_matches('<').ends_with(')');
+        let follows_operand =
+            before.trim_end_matches('<').ends_with(')') && !before.ends_with("operator()");
         let is_operator = before
             .trim_end_matches(['<', '>', '-'])
             .ends_with("operator");

@@ -75,6 +75,10 @@ fn names_keep_their_scopes_and_lose_the_rest() {
         ),
         ("void run<&(A::operator<(int))>()", "run"),
         (
+            "void run<void A<1>::operator()<B>(B&)::{lambda(int)#1}>(int)",
+            "run",
+        ),
+        (
             "double& View<double*>::operator()<int>(int) const",
             "View::operator()",
         ),
@@ -154,6 +158,7 @@ fn any_text_has_a_short_name() {
             .collect();
         assert!(!short_name(&name).is_empty(), "{name}");
         without_template_arguments(&name);
+        is_closure(&name);
     }
 }
 

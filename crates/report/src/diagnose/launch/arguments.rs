@@ -54,6 +54,7 @@ impl Decoder<'_> {
         let Declared {
             mut argument,
             mut members,
+            is_opaque,
             ..
         } = declared;
         let (offset, size) = (argument.offset, argument.size);
@@ -71,7 +72,10 @@ impl Decoder<'_> {
         };
         let name = argument.name.as_deref().unwrap_or_default();
         members.retain(|member| !kokkos::is_for_host(name, &member.path));
-        argument.value = value(name, &members, &bytes);
+        argument.value = match &members[..] {
+            [whole] if is_opaque => bits(whole, &bytes).map(|bits| format!("{bits:#x}")),
+            _ => value(name, &members, &bytes),
+        };
         argument.pointers = self.pointers(name, &members, &bytes);
         argument
     }
@@ -175,11 +179,12 @@ fn value(argument: &str, members: &[Member], bytes: &[u8]) -> Option<String> {
 }
 
 fn number(member: &Member, bytes: &[u8]) -> Option<String> {
+    Some(member.encoding.text(bits(member, bytes)?, member.size))
+}
+
+fn bits(member: &Member, bytes: &[u8]) -> Option<u64> {
     let bytes =
         part(bytes, member.offset, member.size).filter(|bytes| (1..=8).contains(&bytes.len()))?;
-    let value = bytes
-        .iter()
-        .rev()
-        .fold(0, |value, &byte| value << 8 | u64::from(byte));
-    Some(member.encoding.text(value, member.size))
+    let high_first = bytes.iter().rev();
+    Some(high_first.fold(0, |value, &byte| value << 8 | u64::from(byte)))
 }

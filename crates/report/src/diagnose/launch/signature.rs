@@ -27,6 +27,8 @@ pub(super) struct Declared {
     pub argument: Argument,
     pub members: Vec<Member>,
     is_typed: bool,
+    /// Whether it is of a class whose members are not known, so that its bits may mean anything.
+    pub is_opaque: bool,
 }
 
 /// An argument, or a member of one.
@@ -112,6 +114,7 @@ impl Signature {
             argument,
             members,
             is_typed,
+            ..
         } = self
             .arguments
             .iter()
@@ -174,6 +177,7 @@ fn declare(index: u32, layout: &ArgumentMetadata, mut parameter: Parameter) -> D
     };
     let is_pointer = layout.is_pointer();
     let is_typed = is_pointer || !parameter.members.is_empty();
+    let is_opaque = !is_typed && parameter.type_name.is_some();
     let members = match &parameter.members[..] {
         [] | [_] if is_pointer => vec![Member {
             encoding: Encoding::Pointer,
@@ -197,5 +201,6 @@ fn declare(index: u32, layout: &ArgumentMetadata, mut parameter: Parameter) -> D
         argument,
         members,
         is_typed,
+        is_opaque,
     }
 }

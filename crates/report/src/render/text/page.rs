@@ -7,7 +7,7 @@ use anstyle::{AnsiColor, Style};
 
 use super::wrap::wrapped;
 use crate::missing::MissingLog;
-use crate::stacks::without_template_arguments;
+use crate::stacks::{is_closure, short_name, without_template_arguments};
 
 const HEADLINE: Style = AnsiColor::Red.on_default().bold();
 const LABEL: Style = AnsiColor::Cyan.on_default();
@@ -146,7 +146,9 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 
 /// A type, without its template arguments if it is long.
 pub(super) fn shortened(name: &str) -> Cow<'_, str> {
-    if name.chars().count() <= MAX_TYPE_CHARS {
+    if is_closure(name) {
+        return short_name(name).into();
+    } else if name.chars().count() <= MAX_TYPE_CHARS {
         return name.into();
     }
     without_template_arguments(name).into()
