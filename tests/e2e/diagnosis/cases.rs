@@ -95,7 +95,7 @@ fn index_wrap(outcome: &Outcome, report: &Value) {
     assert_eq!([&page["name"], &page["value"]], ["table[2]", "40000"]);
     outcome.assert_stderr_has("had a 32-bit offset not wrapped");
     outcome.assert_stderr_has(
-        "GPU memory fault: write at a 32-bit offset that wrapped in write_page(",
+        "GPU memory fault: write at a 32-bit offset that wrapped in write_page\n",
     );
 }
 

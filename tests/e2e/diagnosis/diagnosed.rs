@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::score::{Score, own_frames};
+use crate::harness::brief::rows;
 use crate::harness::{Outcome, Program, Run, Target, full_matrix, on_each, targets};
 
 /// A CDNA and an RDNA GPU; in the full matrix, one more of each.
@@ -79,8 +80,8 @@ impl Diagnosed {
     /// Asserts that the text has a row with this label, and `text` in it.
     #[track_caller]
     pub fn assert_row_has(&self, label: &str, text: &str) {
-        let mut lines = self.outcome.stderr.lines();
-        let row = lines.find(|line| line.starts_with(&format!("  {label} ")));
+        let mut rows = rows(&self.outcome.stderr).into_iter();
+        let row = rows.find(|row| row.starts_with(&format!("{label} ")));
         let row = row.unwrap_or_else(|| panic!("no row {label}"));
         assert!(row.contains(text), "no {text:?} in {row:?}");
     }
