@@ -1,7 +1,11 @@
 //! The user's own code comes first, in lines that fit.
 
+mod locks;
+mod structures;
+
 use std::fs;
 use std::panic::catch_unwind;
+use std::path::Path;
 
 use serde_json::{Value, json};
 
@@ -111,7 +115,8 @@ fn only_the_users_own_kernel_is_to_be_compiled_with_debug_info() {
 #[test]
 fn an_openmp_region_is_a_function_and_a_line() {
     let program = Program::new("reading/openmp").openmp();
-    let libomp = clang().canonicalize().unwrap().with_file_name("../lib");
+    let resources = Outcome::of(clang(), ["-print-resource-dir"]);
+    let libomp = Path::new(resources.stdout.trim()).join("../..");
     for target in targets(&["gfx942"]) {
         let run = |case| {
             let outcome = outside(&program.build(&target), &target, &[&libomp])
@@ -119,7 +124,9 @@ fn an_openmp_region_is_a_function_and_a_line() {
                 .finish();
             let at = format!("at openmp.hip:{} ", program.line(case));
             assert!(rows(&outcome.stderr)[0].starts_with(&at));
-            assert!(!outcome.stderr.contains("__omp_offloading"));
+            for foreign in ["__omp_offloading", "dyn_ptr", "hipMalloc"] {
+                assert!(!outcome.stderr.contains(foreign), "{foreign}");
+            }
             outcome
         };
         let (overrun, line) = (run("stride"), program.line("region"));
@@ -127,9 +134,11 @@ fn an_openmp_region_is_a_function_and_a_line() {
         for row in ["launch", "allocated"] {
             assert_row(&overrun.stderr, &format!("{row} smooth openmp.hip:{line} "));
         }
-        let unmapped = run("unmapped");
-        unmapped.assert_stderr_has("name it in a map clause");
-        assert!(!unmapped.stderr.contains("hipMalloc"));
+        run("unmapped").assert_stderr_has("name it in a map clause");
+        let (shallow, line) = (run("shallow"), program.line("map"));
+        shallow.assert_stderr_has("grid.cells[63], ordinary host memory");
+        let copy = format!("last given to a copy from the host clear openmp.hip:{line} ");
+        assert_row(&shallow.stderr, &copy);
     }
 }
 

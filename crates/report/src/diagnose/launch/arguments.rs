@@ -43,13 +43,18 @@ impl Decoder<'_> {
             self.missing.note(Missing::new("argument names", why));
         }
         let declared = signature.arguments.into_iter();
-        declared.map(|it| self.argument(it, start)).collect()
+        let mut arguments: Vec<_> = declared.map(|it| self.argument(it, start)).collect();
+        for _ in 0..signature.may_be_hidden {
+            arguments.pop_if(|it| matches!(&it.pointers[..], [one] if one.value.0 == 0));
+        }
+        arguments
     }
 
     fn argument(&self, declared: Declared, start: u64) -> Argument {
         let Declared {
             mut argument,
-            members,
+            mut members,
+            is_opaque,
             ..
         } = declared;
         let (offset, size) = (argument.offset, argument.size);
@@ -66,7 +71,11 @@ impl Decoder<'_> {
             return argument;
         };
         let name = argument.name.as_deref().unwrap_or_default();
-        argument.value = value(name, &members, &bytes);
+        members.retain(|member| !kokkos::is_for_host(name, &member.path));
+        argument.value = match &members[..] {
+            [whole] if is_opaque => bits(whole, &bytes).map(|bits| format!("{bits:#x}")),
+            _ => value(name, &members, &bytes),
+        };
         argument.pointers = self.pointers(name, &members, &bytes);
         argument
     }
@@ -174,11 +183,12 @@ fn value(argument: &str, members: &[Member], bytes: &[u8]) -> Option<String> {
 }
 
 fn number(member: &Member, bytes: &[u8]) -> Option<String> {
+    Some(member.encoding.text(bits(member, bytes)?, member.size))
+}
+
+fn bits(member: &Member, bytes: &[u8]) -> Option<u64> {
     let bytes =
         part(bytes, member.offset, member.size).filter(|bytes| (1..=8).contains(&bytes.len()))?;
-    let value = bytes
-        .iter()
-        .rev()
-        .fold(0, |value, &byte| value << 8 | u64::from(byte));
-    Some(member.encoding.text(value, member.size))
+    let high_first = bytes.iter().rev();
+    Some(high_first.fold(0, |value, &byte| value << 8 | u64::from(byte)))
 }

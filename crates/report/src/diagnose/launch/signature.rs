@@ -18,6 +18,8 @@ pub struct Signature {
     variable: Option<u64>,
     /// Why a Triton kernel's arguments lack names.
     pub(super) why_unnamed: Option<String>,
+    /// How many null pointers at the end may be Triton's own.
+    pub(super) may_be_hidden: usize,
 }
 
 /// An argument without its value.
@@ -25,6 +27,8 @@ pub(super) struct Declared {
     pub argument: Argument,
     pub members: Vec<Member>,
     is_typed: bool,
+    /// Whether it is of a class whose members are not known, so that its bits may mean anything.
+    pub is_opaque: bool,
 }
 
 /// An argument, or a member of one.
@@ -42,6 +46,8 @@ pub struct Field {
     pub is_typed: bool,
     /// Whether the source or the kernel's name gives the argument's type.
     pub has_type_name: bool,
+    /// Whether it is a C++ reference, as for a variable that OpenMP maps.
+    pub is_reference: bool,
     pub element: Option<Element>,
 }
 
@@ -58,6 +64,10 @@ impl Signature {
             let misfit = || "the IR in Triton's cache does not fit the kernel".to_owned();
             triton::parameters(&listed?, &explicit).ok_or_else(misfit)
         });
+        let may_be_hidden = match triton {
+            Some(Err(_)) => triton::MAX_HIDDEN,
+            _ => 0,
+        };
         let (parameters, why_unnamed) = match triton {
             Some(Ok(parameters)) => {
                 let is_unsure = parameters.iter().any(|it| it.name.is_none());
@@ -76,6 +86,7 @@ impl Signature {
             arguments,
             variable: None,
             why_unnamed,
+            may_be_hidden,
         })
     }
 
@@ -88,7 +99,7 @@ impl Signature {
         Some(Self {
             arguments: vec![declare(0, &layout, driver)],
             variable: Some(address),
-            why_unnamed: None,
+            ..Self::default()
         })
     }
 
@@ -103,6 +114,7 @@ impl Signature {
             argument,
             members,
             is_typed,
+            ..
         } = self
             .arguments
             .iter()
@@ -129,6 +141,7 @@ impl Signature {
             declared: member.map(|member| (member.size, member.encoding)),
             is_typed: *is_typed,
             has_type_name: argument.type_name.is_some(),
+            is_reference: (argument.type_name.as_ref()).is_some_and(|it| it.ends_with('&')),
             element: member.and_then(|member| member.element.clone()),
         })
     }
@@ -164,11 +177,14 @@ fn declare(index: u32, layout: &ArgumentMetadata, mut parameter: Parameter) -> D
     };
     let is_pointer = layout.is_pointer();
     let is_typed = is_pointer || !parameter.members.is_empty();
+    let is_opaque = !is_typed && parameter.type_name.is_some();
     let members = match &parameter.members[..] {
         [] | [_] if is_pointer => vec![Member {
             encoding: Encoding::Pointer,
             ..whole(parameter.members.pop().unwrap_or(unnamed))
         }],
+        // The one byte of an empty class holds anything.
+        [] if parameter.size == Some(1) => Vec::new(),
         [] if layout.size <= 8 => vec![whole(unnamed)],
         [member] if member.path.is_empty() => vec![whole(member.clone())],
         _ => parameter.members,
@@ -185,5 +201,6 @@ fn declare(index: u32, layout: &ArgumentMetadata, mut parameter: Parameter) -> D
         argument,
         members,
         is_typed,
+        is_opaque,
     }
 }
