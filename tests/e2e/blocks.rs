@@ -48,6 +48,7 @@ fn a_declared_block_is_that_of_the_launch_and_not_its_successor() {
         assert_passes(&block["allocation_stack"], outcome.line("first owner"));
         outcome.assert_stderr_has("write past the end of \"scratch\" in store");
         outcome.assert_stderr_has("in the block \"scratch\" of 400 bytes");
+        assert_row(&outcome.stderr, "allocated take blocks.hip:");
     });
 }
 
@@ -81,7 +82,7 @@ fn a_block_that_was_released_before_the_launch_is_freed() {
         let block = &report["cause"]["allocation"];
         assert_eq!(report["cause"]["kind"], "use_after_free");
         assert_eq!(block["name"], "weights");
-        assert_passes(&block["free_stack"], outcome.line("release"));
+        assert_eq!(block["free_stack"][0]["line"], outcome.line("release"));
     }
 }
 

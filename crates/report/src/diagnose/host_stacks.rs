@@ -154,12 +154,17 @@ impl HostStacks<'_> {
     }
 }
 
-/// The stub that the compiler makes for `<<<...>>>`, or a wrapper from HIP's headers.
+/// The stub that the compiler makes for `<<<...>>>`, or a wrapper from HIP's headers or ours.
 fn is_glue(frame: &Frame) -> bool {
+    const NAMES: [&str; 3] = [
+        "__device_stub__",
+        "rocr_debug_declare_block",
+        "rocr_debug_release_block",
+    ];
     frame
         .function
         .as_deref()
-        .is_some_and(|name| name.contains("__device_stub__"))
+        .is_some_and(|name| NAMES.iter().any(|it| name.contains(it)))
         || frame
             .file
             .as_deref()
