@@ -31,6 +31,16 @@ __global__ void wait_plainly(const int *__restrict__ flags) {
   while (flags[2] == 0) __builtin_amdgcn_s_sleep(1); // mark: plain
 }
 
+// A wave stops at either barrier, and has other values in VCC at each.
+__global__ void wait_in_phases() {
+  while (__hip_atomic_load(&gate, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT) == 7) {
+    asm volatile("s_mov_b32 vcc_lo, 1\ns_mov_b32 vcc_hi, 1" ::: "vcc");
+    __builtin_amdgcn_s_barrier();
+    asm volatile("s_mov_b32 vcc_lo, 2\ns_mov_b32 vcc_hi, 2" ::: "vcc");
+    __builtin_amdgcn_s_barrier();
+  }
+}
+
 int *upload(const int *values) {
   int *array = device_array<int>(32);
   copy(array, values, 32);
@@ -47,6 +57,10 @@ int main(int, char **arguments) {
   if (is("same_wave") || is("never_released"))
     LAUNCH(insert, 1, 32, Table{upload(zeros), upload(locks)}, upload(keys));
   if (is("variable")) LAUNCH(wait_at_gate, 1, 1);
+  if (is("phases")) {
+    LAUNCH(wait_in_phases, 1, 256);
+    SAY("step=launched");
+  }
   if (is("read_once")) LAUNCH(wait_plainly, 1, 1, upload(zeros));
   synchronize();
 }

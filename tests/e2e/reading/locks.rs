@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::harness::brief::{assert_row, rows};
-use crate::harness::{Outcome, Program, Run, on_each, targets};
+use crate::harness::{Outcome, Program, Run, on_each, rocr_debug, targets};
 
 /// `check` is given the first finding, on a GPU with 64 lanes and on one with 32.
 fn each(case: &str, check: impl Fn(&Outcome, &Value)) {
@@ -51,6 +51,22 @@ fn a_variable_is_polled_by_its_name() {
     each("variable", |outcome, finding| {
         assert_eq!(finding["polls"][0]["value"], 7);
         assert_row(&outcome.stderr, "polls gate at 0x");
+    });
+}
+
+#[test]
+fn a_spin_is_stuck_wherever_in_its_turn_the_samples_fall() {
+    on_each(targets(&["gfx942", "gfx1201"]), |target| {
+        let run = Run::new(Program::new("reading/locks").plain_hsa(), target);
+        let mut running = run.args(["phases"]).spawn();
+        running.wait_for("step=launched");
+        let pid = running.pid().to_string();
+        let is_stuck = || {
+            let dump = Outcome::of(rocr_debug(), ["dump", &pid]);
+            dump.stdout.contains("GPU dump: stuck")
+        };
+        running.wait_until("the spin", |_| is_stuck());
+        assert_eq!((0..12).filter(|_| is_stuck()).count(), 12);
     });
 }
 

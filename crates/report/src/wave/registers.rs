@@ -92,9 +92,14 @@ impl<'s> Registers<'s> {
         self.vcc_pair() & self.lane_mask()
     }
 
+    /// The first of the two SGPRs that VCC is kept in. From gfx10 no instruction can name them.
+    pub fn vcc_sgpr(&self) -> u32 {
+        self.aliases().end.saturating_sub(2)
+    }
+
     /// Both halves of VCC; a wave32 may use the high one as an ordinary register.
     pub fn vcc_pair(&self) -> u64 {
-        self.sgpr_slot_pair(self.aliases().end.saturating_sub(2))
+        self.sgpr_slot_pair(self.vcc_sgpr())
     }
 
     /// The scalar condition code.

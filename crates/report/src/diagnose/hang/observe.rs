@@ -53,7 +53,11 @@ fn same_registers(now: &Wave, before: &Wave, ignored: &BTreeSet<Reg>) -> bool {
         (0..count).filter(move |&n| !ignored.contains(&first.plus(n as u16)))
     };
     let vectors = now.registers.map_or(0, |registers| registers.vgpr_count());
-    compared(Reg(0), Reg::VCC.0.into()).all(|n| now.sgpr(n) == before.sgpr(n))
+    let is_ignored_vcc = |n: u32| {
+        let half = now.registers.and_then(|it| n.checked_sub(it.vcc_sgpr()));
+        half.is_some_and(|half| half < 2 && ignored.contains(&Reg::VCC.plus(half as u16)))
+    };
+    compared(Reg(0), Reg::VCC.0.into()).all(|n| is_ignored_vcc(n) || now.sgpr(n) == before.sgpr(n))
         && compared(Reg::V0, vectors)
             .all(|n| (0..now.lanes).all(|lane| now.vgpr(n, lane) == before.vgpr(n, lane)))
 }
