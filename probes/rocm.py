@@ -384,7 +384,8 @@ def has_gpu_code(objfile: gdb.Objfile) -> bool:
     owner = objfile.owner or objfile
     is_program = owner.filename == gdb.selected_inferior().progspace.filename
     place = "" if is_program else f" in {re.escape(owner.username or '')}"
-    return bool(re.search(rf"(?m) is \.hip_fatbin{place}$", quietly("info files")))
+    section = r"(\.hip_fatbin|\.llvm\.offloading|omp_offloading_entries)"
+    return bool(re.search(rf"(?m) is {section}{place}$", quietly("info files")))
 
 
 def declared_type(name: str, size: int) -> gdb.Type:
@@ -431,6 +432,30 @@ def element(value: gdb.Value, index: int) -> gdb.Value:
     return followed(value)[index]
 
 
+def index_value(expression: str) -> int:
+    """Refuses a device variable, of which gdb would take the host's shadow."""
+    for name in re.findall(r"(?<![\w$.>:])[A-Za-z_]\w*(?:::\w+)*", expression):
+        symbol = gdb.lookup_symbol(name)[0]
+        if symbol and symbol.is_variable and not symbol.needs_frame and is_on_gpu(name):
+            raise gdb.GdbError(
+                f"{name} is on the GPU too. `rocm print {name}` first, and index with `$`."
+            )
+    return int(gdb.parse_and_eval(expression))
+
+
+def is_on_gpu(name: str) -> bool:
+    with contextlib.suppress(gdb.GdbError):
+        return bool(ask(f"variable {name}"))
+    return False
+
+
+def member_of(value: gdb.Value, name: str) -> gdb.Value:
+    member = followed(value)[name]
+    if member.type.strip_typedefs().code == gdb.TYPE_CODE_REF:
+        raise gdb.GdbError(f"`rocm print` does not follow the reference {name}.")
+    return member
+
+
 def selected(value: gdb.Value, selectors: str) -> gdb.Value:
     while selectors:
         selector = SELECTOR.match(selectors)
@@ -438,9 +463,9 @@ def selected(value: gdb.Value, selectors: str) -> gdb.Value:
             raise gdb.GdbError(f"`rocm print` does not understand {selectors!r}.")
         member, index, count = selector.groups()
         if member:
-            value = followed(value)[member]
+            value = member_of(value, member)
         elif index:
-            value = element(value, int(gdb.parse_and_eval(index)))
+            value = element(value, index_value(index))
         else:
             value = placed(value.type.array(int(count) - 1), address_of(value))
         selectors = selectors[selector.end() :]
@@ -592,10 +617,10 @@ def break_at_launch(kernel: str) -> None:
     show_text(f"Breakpoint {number} stops at launches of {printable(kernel)}.\n")
 
 
-def has_statement(source: gdb.Symtab, line: int) -> bool:
+def has_statement(path: str, line: int) -> bool:
     """False only for a line that is known to be blank or a comment."""
     with contextlib.suppress(OSError, IndexError):
-        text = pathlib.Path(source.fullname()).read_bytes().splitlines()[line - 1]
+        text = pathlib.Path(path).read_bytes().splitlines()[line - 1]
         return not re.match(rb"\s*($|//|/\*|#)", text)
     return True
 
@@ -606,13 +631,21 @@ def misplacement(point: gdb.Breakpoint) -> str | None:
     if not wanted:
         return None
     line = int(wanted[1])
-    for place in gdb.decode_line(wanted.string)[1] or ():
-        function = quietly(f"info symbol {place.pc or 0:#x}")
-        if re.search("__omp_offloading_|__device_stub__", function):
+    for place in point.locations:
+        if re.search("__omp_offloading_|__device_stub__", place.function or ""):
             return f"is in the host's stand-in for the kernel of line {line}"
-        is_moved = place.line != line and has_statement(place.symtab, line)
-        if is_moved and has_gpu_code(place.symtab.objfile):
-            return f"went to line {place.line}, since line {line} has no host code"
+        source = gdb.find_pc_line(place.address or 0).symtab
+        if not source or not place.source or not place.fullname:
+            continue
+        # One on a function's first line also moves, past the prologue.
+        meant = gdb.decode_line(f"'{place.source[0]}':{line}")[1] or ()
+        is_moved = all(it.line != line for it in meant)
+        if (
+            is_moved
+            and has_statement(place.fullname, line)
+            and has_gpu_code(source.objfile)
+        ):
+            return f"went to line {place.source[1]}, since line {line} has no host code"
     return None
 
 
@@ -624,7 +657,8 @@ def warn_of_gpu_line(point: gdb.Breakpoint) -> None:
     if not point.visible or point.pending or point.number in EXAMINED:
         return
     EXAMINED.add(point.number)
-    with contextlib.suppress(gdb.error):
+    # Before gdb 13 a breakpoint does not tell its locations.
+    with contextlib.suppress(gdb.error, AttributeError):
         if how := misplacement(point):
             show_text(
                 f"Breakpoint {point.number} {how}. gdb cannot stop in GPU code.\n"

@@ -44,6 +44,7 @@ struct Block {
     kind: AllocationKind,
     label: Option<Arc<str>>,
     allocated: HostEvent,
+    is_for_graphs: bool,
 }
 
 struct Book {
@@ -123,6 +124,7 @@ impl Book {
             label: block.label.clone(),
             allocated: at(&block.allocated),
             freed: freed.map(at),
+            is_for_graphs: block.is_for_graphs,
             ..Allocation::default()
         });
         Ok(Blocks {
@@ -162,6 +164,7 @@ pub fn tensor_allocated(address: u64, size: u64) {
             kind: exact.map_or(AllocationKind::Pooled, |_| AllocationKind::Tensor),
             label: None,
             allocated,
+            is_for_graphs: graphs::is_capturing(),
         };
         update(|book| _ = book.live.insert((address, Owner::PyTorch), block));
         Some(())
@@ -176,8 +179,14 @@ pub fn declared(address: u64, size: u64, label: Option<Arc<str>>) {
         kind: AllocationKind::Declared,
         label,
         allocated: thread::event(),
+        is_for_graphs: graphs::is_capturing(),
     };
-    update(|book| _ = book.live.insert((address, Owner::Program), block));
+    update(|book| {
+        let (event, is_captured) = (block.allocated.clone(), block.is_for_graphs);
+        if let Some(replaced) = book.live.insert((address, Owner::Program), block) {
+            book.remember(replaced, event, is_captured);
+        }
+    });
 }
 
 /// Notes that a block is about to be handed out again.

@@ -148,6 +148,7 @@ pub fn acquired(name: Name, address: u64, size: u64, describe: impl Fn(&Gpus, &m
             allocated,
             freed: None,
             label: None,
+            is_for_graphs: false,
         };
         describe(&book.gpus, &mut range);
         announcement = Some(probes::Range::of(&range));

@@ -77,8 +77,8 @@ fn deaths(graves: &[Grave]) -> u32 {
 #[derive(Default)]
 pub struct PythonStacks {
     known: FxHashMap<u64, Known>,
-    /// For an instruction, the deaths in its grave and its line. Finding a line can be slow.
-    lines: FxHashMap<u64, (u32, u32)>,
+    /// For an instruction, its code's grave, the deaths there, and its line, which is slow to find.
+    lines: FxHashMap<u64, (Grave, u32, u32)>,
     bytes: usize,
 }
 
@@ -126,7 +126,7 @@ impl PythonStacks {
         let mut found: Vec<PythonFrame> = Vec::new();
         for frame in frames {
             if let Some(grave) = frame.grave() {
-                let line = self.line(*frame, grave.deaths())?;
+                let line = self.line(*frame, grave)?;
                 let is_entry = frame.is_entry();
                 found.push(PythonFrame { line, is_entry });
             } else if let Some(last) = found.last_mut() {
@@ -136,12 +136,14 @@ impl PythonStacks {
         (!found.is_empty()).then(|| found.into_iter().map(PythonFrame::pack))
     }
 
-    fn line(&mut self, frame: Frame, deaths: u32) -> Option<u32> {
+    fn line(&mut self, frame: Frame, grave: Grave) -> Option<u32> {
+        let deaths = grave.deaths();
         match self.lines.get(&frame.key()) {
-            Some(&(then, line)) if then == deaths => Some(line),
+            // Code that starts at another address may have an instruction at the same one.
+            Some(&(known, then, line)) if (known, then) == (grave, deaths) => Some(line),
             _ => {
                 let line = lines::number(&frame.place()?)?;
-                self.lines.insert(frame.key(), (deaths, line));
+                self.lines.insert(frame.key(), (grave, deaths, line));
                 Some(line)
             }
         }

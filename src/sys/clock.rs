@@ -21,13 +21,23 @@ fn nanoseconds(clock: libc::clockid_t) -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
-/// The end of the 10 ms in which the process started, since the Unix epoch.
+/// The end of the 10 ms in which the program started, since the Unix epoch. For a process that was
+/// forked and has run no other program, that is its ancestor's start.
 pub fn process_start() -> Option<Duration> {
-    // `starttime` is field 22 of proc_pid_stat(5). Field 2 is a name, which may hold anything.
-    let stat = fs::read("/proc/self/stat").ok()?;
-    let fields = stat.rsplit(|&byte| byte == b')').next()?;
-    let ticks = str::from_utf8(fields).ok()?.split_whitespace().nth(19)?;
-    let started = Duration::from_millis(10 * (ticks.parse::<u64>().ok()? + 1));
+    /// `PF_FORKNOEXEC` of Linux's `sched.h`.
+    const ONLY_FORKED: u64 = 0x40;
+    const MAX_FORKS: usize = 64;
+    // Fields 4, 9 and 22 of proc_pid_stat(5). Field 2 is a name, which may hold anything.
+    let parent_flags_ticks = |process: &str| {
+        let stat = fs::read(format!("/proc/{process}/stat")).ok()?;
+        let fields = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
+        let field = |number: usize| fields.split_whitespace().nth(number - 3)?.parse().ok();
+        Some([field(4)?, field(9)?, field(22)?])
+    };
+    let parent = |&[parent, ..]: &[u64; 3]| parent_flags_ticks(&parent.to_string());
+    let lineage = std::iter::successors(parent_flags_ticks("self"), parent);
+    let [.., ticks] = (lineage.take(MAX_FORKS)).find(|it| it[1] & ONLY_FORKED == 0)?;
+    let started = Duration::from_millis(10 * (ticks + 1));
     (unix_time() + started).checked_sub(Duration::from_nanos(nanoseconds(libc::CLOCK_BOOTTIME)))
 }
 

@@ -119,6 +119,50 @@ fn a_graphs_kernel_has_the_line_and_the_blocks_of_its_capture() {
 }
 
 #[test]
+fn a_block_that_is_declared_over_is_still_that_of_its_launch() {
+    for target in targets(&["gfx90a"]) {
+        let block = &fault("replaced", &target).1["cause"]["allocation"];
+        assert_eq!(block["name"], "scratch");
+        assert_eq!(block["freed"], false);
+    }
+}
+
+#[test]
+fn a_graph_that_was_edited_has_no_capture() {
+    on_each(from_rocm_6(), |target| {
+        for name in ["node_added", "node_destroyed", "node_disabled"] {
+            let (_, report) = fault(name, target);
+            assert_eq!(report["dispatch"]["graph"], true, "{name}");
+            assert_eq!(report["dispatch"]["capture_stack"], Value::Null, "{name}");
+        }
+    });
+}
+
+#[test]
+fn a_graphs_input_that_was_released_before_the_replay_is_freed_and_its_output_is_not() {
+    on_each(from_rocm_6(), |target| {
+        let (_, report) = fault("input_released", target);
+        for (index, name, state) in [(0, "output", "live"), (2, "input", "freed")] {
+            let pointer = &report["dispatch"]["arguments"][index]["pointers"][0];
+            assert_eq!(pointer["allocation"]["name"], name);
+            assert_eq!(pointer["state"], state);
+        }
+    });
+}
+
+#[test]
+fn what_befalls_a_pools_block_after_a_launch_of_unknown_time_is_not_blamed() {
+    on_each(from_rocm_6(), |target| {
+        for name in ["freed_behind_a_graph", "reused_behind_a_graph"] {
+            let (_, report) = fault(name, target);
+            let pointer = &report["dispatch"]["arguments"][0]["pointers"][0];
+            assert_eq!(pointer["state"], "live", "{name}");
+            assert_ne!(pointer["allocation"]["kind"], "pooled", "{name}");
+        }
+    });
+}
+
+#[test]
 fn where_the_time_of_a_launch_is_not_known_no_block_is_named() {
     let old = pairings_of(&["gfx90a"]).into_iter();
     for target in old.filter(|target| target.runtime.is_old()) {
@@ -128,10 +172,9 @@ fn where_the_time_of_a_launch_is_not_known_no_block_is_named() {
     }
     for target in targets(&["gfx90a"]) {
         let run = case("reused", &target).env("AMD_DIRECT_DISPATCH", "0");
-        assert_eq!(
-            run.finish().report()["cause"]["allocation"]["kind"],
-            "device"
-        );
+        let outcome = run.finish();
+        assert_eq!(outcome.report()["cause"]["allocation"]["kind"], "device");
+        outcome.assert_stderr_has("may be an allocator's whole segment");
     }
 }
 

@@ -8,6 +8,7 @@ use rocr_debug_report::model::Frame;
 use rocr_debug_snapshot::HostEvent;
 use rocr_debug_snapshot::packet::DispatchPacket;
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::harness::outside::{cpython, outside};
 use crate::harness::{Loading, Outcome, Program, Run, Target, repository, simulated};
@@ -131,6 +132,57 @@ releases! {
     stacks_equal_traceback_on_3_12 "3.12"
     stacks_equal_traceback_on_3_13 "3.13"
     stacks_equal_traceback_on_3_14 "3.14"
+}
+
+/// The innermost frame of Python that launched the faulty kernel, and what the script printed.
+fn launch_of(case: &str, version: &str, target: &Target) -> Option<(Value, Outcome)> {
+    let modules = tempfile::tempdir().unwrap();
+    fs::write(modules.path().join("other.py"), "\nharmless()\n").unwrap();
+    let job = "def run(gpu):\n    gpu.fault()\n";
+    fs::write(modules.path().join("job.py"), job).unwrap();
+    let script = repository().join("tests/catalogue/python/changes.py");
+    let arguments = [&script, modules.path()].map(|it| it.to_str().unwrap());
+    let run = with_library(
+        &cpython(version)?,
+        &[arguments[0], case, arguments[1]],
+        target,
+    );
+    let outcome = run.finish();
+    let report = outcome.report();
+    let mut stack = report["dispatch"]["launch_stack"]
+        .as_array()
+        .unwrap()
+        .iter();
+    let frame = stack.find(|it| it["language"] == "python").unwrap();
+    Some((frame.clone(), outcome))
+}
+
+#[test]
+fn a_line_is_not_that_of_dead_code_which_had_an_instruction_at_its_address() {
+    for target in simulated(&["gfx942"]) {
+        for (frame, outcome) in ["3.11", "3.14"]
+            .map(|it| launch_of("reuse", it, &target))
+            .iter()
+            .flatten()
+        {
+            assert_eq!(frame["file"], *outcome.printed("file"));
+        }
+    }
+}
+
+#[test]
+fn a_file_that_changed_after_its_import_lends_no_text() {
+    for target in simulated(&["gfx942"]) {
+        for case in ["same", "moved_over", "edited_before_fork"] {
+            if let Some((frame, _)) = launch_of(case, "3.12", &target) {
+                let text = (case == "same").then_some("gpu.fault()");
+                assert_eq!(
+                    (frame["line"].as_u64(), frame["source"].as_str()),
+                    (Some(2), text)
+                );
+            }
+        }
+    }
 }
 
 #[test]

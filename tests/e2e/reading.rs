@@ -98,6 +98,33 @@ fn merge_keeps_two_callers_of_one_kernel_apart() {
 }
 
 #[test]
+fn merge_shows_what_sets_each_group_apart() {
+    let directory = tempfile::tempdir().unwrap();
+    let frame = |name: &str| json!({"function": name, "file": format!("/{name}/a.hip"), "line": 2});
+    let variants = [
+        ("k<float>()", ["a", "b", "left", "c", "main"]),
+        ("k<float>()", ["a", "b", "right", "c", "main"]),
+        ("k<double>()", ["a", "b", "right", "c", "main"]),
+    ];
+    for (index, (kernel, stack)) in variants.into_iter().enumerate() {
+        let mut report = released_report("use-after-free-gfx942");
+        report["culprit"]["kernel"] = json!(kernel);
+        report["dispatch"]["launch_stack"] = json!(stack.map(frame));
+        let file = directory.path().join(format!("{index}.json"));
+        fs::write(file, report.to_string()).unwrap();
+    }
+    let merged = Outcome::of(rocr_debug(), [Path::new("merge"), directory.path()]);
+    for text in [
+        "3 groups",
+        "left  a.hip:2",
+        "right  a.hip:2",
+        "kernel  k<double>()",
+    ] {
+        merged.assert_stdout_has(text);
+    }
+}
+
+#[test]
 fn only_the_users_own_kernel_is_to_be_compiled_with_debug_info() {
     for target in targets(&["gfx908"]) {
         let outcome = Run::new(Program::new("trap").flag("-g0"), &target)
@@ -133,6 +160,16 @@ fn an_openmp_region_is_a_function_and_a_line() {
         overrun.assert_stderr_has(&format!(" in smooth (omp target, line {line})\n"));
         for row in ["launch", "allocated"] {
             assert_row(&overrun.stderr, &format!("{row} smooth openmp.hip:{line} "));
+        }
+        for (case, function) in [("sum", "sum_up"), ("task", "in_task")] {
+            let (outcome, line) = (run(case), program.line(&format!("pragma of {case}")));
+            assert_row(
+                &outcome.stderr,
+                &format!("launch {function} openmp.hip:{line} "),
+            );
+            assert!(!outcome.stderr.contains(" .omp_"));
+            let merged = Outcome::of(rocr_debug(), ["merge".into(), outcome.path("report.json")]);
+            merged.assert_stdout_has(&format!("{function}  openmp.hip:{line}"));
         }
         run("unmapped").assert_stderr_has("name it in a map clause");
         let (shallow, line) = (run("shallow"), program.line("map"));

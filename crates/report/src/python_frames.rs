@@ -1,7 +1,7 @@
 //! Python's frames, with what their source files add to them.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::time::{Duration, UNIX_EPOCH};
 
 use rocr_debug_snapshot::{PythonFrame, PythonLines};
 
@@ -32,8 +32,10 @@ pub fn frame(all: &PythonLines, frame: PythonFrame) -> Frame {
 
 /// A file's text, unless it may have been edited since the interpreter read it.
 fn as_imported(path: &Path, started_ns: u64) -> Option<String> {
-    let written = path.metadata().and_then(|it| it.modified()).ok()?;
-    let is_same = path.is_absolute() && written <= UNIX_EPOCH + Duration::from_nanos(started_ns);
+    // `mv` and `rsync -a` keep the time of modification, but not that of the inode's change.
+    let status = path.metadata().ok()?;
+    let changed_ns = i128::from(status.ctime()) * 1_000_000_000 + i128::from(status.ctime_nsec());
+    let is_same = path.is_absolute() && changed_ns <= started_ns.into();
     let bytes = is_same.then(|| source::read(path))??;
     // Python also ends a line at a lone carriage return.
     let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
@@ -43,10 +45,11 @@ fn as_imported(path: &Path, started_ns: u64) -> Option<String> {
 /// What `__qualname__` puts before the name of the function that is defined at a line.
 fn scopes(text: &str, definition: u32) -> String {
     let indentation = |line: &str| line.len() - line.trim_start().len();
-    let lines: Vec<_> = text.lines().take(definition as usize).collect();
+    let mut open = Open::default();
+    let lines = text.lines().take(definition as usize);
+    let lines: Vec<_> = lines.filter(|line| open.begins_anew(line)).collect();
     let mut depth = lines.last().map_or(0, |it| indentation(it));
     let mut scopes = String::new();
-    // A closing bracket ends a header that began on an earlier line.
     let begins_statement = |it: &&&str| it.trim_start().starts_with(char::is_alphabetic);
     for line in lines.iter().rev().filter(begins_statement) {
         if indentation(line) >= depth {
@@ -62,6 +65,41 @@ fn scopes(text: &str, definition: u32) -> String {
         }
     }
     scopes
+}
+
+/// The string and the brackets that a line of Python leaves open.
+#[derive(Default)]
+struct Open {
+    quote: Option<&'static str>,
+    brackets: usize,
+    is_continued: bool,
+}
+
+impl Open {
+    /// Reads the next line, and says if it continues no earlier one.
+    fn begins_anew(&mut self, line: &str) -> bool {
+        let is_new = self.quote.is_none() && self.brackets == 0 && !self.is_continued;
+        let mut rest = line.as_bytes();
+        while let [first, ..] = rest {
+            let starts = |quote: &&str| rest.starts_with(quote.as_bytes());
+            let mut length = 1;
+            match (self.quote, first) {
+                (_, b'\\') => length = 2,
+                (Some(quote), _) if starts(&quote) => (self.quote, length) = (None, quote.len()),
+                (Some(_), _) => {}
+                (None, b'#') => break,
+                (None, b'(' | b'[' | b'{') => self.brackets += 1,
+                (None, b')' | b']' | b'}') => self.brackets = self.brackets.saturating_sub(1),
+                (None, _) => {
+                    self.quote = ["\"\"\"", "'''", "\"", "'"].into_iter().find(starts);
+                    length = self.quote.map_or(1, str::len);
+                }
+            }
+            rest = rest.get(length..).unwrap_or_default();
+        }
+        self.is_continued = rest.is_empty() && line.ends_with('\\');
+        is_new
+    }
 }
 
 #[cfg(test)]
@@ -89,9 +127,25 @@ def alone(): pass
     }
 
     #[test]
+    fn a_line_that_continues_another_is_no_scope() {
+        for (start, end) in [
+            ("\"\"\" ' \\\"\"\"", "\"\"\""),
+            ("r'''#(", "''' # '("),
+            ("'a\\", "'"),
+            ("[')',", "]"),
+            ("1 + \\", ""),
+        ] {
+            let text = format!("class Model:\n  x = {start}\nclass Prompt: {end}\n  def f(): 0");
+            assert_eq!(scopes(&text, 4), "Model.", "{text}");
+        }
+    }
+
+    #[test]
     fn any_text_has_scopes() {
         let mut random = fastrand::Rng::with_seed(1);
-        let pieces = ["class", "def", " ", "\t", "\n", "é", "(", ":", "\u{2003}"];
+        let pieces = [
+            "class", "def", " ", "\t", "\n", "é", "(", ":", "\u{2003}", "'", "\\",
+        ];
         for _ in 0..500 {
             let text: String = (0..40).filter_map(|_| random.choice(pieces)).collect();
             let found = scopes(&text, random.u32(..12));

@@ -11,11 +11,11 @@ mod pytorch;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use known::HIP_HEADERS;
 pub(crate) use libraries::kernel_library;
 pub use libraries::{mark_libraries, mark_report};
 pub(crate) use names::{is_closure, is_openmp_region, without_template_arguments};
 pub use names::{position, short_name};
-pub(crate) use openmp::with_pragma;
 pub(crate) use outline::call_sites;
 pub use outline::{Outline, Step, leading_frame};
 pub use pytorch::{autograd_node, operation};

@@ -174,6 +174,9 @@ pub struct Allocation {
     /// What a declared block was called.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub label: Option<Arc<str>>,
+    /// Whether a block was made while a graph was being captured, and so is of a graph's own pool.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_for_graphs: bool,
 }
 
 /// One kernel launch, as seen at the doorbell.

@@ -1,7 +1,6 @@
 //! The agent's options, shared by the library and by `rocr-debug run`, which checks them.
 
 mod file_name;
-mod library_path;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -11,8 +10,9 @@ use std::time::Duration;
 use lexopt::prelude::*;
 use serde::{Deserialize, Serialize};
 
-pub use file_name::{FileName, Tokens, from_home};
-pub use library_path::{LibraryPath, normalised};
+pub use crate::home::from_home;
+pub use crate::library_path::{LibraryPath, normalised};
+pub use file_name::{FileName, Tokens};
 
 /// The variable that holds the options.
 pub const VARIABLE: &str = "ROCM_DEBUG_AGENT_OPTIONS";
@@ -221,10 +221,8 @@ impl Options {
             Short('d') | Long("disable-linux-signals") => self.disable_signals = true,
             Short('l') | Long("log-level") => self.log_level = log_level(parser)?,
             Long("trap-handlers") => {
-                self.trap_handlers = Some(file_name::from_home(
-                    Path::new(&parser.value()?),
-                    std::env::home_dir,
-                ))
+                self.trap_handlers =
+                    Some(from_home(Path::new(&parser.value()?), std::env::home_dir))
             }
             Short('h') | Long("help") => self.help = true,
             _ => return Err(argument.unexpected().into()),

@@ -10,7 +10,7 @@ use crate::graphs::Graphs;
 use crate::ledger::{
     Allocation, Blocks, Dispatch, FailedAllocation, HostModule, Span, Transfer, UnloadedCode,
 };
-use crate::options::LibraryPath;
+use crate::library_path::LibraryPath;
 use crate::python::PythonLines;
 
 /// The state of one process and its GPUs at one incident.

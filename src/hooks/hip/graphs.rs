@@ -80,8 +80,16 @@ pub fn install(table: &Table) {
             (executable: u64, stream: u64) => replay(executable);
         [153 c"hipGraphExecUpdate"] (executable: u64, graph: u64, node: Opaque, outcome: Opaque)
             => update(executable, graph);
-        [147 c"hipGraphExecKernelNodeSetParams"] (executable: u64, node: Opaque, launch: Opaque)
+        [
+            147 c"hipGraphExecKernelNodeSetParams", 142 c"hipGraphExecChildGraphNodeSetParams",
+            457 c"hipGraphExecNodeSetParams"
+        ] (executable: u64, node: Opaque, to: Opaque) => forget(Handle::Executable(executable));
+        [181 c"hipGraphNodeSetEnabled"] (executable: u64, node: Opaque, is_enabled: u32)
             => forget(Handle::Executable(executable));
+        [124 c"hipGraphAddKernelNode", 118 c"hipGraphAddChildGraphNode", 437 c"hipGraphAddNode"]
+            (node: Opaque, graph: u64, after: Opaque, count: u64, what: Opaque)
+            => forget(Handle::Graph(graph));
+        [137 c"hipGraphDestroyNode"] (node: Opaque) => edit_node();
         [165 c"hipGraphKernelNodeSetParams"] (node: Opaque, launch: Opaque) => edit_node();
         [143 c"hipGraphExecDestroy"] (executable: u64) => forget(Handle::Executable(executable));
         [136 c"hipGraphDestroy"] (graph: u64) => forget(Handle::Graph(graph));

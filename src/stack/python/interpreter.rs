@@ -28,7 +28,7 @@ static DEATHS: [AtomicU32; GRAVES] = [const { AtomicU32::new(0) }; GRAVES];
 
 /// A code object that is freed leaves its address to another, so what is known of an address
 /// holds only until a code object dies there. Deaths are counted by a hash of the address.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Grave(u16);
 
 impl Grave {

@@ -38,7 +38,7 @@ template <class Body> __global__ void for_each(Body body) { body(); }
 
 extern "C" __attribute__((noinline)) void checkpoint() { asm volatile(""); }
 
-int main() {
+int main() { // mark: header
   for (int gpu = 0; gpu < gpu_count(); gpu++) {
     use_gpu(gpu);
     float *buffer = device_array<float>(4);

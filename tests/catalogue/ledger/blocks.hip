@@ -2,7 +2,23 @@
 // rocr_debug.h before this.
 #include "catalogue.h"
 
+typedef struct hipGraphNode *hipGraphNode_t;
+
+// hipKernelNodeParams
+struct KernelNode {
+  unsigned block[3];
+  void **extra, *function;
+  unsigned grid[3];
+  void **arguments;
+  unsigned shared_bytes;
+};
+
 extern "C" {
+hipError_t hipGraphAddKernelNode(hipGraphNode_t *, hipGraph_t, const hipGraphNode_t *, size_t,
+                                 const KernelNode *);
+hipError_t hipGraphDestroyNode(hipGraphNode_t);
+hipError_t hipGraphGetRootNodes(hipGraph_t, hipGraphNode_t *, size_t *);
+__attribute__((weak)) hipError_t hipGraphNodeSetEnabled(hipGraphExec_t, hipGraphNode_t, unsigned);
 hipError_t hipMallocAsync(void **, size_t, hipStream_t);
 hipError_t hipFreeAsync(void *, hipStream_t);
 }
@@ -90,6 +106,94 @@ static void graph() {
   CHECK(hipGraphLaunch(executable, stream)); // mark: replay
 }
 
+static void replaced() {
+  rocr_debug_release_block(take(0, 10, "older"));
+  launch(take(0, 100, "scratch"), FAR);
+  take(0, 200, "later");
+}
+
+template <class Launches> static hipGraph_t captured(Launches launches) {
+  hipGraph_t graph;
+  CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+  launches();
+  CHECK(hipStreamEndCapture(stream, &graph));
+  return graph;
+}
+
+static hipGraphExec_t instantiated(hipGraph_t graph) {
+  hipGraphExec_t executable;
+  CHECK(hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0));
+  return executable;
+}
+
+static hipGraphNode_t root(hipGraph_t graph) {
+  hipGraphNode_t node;
+  size_t count = 1;
+  CHECK(hipGraphGetRootNodes(graph, &node, &count));
+  return node;
+}
+
+static hipGraph_t with_node(hipGraph_t graph, float *out) {
+  long index = FAR;
+  const float *other = nullptr;
+  void *arguments[] = {&out, &index, &other, &gate};
+  hipGraphNode_t first = root(graph), node;
+  KernelNode launch = {{1, 1, 1}, nullptr, (void *)store, {1, 1, 1}, arguments, 0};
+  CHECK(hipGraphAddKernelNode(&node, graph, &first, 1, &launch));
+  return graph;
+}
+
+static hipGraph_t healthy_graph() {
+  return captured([] { launch((float *)pool, 0); });
+}
+
+static hipGraph_t healthy_then_faulty() {
+  return captured([] {
+    launch((float *)pool, 0);
+    launch((float *)pool, FAR);
+  });
+}
+
+static void node_added() {
+  CHECK(hipGraphLaunch(instantiated(with_node(healthy_graph(), (float *)pool)), stream));
+}
+
+static void node_destroyed() {
+  hipGraph_t graph = healthy_then_faulty();
+  CHECK(hipGraphDestroyNode(root(graph)));
+  CHECK(hipGraphLaunch(instantiated(graph), stream));
+}
+
+static void node_disabled() {
+  hipGraph_t graph = healthy_then_faulty();
+  hipGraphExec_t executable = instantiated(graph);
+  CHECK(hipGraphNodeSetEnabled(executable, root(graph), 0));
+  CHECK(hipGraphLaunch(executable, stream));
+}
+
+// Both blocks are released before the replay, but only the input's memory may be another's then.
+static void input_released() {
+  float *input = take(MiB, 10, "input");
+  hipGraph_t graph = captured([&] { launch(take(0, 100, "output"), FAR, input); });
+  rocr_debug_release_block(pool);
+  rocr_debug_release_block(input);
+  take(MiB, 20, "later");
+  CHECK(hipGraphLaunch(instantiated(graph), stream));
+}
+
+static void freed_behind_a_graph() {
+  void *block;
+  CHECK(hipMallocAsync(&block, 400, stream));
+  CHECK(hipGraphLaunch(instantiated(with_node(healthy_graph(), (float *)block)), stream));
+  CHECK(hipFreeAsync(block, stream));
+}
+
+static void reused_behind_a_graph() {
+  void *later;
+  freed_behind_a_graph();
+  CHECK(hipMallocAsync(&later, 360, stream));
+}
+
 static void healthy() {
   float *block = take(0, 100, "scratch");
   launch(block, 99);
@@ -109,6 +213,13 @@ int main(int, char **words) {
   CASE(odd_labels);
   CASE(forgotten);
   CASE(graph);
+  CASE(replaced);
+  CASE(node_added);
+  CASE(node_destroyed);
+  CASE(node_disabled);
+  CASE(input_released);
+  CASE(freed_behind_a_graph);
+  CASE(reused_behind_a_graph);
   CASE(healthy);
   *gate = 1;
   synchronize();

@@ -24,10 +24,36 @@ void clear(Grid grid) {
   grid.cells[grid.n - 1] = 0; // mark: shallow
 }
 
+#pragma omp declare target
+__attribute__((noinline)) double element(double *a, long index) {
+  return a[index]; // mark: sum
+}
+#pragma omp end declare target
+
+// The host's call of the second region gets the line before it.
+double sum_up(double *a, long stride) {
+#pragma omp target enter data map(to: a[0:64])
+#pragma omp target
+  a[0] = 2;
+  double sum = 0;
+#pragma omp target teams distribute parallel for reduction(+: sum) // mark: pragma of sum
+  for (int i = 0; i < 64; i++)
+    sum += element(a, i * stride);
+  return sum;
+}
+
+void in_task(double *a) {
+#pragma omp target nowait // mark: pragma of task
+  a[0] = 1; // mark: task
+#pragma omp taskwait
+}
+
 int main(int, char **arguments) {
   const int n = 64;
   double *a = (double *)calloc(n, sizeof *a), *b = (double *)calloc(n, sizeof *b);
   if (!strcmp(arguments[1], "stride")) smooth(a, b, n, 1L << 30);
   if (!strcmp(arguments[1], "unmapped")) fill(a, n);
   if (!strcmp(arguments[1], "shallow")) clear({a, n});
+  if (!strcmp(arguments[1], "sum")) return sum_up(a, 1L << 32);
+  if (!strcmp(arguments[1], "task")) in_task(a);
 }

@@ -25,6 +25,9 @@ __global__ void count(int *counter) {
 
 // The standard library's frames lie between the program's and the runtime's.
 void count_in_freed_memory() {
+  // What HIP allocates at its first launch might take the freed memory.
+  count<<<1, 1>>>(device_array<int>(1));
+  synchronize();
   void *counter;
   std::function<hipError_t(void **, size_t)> allocate = (hipError_t (*)(void **, size_t))hipMalloc;
   std::function<hipError_t(void *)> release = hipFree;

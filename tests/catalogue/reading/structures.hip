@@ -36,6 +36,29 @@ struct Fields {
   __device__ void operator()(int index) const { views[27](index + shift) = views[3](index); }
 };
 
+// Its constructor is another source file's, so neither half of this one describes it.
+struct Ends {
+  float *from, *to;
+  Ends();
+};
+
+__global__ void transfer(Ends ends) { *ends.to = *ends.from; }
+
+__attribute__((noinline)) void beside_a_namesake(const Ends &ends) {
+  struct Ends {
+    float *weights, *bias;
+  } local{};
+  asm volatile("" : : "r"(&local));
+  transfer<<<1, 1>>>(ends);
+}
+
+struct __attribute__((packed)) Packed {
+  char tag;
+  float *data;
+};
+
+__global__ void unpack(Packed packed, float *out) { *out = *packed.data; }
+
 int main(int, char **arguments) {
   auto is = [&](const char *name) { return !strcmp(arguments[1], name); };
   float *out = device_array<float>(64);
@@ -49,6 +72,9 @@ int main(int, char **arguments) {
     long far = 1L << 32;
     for_each<<<1, 64>>>([=] __device__(int index) { out[index] = density(index + far); });
   }
+  float *ends[] = {out, nullptr};
+  if (is("namesake")) beside_a_namesake(*(Ends *)ends);
+  if (is("packed")) unpack<<<1, 1>>>(Packed{1, nullptr}, out);
   if (is("many")) for_each<<<1, 64>>>(Fields{});
   synchronize();
 }

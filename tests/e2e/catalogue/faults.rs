@@ -138,7 +138,7 @@ impl Fault {
         if self.effect(target) == Effect::Abort {
             self.check_death(&outcome);
             self.check_claims(&outcome);
-            outcome.assert_stderr_has(self.kernel);
+            assert_eq!(outcome.report()["culprit"]["kernel"], self.kernel);
             let page = outcome.printed("address");
             let page = format!("{}000", &page[..page.len() - 3]);
             assert_eq!(outcome.report()["culprit"]["page"], page);

@@ -22,12 +22,15 @@ fn a_breakpoint_on_a_line_of_gpu_code_says_where_it_went() {
         ("helper", true),
         ("lambda", true),
         ("host", false),
+        ("header", false),
         ("comment", false),
     ];
     let place = |mark| format!("break variables.hip:{}", program().line(mark));
+    let explicit = place("kernel").replace("variables.hip:", "-source variables.hip -line ");
     let commands = cases.map(|(mark, _)| place(mark)).join("\n");
     for target in targets(&["gfx942"]) {
-        let outcome = debug(program(), &target, &[], &[&commands]).finish();
+        let outcome = debug(program(), &target, &[], &[&commands, &explicit]).finish();
+        assert_has(outputs(&outcome, &explicit)[0], WARNING);
         for (mark, is_gpu_code) in cases {
             let output = outputs(&outcome, &place(mark))[0];
             let reason = format!("line {} has no host code. {WARNING}", program().line(mark));
@@ -76,6 +79,7 @@ fn rocm_print_shows_what_the_kernel_left() {
         ("rocm print counter + 1", "does not understand ' + 1'"),
         ("rocm print counter[1]", "type int has no elements"),
         ("rocm print settings.step", "no member named step"),
+        ("rocm print table[counter]", "counter is on the GPU too"),
         ("rocm print heap[1L << 44]", "cannot be read"),
     ];
     let mut commands = vec![START, TO_CHECKPOINT];

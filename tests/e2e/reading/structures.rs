@@ -29,6 +29,22 @@ fn each_pointer_of_a_structure_has_its_row() {
 }
 
 #[test]
+fn so_has_one_that_is_not_aligned() {
+    each("packed", "-g", |_, pointers| {
+        assert_eq!(pointers[0]["member"], "packed.data");
+        assert_eq!(pointers[0]["state"], "null");
+    });
+}
+
+#[test]
+fn members_are_not_named_after_a_functions_own_class_of_that_name() {
+    each("namesake", "-g", |outcome, _| {
+        assert_row(&outcome.stderr, "byte 8 -> NULL");
+        assert!(!outcome.stderr.contains("bias"));
+    });
+}
+
+#[test]
 fn without_debug_info_they_go_by_offset_and_the_guilty_null_is_among_them() {
     each("structure", "-g0", |outcome, pointers| {
         assert_row(&outcome.stderr, "byte 8 -> a buffer of 400 bytes");

@@ -5,13 +5,14 @@ use rocr_debug_report::model::{
     Activity, Culprit, Frame, Hang, LibraryPath, Process, Progress, SCHEMA_VERSION,
 };
 use rocr_debug_report::on_one_line;
-use rocr_debug_report::stacks::{Outline, leading_frame, mark_libraries, position};
+use rocr_debug_report::stacks::{Outline, leading_frame, mark_libraries, position, short_name};
 use serde::{Deserialize, Serialize};
 
 use super::MAX_RANKS;
 
 /// How many of the user's frames make a launch site.
-const SITE_FRAMES: usize = 4;
+const SITE_FRAMES: usize = 16;
+const DEVICE_FRAMES: usize = 4;
 
 /// The part of a report that merging needs. Skipping the rest keeps it quick and small.
 #[derive(Deserialize)]
@@ -58,6 +59,9 @@ pub struct Bug {
     /// The user's frames that launched the kernel. One library kernel may fail for many callers.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub launch_places: Vec<String>,
+    /// Their functions, which tell files of one name apart.
+    #[serde(skip)]
+    pub launch_functions: Vec<Option<String>>,
 }
 
 /// One report of a bug.
@@ -97,7 +101,7 @@ impl Site {
     }
 
     fn on_device(stack: &[Frame]) -> Self {
-        let outline = Outline::of(stack, SITE_FRAMES);
+        let outline = Outline::of(stack, DEVICE_FRAMES);
         let mut places: Vec<_> = outline.steps.iter().map(|it| position(it.frame)).collect();
         if let (Some(first), Some(via)) = (places.first_mut(), outline.via) {
             *first += &format!("  via {via}");
@@ -155,6 +159,9 @@ impl Sighting {
                 kernel,
                 places: frames.iter().filter_map(place).collect(),
                 launch_places: site.steps.iter().filter_map(|it| place(it.frame)).collect(),
+                launch_functions: (site.steps.iter())
+                    .map(|it| it.frame.function.as_deref().map(short_name))
+                    .collect(),
             },
             at: Site::on_device(&frames),
             launch: Site::new(&launch, on_one_line(&site)),

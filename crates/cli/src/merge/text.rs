@@ -58,6 +58,14 @@ fn describe(group: &Group, number: usize, job: &Job) -> Vec<String> {
         row(label, site.frames.clone());
         row("", site.source.clone());
     }
+    let is_namesake = |other: &Group| {
+        let kernels = bug.kernel.as_ref().zip(other.bug.kernel.as_ref());
+        (&other.bug.places, &other.bug.launch_places) == (&bug.places, &bug.launch_places)
+            && kernels.is_some_and(|(a, b)| a != b && short_name(a) == short_name(b))
+    };
+    if job.groups.iter().any(is_namesake) {
+        row("kernel", bug.kernel.clone().unwrap_or_default());
+    }
     row("ranks", ranges(&group.ranks));
     row("hosts", hosts(&group.hosts));
     let who = match first.process.rank {

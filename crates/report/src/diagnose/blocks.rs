@@ -11,6 +11,11 @@ use super::buffers::{Buffers, end};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Moment {
     At(u64),
+    /// At a capture, for a later replay.
+    Captured {
+        at: u64,
+        replayed: u64,
+    },
     /// No launch is concerned.
     Now,
     /// Any block might be another's by now, so only the runtime's buffers are named.
@@ -26,17 +31,18 @@ pub fn with<T>(moment: Moment, snapshot: &Snapshot, work: impl FnOnce(&Buffers) 
 /// under it has gone since.
 fn at(moment: Moment, snapshot: &Snapshot) -> Vec<Allocation> {
     let pooled = (snapshot.allocations.iter()).filter(|it| it.kind == AllocationKind::Pooled);
-    let time = match moment {
-        Moment::At(time) => time,
-        Moment::Now => u64::MAX,
-        Moment::Unknown => return pooled.cloned().collect(),
+    let buffers = Buffers::with_blocks(snapshot, &[]);
+    let (time, launched) = match moment {
+        Moment::At(time) => (time, time),
+        Moment::Captured { at, replayed } => (at, replayed),
+        Moment::Now => (u64::MAX, u64::MAX),
+        Moment::Unknown => return beyond_doubt(pooled.collect(), &buffers),
     };
     // The block that took its place may be among the forgotten.
     let is_current = |block: &&Allocation| {
         let freed = block.freed.as_ref().map(|it| it.time_ns);
         freed.is_none_or(|freed| freed > time.min(snapshot.blocks.forgotten_ns))
     };
-    let buffers = Buffers::with_blocks(snapshot, &[]);
     let as_then = |block: &Allocation| {
         let ends = [block.address, end(block).checked_sub(1)?];
         let [first, last] = ends.map(|at| buffers.holder(at, block.allocated.time_ns));
@@ -45,7 +51,9 @@ fn at(moment: Moment, snapshot: &Snapshot) -> Vec<Allocation> {
             return Some(block.clone()).filter(|it| it.freed.is_some() && it.gpu.is_some());
         };
         let gone = first.freed.as_ref().or(last.freed.as_ref());
-        let freed = (block.freed.as_ref()).filter(|it| it.time_ns <= time || gone.is_some());
+        // A graph's own pool keeps its memory for the replays. Any other gives it away.
+        let needed = if block.is_for_graphs { time } else { launched };
+        let freed = (block.freed.as_ref()).filter(|it| it.time_ns <= needed || gone.is_some());
         Some(Allocation {
             gpu: first.gpu,
             accessible_by: first.accessible_by,
@@ -60,6 +68,22 @@ fn at(moment: Moment, snapshot: &Snapshot) -> Vec<Allocation> {
         .collect()
 }
 
+/// The blocks of a pool that are the same to any launch: their memory has been no other's, and is
+/// either theirs still, or gone.
+fn beyond_doubt(mut blocks: Vec<&Allocation>, buffers: &Buffers) -> Vec<Allocation> {
+    blocks.sort_by_key(|it| it.address);
+    let (mut kept, mut reach) = (Vec::new(), 0);
+    for (index, &block) in blocks.iter().enumerate() {
+        let next = blocks.get(index + 1).map_or(u64::MAX, |it| it.address);
+        let is_cached = block.freed.is_some() && buffers.live(block.address).is_some();
+        if reach <= block.address && end(block) <= next && !is_cached {
+            kept.push(block.clone());
+        }
+        reach = reach.max(end(block));
+    }
+    kept
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -68,6 +92,7 @@ mod tests {
     fn tensor(made: u64, size: u64) -> Allocation {
         let mut tensor = buffer(0x1000, size);
         (tensor.kind, tensor.allocated.time_ns) = (AllocationKind::Tensor, made);
+        tensor.gpu = None;
         tensor
     }
 

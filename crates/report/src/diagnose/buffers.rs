@@ -94,7 +94,8 @@ impl<'s> Buffers<'s> {
         let block = self.freed(address).filter(|it| it.kind.is_block())?;
         let is_its =
             block.address == address && block.allocated.time_ns >= holder.allocated.time_ns;
-        (is_its && !is_an_end).then_some(block)
+        // No view of a tensor starts at its end.
+        (is_its && (!is_an_end || block.kind == AllocationKind::Tensor)).then_some(block)
     }
 
     /// The live reservation at an address.

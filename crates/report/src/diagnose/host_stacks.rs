@@ -7,6 +7,7 @@ use super::buffers;
 use crate::host_symbols::HostSymbols;
 use crate::model::{Buffer, Frame};
 use crate::process_memory::ProcessMemory;
+use crate::stacks::HIP_HEADERS;
 
 const RUNTIME_LIBRARIES: [&str; 5] = [
     "libamdhip64",
@@ -168,7 +169,7 @@ fn is_glue(frame: &Frame) -> bool {
         || frame
             .file
             .as_deref()
-            .is_some_and(|file| file.contains("/include/hip/"))
+            .is_some_and(|file| HIP_HEADERS.iter().any(|it| file.contains(it)))
 }
 
 #[cfg(test)]

@@ -129,7 +129,10 @@ impl<'s> Launches<'s> {
         };
         let (stacks, stack) = (self.stacks, &record.launched.stack);
         match capture::of(record, self.snapshot, self.code) {
-            Some(capture) if capture.is_the_one => Moment::At(capture.launched.time_ns),
+            Some(capture) if capture.is_the_one => Moment::Captured {
+                at: capture.launched.time_ns,
+                replayed: record.launched.time_ns,
+            },
             // A thread of the runtime rings some time after the program's call.
             None if !stacks.is_graph_launch(stack) && !stacks.user_frames(stack).is_empty() => {
                 Moment::At(record.launched.time_ns)
@@ -295,6 +298,19 @@ impl<'s> Launches<'s> {
                     .remedy("unset AMD_DIRECT_DISPATCH"),
             });
         }
+        let node = record.and_then(|it| autograd::node(&it.launched, self.snapshot, memory));
+        if node.is_some() && !launch_stack.iter().any(|it| it.is_python()) {
+            missing.note(Missing::new(
+                "the call of backward()",
+                "several threads were in one, or it was not Python's",
+            ));
+        }
+        if !self.snapshot.blocks.all.is_empty() && self.moment(packet) == Moment::Unknown {
+            missing.note(Missing::new(
+                "tensors and declared blocks",
+                "when the arguments were chosen is not known, so a buffer here may be an allocator's whole segment",
+            ));
+        }
         let beside = self
             .started(packet.queue.gpu)
             .into_iter()
@@ -316,8 +332,7 @@ impl<'s> Launches<'s> {
             arguments,
             launch_stack,
             operation: None,
-            autograd_node: record
-                .and_then(|it| autograd::node(&it.launched, self.snapshot, memory)),
+            autograd_node: node,
             graph: capture.is_some() || self.stacks.is_graph_launch(stack),
             capture_stack: capture.map(|it| frames(it.launched)).unwrap_or_default(),
             history: self.history(packet),

@@ -34,7 +34,8 @@ pub const SOURCES: [(&str, &str); 19] = [
     ("/include/c++/", "std"),
     ("/lib/gcc/", "std"),
     ("/lib/clang/", "clang"),
-    ("/include/hip/", "hip"),
+    (HIP_HEADERS[0], "hip"),
+    (HIP_HEADERS[1], "hip"),
     ("/include/thrust/", "thrust"),
     ("/include/rocprim/", "rocprim"),
     ("/include/hipcub/", "hipcub"),
@@ -48,9 +49,14 @@ pub const SOURCES: [(&str, &str); 19] = [
     ("/include/pybind11/", "pybind11"),
     ("/Eigen/src/", "Eigen"),
     ("/desul/atomics/", "Kokkos"),
-    ("/Kokkos_", "Kokkos"),
-    ("/KokkosExp_", "Kokkos"),
+    ("/aten/src/ATen/", TORCH),
 ];
+
+/// HIP's own headers. A project may have an `include/hip` too.
+pub const HIP_HEADERS: [&str; 2] = ["/include/hip/amd_detail/", "/include/hip/hip_"];
+
+/// Starts of the names of `.hpp` files.
+pub const HEADERS: [(&str, &str); 2] = [("Kokkos_", "Kokkos"), ("KokkosExp_", "Kokkos")];
 
 /// Starts of functions' names.
 pub const FUNCTIONS: [(&str, &str); 27] = [
@@ -145,6 +151,7 @@ pub const PACKAGES: [(&str, &[&str]); 4] = [
             "_tensor.py",
             "autograd/graph.py",
             "cuda/graphs.py",
+            "cuda/memory.py",
             "nn/functional.py",
             "nn/modules/",
             "utils/_contextlib.py",

@@ -6,15 +6,16 @@ use rocr_debug_snapshot::options::{LibraryPath, normalised};
 
 use super::known::{self, PYTHON, RUNTIME, TORCH_COMPILE};
 use super::names::{base_name, short_name};
-use super::pytorch;
+use super::{openmp, pytorch};
 use crate::model::{Frame, Report};
 
-/// Marks every stack of a report by its `library_paths`, and names what PyTorch was doing.
+/// Marks every stack of a report by its `library_paths`, and says what OpenMP or PyTorch was doing.
 pub fn mark_report(report: &mut Report) {
     let paths = report.library_paths.clone();
     for stack in report.stacks_mut() {
         mark_libraries(stack, &paths);
     }
+    openmp::place_at_pragma(report);
     if let Some(dispatch) = &mut report.dispatch {
         let stack = match dispatch.capture_stack.is_empty() {
             true => &dispatch.launch_stack,
@@ -55,6 +56,10 @@ pub(crate) fn kernel_library(
     launch: &[Frame],
     paths: &[LibraryPath],
 ) -> Option<String> {
+    let name = kernel.map(short_name).unwrap_or_default();
+    if let Some(rule) = paths.iter().rfind(|rule| rule.covers_function(&name)) {
+        return library_named_by(rule);
+    }
     let modules = || launch.iter().filter_map(|frame| frame.module.as_deref());
     let judge = Judge::new(modules().chain(file), paths);
     let launcher = || {
@@ -96,7 +101,7 @@ impl<'a> Judge<'a> {
         if let Some(rule) = self.paths.iter().rfind(covers) {
             return library_named_by(rule);
         }
-        let by_function = || by_start(&known::FUNCTIONS, function.as_ref()?);
+        let by_function = || by_function(function.as_ref()?, file.as_deref());
         // The user's module still holds code from libraries' headers.
         let by_module = frame.module.as_ref().and_then(|module| self.module(module));
         by_module
@@ -129,11 +134,14 @@ impl<'a> Judge<'a> {
             let (_, name) = known::SOURCES.iter().find(|it| path.contains(it.0))?;
             Some((*name).to_owned())
         };
+        let by_name = || by_start(&known::HEADERS, base_name(path).strip_suffix(".hpp")?);
         let of_system = || Some(under_system(path)?.split(['/', '.']).next()?.to_owned());
         if path.starts_with("<frozen ") {
             return Some(PYTHON.to_owned());
         }
-        self.installed(path).or_else(by_part).or_else(of_system)
+        (self.installed(path).or_else(by_part))
+            .or_else(by_name)
+            .or_else(of_system)
     }
 
     /// The Python package that a file belongs to, or that generated it.
@@ -182,6 +190,17 @@ fn is_entry_point(frame: &Frame) -> bool {
 fn library_named_by(rule: &LibraryPath) -> Option<String> {
     let name = base_name(&rule.path).trim_end_matches("::");
     rule.is_library.then(|| name.to_owned())
+}
+
+/// A user may specialise `std::hash`, or have a namespace `camp`: then the file is not the library's.
+fn by_function(function: &str, file: Option<&str>) -> Option<String> {
+    let (start, library) = (known::FUNCTIONS.iter()).find(|it| function.starts_with(it.0))?;
+    let is_its_file = |(namespace, file): (&str, &str)| {
+        file.to_lowercase().contains(&library.to_lowercase())
+            || file.split('/').any(|directory| directory == namespace)
+    };
+    let place = start.strip_suffix("::").zip(file);
+    place.is_none_or(is_its_file).then(|| (*library).to_owned())
 }
 
 fn by_start(table: &[(&str, &str)], name: &str) -> Option<String> {

@@ -20,9 +20,9 @@ pub(crate) fn is_openmp_region(function: &str) -> bool {
     openmp_region(function).is_some()
 }
 
-/// The function that an OpenMP region stands in.
-pub(super) fn region_parent(function: &str) -> Option<String> {
-    Some(qualified(&demangle(openmp_region(function)?.0)))
+/// The function that an OpenMP region stands in, and the line of its pragma.
+pub(super) fn region_place(function: &str) -> Option<(String, u32)> {
+    openmp_region(function).map(|(parent, line)| (qualified(&demangle(parent)), line))
 }
 
 /// Whether a type is a lambda's, and so is named after the function around it.

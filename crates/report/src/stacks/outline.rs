@@ -38,7 +38,11 @@ pub struct Step<'a> {
 impl<'a> Outline<'a> {
     /// Chooses at most `limit` steps. The user's innermost frame is always the first.
     pub fn of(stack: &'a [Frame], limit: usize) -> Self {
-        let has_line = |frame: &Frame| frame.line.is_some();
+        // The line at which the C++ library starts a thread is nobody's concern.
+        let has_line = |frame: &Frame| {
+            frame.line.is_some()
+                && (frame.module.is_none() || frame.library.as_deref() != Some("std"))
+        };
         let wanted = [Frame::is_own, is_an_applications, has_line, |_: &Frame| {
             true
         }];

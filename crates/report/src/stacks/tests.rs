@@ -205,6 +205,14 @@ fn libraries_are_known_by_file_module_or_namespace() {
             "ggml-hip",
         ),
         (native("void thrust::gather<int>(int)", "/app"), "thrust"),
+        (
+            source("thrust::copy()", "/me/rocThrust/copy.h", 1),
+            "thrust",
+        ),
+        (
+            source("camp::get()", "/me/extern/camp/tuple.hpp", 1),
+            "RAJA",
+        ),
     ] {
         let stack = marked(vec![frame], &[]);
         assert_eq!(stack[0].library.as_deref(), Some(library), "{stack:?}");
@@ -219,6 +227,11 @@ fn libraries_are_known_by_file_module_or_namespace() {
         file("/opt/rocmatic/a.hip"),
         file("/usr/src/app/train.py"),
         file("<string>"),
+        file("/home/me/Kokkos_tutorial/eos.cpp"),
+        file("/home/me/Kokkos_test.cpp"),
+        file("/home/me/app/include/hip/kernels.h"),
+        source("std::hash<Cell>::operator()(Cell)", "/home/me/cell.h", 1),
+        source("camp::pitch()", "/home/me/tent.hip", 1),
         module("/home/me/librocket.so"),
         module("/home/me/python_demo"),
         native("std::vector<int> mine<thrust::tag>()", "/app"),

@@ -5,8 +5,10 @@ use std::io::Read;
 use std::thread;
 use std::time::Duration;
 
+use rocr_debug_host::dump_request::ThreadName;
+
 use super::{as_bare, as_bare_despite, assert_diagnosed, hsa};
-use crate::harness::Outcome;
+use crate::harness::{Outcome, Running};
 use crate::host::{dump, on, on_both_paths};
 
 #[test]
@@ -46,6 +48,14 @@ fn the_agent_opens_anew_what_the_program_has_closed() {
     }
 }
 
+fn has_dumped(running: &Running) -> bool {
+    let threads = std::fs::read_dir(format!("/proc/{}/task", running.pid())).unwrap();
+    let names = threads.filter_map(|it| std::fs::read_to_string(it.ok()?.path().join("comm")).ok());
+    names
+        .filter_map(|name| ThreadName::parse(&name))
+        .any(|name| name.dumps == 1)
+}
+
 #[test]
 fn with_no_descriptor_left_every_report_is_whole() {
     for target in on_both_paths() {
@@ -56,6 +66,8 @@ fn with_no_descriptor_left_every_report_is_whole() {
         .agent(["--core=gpu.core"]);
         let outcome = as_bare_despite(&run, |running| {
             dump(running).assert_success();
+            // The reply comes before the agent has taken its spare descriptors back.
+            running.wait_until("the end of the dump", has_dumped);
             for name in ["report.json", "gpu.core"] {
                 std::fs::remove_file(running.path(name)).unwrap();
             }

@@ -307,10 +307,10 @@ impl<'s> Facts<'s> {
                 false => is_in(it) && follows || is_in_reach,
             }
         };
-        let others = self
-            .buffers
-            .handed_out()
-            .filter(move |it| !is_used && !is_tensor && !holds(it, pointer));
+        let is_block = own.kind.is_block();
+        let others = (self.buffers.handed_out())
+            .filter(move |it| !is_used && !is_tensor && !holds(it, pointer))
+            .filter(move |it| !is_block || it.kind.is_block());
         others.filter(fits).take(MAX_SHIFTED)
     }
 

@@ -1,5 +1,7 @@
 //! The values of a launch's arguments.
 
+use std::collections::BTreeSet;
+
 use rocr_debug_snapshot::bytes::{part, u64_at};
 
 use super::signature::{Declared, Signature};
@@ -95,7 +97,10 @@ impl Decoder<'_> {
             };
             (is_declared || pointer.allocation.is_some()).then_some(pointer)
         };
-        (0..bytes.len()).step_by(8).filter_map(pointer).collect()
+        let declared = members.iter().filter(|it| it.encoding == Encoding::Pointer);
+        let packed = declared.filter_map(|it| usize::try_from(it.offset).ok());
+        let offsets: BTreeSet<_> = (0..bytes.len()).step_by(8).chain(packed).collect();
+        offsets.into_iter().filter_map(pointer).collect()
     }
 
     /// `is_sure` if it is known to be a pointer. A structure's padding may hold any old one.

@@ -80,7 +80,10 @@ fn each_class(
             gimli::DW_TAG_class_type | gimli::DW_TAG_structure_type
         );
         scopes.truncate(scopes.partition_point(|scope| scope.0 < entry.depth()));
-        if is_class || entry.tag() == gimli::DW_TAG_namespace {
+        if entry.tag() == gimli::DW_TAG_subprogram {
+            // A function's own class is not its namesake outside.
+            scopes.push((entry.depth(), "()".into()));
+        } else if is_class || entry.tag() == gimli::DW_TAG_namespace {
             let name = text(unit, entry.attr_value(gimli::DW_AT_name)).unwrap_or_default();
             let outer = scopes.last().map_or("", |scope| &scope.1);
             let qualified = format!("{outer}::{name}");

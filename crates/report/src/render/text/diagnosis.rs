@@ -9,15 +9,13 @@ use super::page::{Page, counted, shortened};
 use super::stack;
 use crate::missing::MissingLog;
 use crate::model::{Access, Buffer, CauseKind, Confidence, Culprit, Kind, Report};
-use crate::stacks::{short_name, with_pragma};
+use crate::stacks::short_name;
 use crate::units::bytes;
 
 const MAX_CANDIDATE_LINES: usize = 3;
 
 /// Writes the headline and the rows.
 pub(super) fn write(report: &Report, failures: &MissingLog, page: &mut Page) {
-    let mended = failures.attempt("the line of an OpenMP region", || with_pragma(report));
-    let report = mended.as_ref().and_then(Option::as_ref).unwrap_or(report);
     if !page.part(failures, "the text of the diagnosis", |page| {
         findings(report, page)
     }) {
