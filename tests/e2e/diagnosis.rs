@@ -106,7 +106,7 @@ fn score(build: usize, target: &Target, level: &str) -> Score {
     score
 }
 
-/// In the full matrix, prints the table of `docs/diagnosis.md`.
+/// In the full matrix, prints a table of them.
 #[test]
 fn scores() {
     let builds = builds();
@@ -144,4 +144,17 @@ fn scores() {
         .unwrap();
     }
     total.assert_good();
+}
+
+#[test]
+fn the_pointer_is_found_where_the_address_alone_does_not_tell_it() {
+    // A wild pointer from a table beside a 64-bit offset; and unoptimised code after a long loop.
+    for (seed, isa, level) in [(7, "gfx942", "-O2"), (38, "gfx908", "-O0")] {
+        for target in targets(&[isa]) {
+            let program = generator::program(seed..seed + 1).flag(level);
+            let outcome = Run::new(program, &target).args([seed.to_string()]).finish();
+            let score = Score::of(level, &target, &outcome);
+            assert_eq!((score.wrong, score.missing), (vec![], vec![]));
+        }
+    }
 }

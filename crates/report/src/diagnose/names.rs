@@ -21,6 +21,8 @@ pub struct Pointer {
     pub element: Option<Element>,
     /// Whether it has a type that was not followed, so that not even a load's size is an element's.
     pub is_opaque: bool,
+    /// Whether debug info calls it a pointer, which then need not point to anything.
+    is_declared: bool,
     /// The argument that it is.
     pub field: Option<Field>,
     /// Where it was read, if that is known.
@@ -109,6 +111,7 @@ impl<'n> Names<'n> {
             name: Some(field.name.clone()),
             element: field.element.clone(),
             is_opaque: field.has_type_name && field.element.is_none(),
+            is_declared: field.declared.is_some_and(|it| it.1 == Encoding::Pointer),
             place: self.start().map(|it| it.wrapping_add(field.offset)),
             field: Some(field),
             words: None,
@@ -172,8 +175,7 @@ impl<'n> Names<'n> {
     fn is_pointer(&self, pointer: &Pointer) -> bool {
         let buffers = self.buffers;
         let is_known = |at| buffers.live(at).or_else(|| buffers.freed(at)).is_some();
-        let declared = pointer.field.as_ref().and_then(|field| field.declared);
-        declared.is_some_and(|it| it.1 == Encoding::Pointer)
+        pointer.is_declared
             || is_known(pointer.value)
             || is_known(pointer.value.wrapping_sub(1))
             || buffers.host(pointer.value).is_some() && pointer.value >> 32 != 0
@@ -186,6 +188,7 @@ impl<'n> Names<'n> {
             name: None,
             element: None,
             is_opaque: false,
+            is_declared: false,
             field: None,
             place: None,
             words: None,
@@ -228,6 +231,7 @@ impl<'n> Names<'n> {
                         .or_else(|| place_name(outer.as_ref()?, place, 8)),
                     element: member.and_then(|it| it.element.clone()),
                     is_opaque: member.is_some_and(|it| it.element.is_none()),
+                    is_declared: member.is_some_and(|it| it.encoding == Encoding::Pointer),
                     place: Some(place),
                     words: Some(words),
                     ..plain(value)

@@ -6,6 +6,7 @@ use super::access::BadAccess;
 use super::budget::Budget;
 use super::emulated_wave::EmulatedWave;
 use super::replay::{Manner, Replay};
+use super::way::Way;
 
 const MAX_STEPS: usize = 200_000;
 
@@ -23,8 +24,7 @@ pub fn access<'m>(emulated: &'m EmulatedWave, bad: &BadAccess) -> Option<Retrace
     let replay = manners
         .into_iter()
         .find_map(|it| replayed(emulated, bad, it));
-    replay.or_else(|| {
-        let way = bad.way.as_ref()?;
+    let along = |way: &Way| {
         let trace = way.solve(emulated, &Budget::new(MAX_STEPS), bad.reread)?;
         let step = trace
             .accesses()
@@ -35,6 +35,12 @@ pub fn access<'m>(emulated: &'m EmulatedWave, bad: &BadAccess) -> Option<Retrace
             callers: way.callers(),
             step,
         })
+    };
+    replay.or_else(|| {
+        // The access may be found a few steps back, and its pointer many more.
+        let way = bad.way.as_deref()?;
+        let longer = (way.clone()).while_only_one(emulated, &Budget::new(MAX_STEPS));
+        longer.as_ref().and_then(along).or_else(|| along(way))
     })
 }
 

@@ -47,9 +47,14 @@ impl Way {
 
     /// The way back as far as every fork has just one branch that fits the saved registers.
     pub fn only_one(emulated: &EmulatedWave, budget: &Budget) -> Option<Self> {
+        Self::at_stop(emulated)?.while_only_one(emulated, budget)
+    }
+
+    /// The same, going on from this way.
+    pub fn while_only_one(self, emulated: &EmulatedWave, budget: &Budget) -> Option<Self> {
         const MAX_LENGTH: usize = 600;
         let longer = |mut way: Self| Some((way.extend(emulated, MAX_LENGTH)?, way));
-        let (mut frontier, mut way) = longer(Self::at_stop(emulated)?)?;
+        let (mut frontier, mut way) = longer(self)?;
         while let Frontier::Edges(edges) = frontier {
             let fitting = edges.into_iter().filter_map(|edge| {
                 let mut way = way.clone();
