@@ -149,7 +149,11 @@ fn scores() {
 #[test]
 fn the_pointer_is_found_where_the_address_alone_does_not_tell_it() {
     // A wild pointer from a table beside a 64-bit offset; and unoptimised code after a long loop.
-    for (seed, isa, level) in [(7, "gfx942", "-O2"), (38, "gfx908", "-O0")] {
+    for (seed, isa, level) in [
+        (7, "gfx942", "-O2"),
+        (38, "gfx908", "-O0"),
+        (102, "gfx942", "-O0"),
+    ] {
         for target in targets(&[isa]) {
             let program = generator::program(seed..seed + 1).flag(level);
             let outcome = Run::new(program, &target).args([seed.to_string()]).finish();

@@ -24,8 +24,8 @@ pub fn access<'m>(emulated: &'m EmulatedWave, bad: &BadAccess) -> Option<Retrace
     let replay = manners
         .into_iter()
         .find_map(|it| replayed(emulated, bad, it));
-    let along = |way: &Way| {
-        let trace = way.solve(emulated, &Budget::new(MAX_STEPS), bad.reread)?;
+    let along = |way: &Way, reread| {
+        let trace = way.solve(emulated, &Budget::new(MAX_STEPS), reread)?;
         let step = trace
             .accesses()
             .find(|it| is_it(it, bad) == Some(true))?
@@ -37,10 +37,10 @@ pub fn access<'m>(emulated: &'m EmulatedWave, bad: &BadAccess) -> Option<Retrace
         })
     };
     replay.or_else(|| {
-        // The access may be found a few steps back, and its pointer many more.
+        // The access may be found a few steps back, and its pointer many more, behind a load.
         let way = bad.way.as_deref()?;
         let longer = (way.clone()).while_only_one(emulated, &Budget::new(MAX_STEPS));
-        longer.as_ref().and_then(along).or_else(|| along(way))
+        (longer.and_then(|it| along(&it, true))).or_else(|| along(way, bad.reread))
     })
 }
 
