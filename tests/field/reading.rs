@@ -34,7 +34,7 @@ fn thrust_shrinks_to_the_function_that_was_called() {
 }
 
 #[test]
-fn rocblas_is_not_the_users_to_recompile() {
+fn the_lines_of_a_kernel_of_rocblas_are_not_the_users() {
     let Some(target) = crate::target("gfx90a") else {
         return;
     };
@@ -45,5 +45,9 @@ fn rocblas_is_not_the_users_to_recompile() {
         outcome.line("call")
     );
     assert_eq!(rows(&outcome.stderr)[0], launch);
-    outcome.assert_stderr_has("rocblas has no debug info for this kernel\n");
+    // Debian builds its kernels with debug info.
+    assert_eq!(
+        outcome.report()["culprit"]["frames"][0]["library"],
+        "rocblas"
+    );
 }

@@ -13,7 +13,7 @@ mod tests;
 
 pub(crate) use known::HIP_HEADERS;
 pub(crate) use libraries::kernel_library;
-pub use libraries::{mark_libraries, mark_report};
+pub use libraries::{mark_launchers_own, mark_libraries, mark_report};
 pub(crate) use names::{is_closure, is_openmp_region, without_template_arguments};
 pub use names::{position, short_name};
 pub(crate) use outline::call_sites;

@@ -5,7 +5,9 @@ use rocr_debug_report::model::{
     Activity, Culprit, Frame, Hang, LibraryPath, Process, Progress, SCHEMA_VERSION,
 };
 use rocr_debug_report::on_one_line;
-use rocr_debug_report::stacks::{Outline, leading_frame, mark_libraries, position, short_name};
+use rocr_debug_report::stacks::{
+    Outline, leading_frame, mark_launchers_own, mark_libraries, position, short_name,
+};
 use serde::{Deserialize, Serialize};
 
 use super::MAX_RANKS;
@@ -151,6 +153,7 @@ impl Sighting {
         let libraries = [&report.library_paths, libraries].concat();
         mark_libraries(&mut frames, &libraries);
         mark_libraries(&mut launch, &libraries);
+        mark_launchers_own(&mut frames, &launch, &libraries);
         let site = Outline::of(&launch, SITE_FRAMES);
         Ok(Self {
             bug: Bug {

@@ -15,6 +15,14 @@ pub fn mark_report(report: &mut Report) {
     for stack in report.stacks_mut() {
         mark_libraries(stack, &paths);
     }
+    if let Some(dispatch) = &report.dispatch {
+        let groups = (report.wave_groups.iter_mut()).map(|it| (&it.kernel, &mut it.frames));
+        let stacks =
+            groups.chain((report.culprit.iter_mut()).map(|it| (&it.kernel, &mut it.frames)));
+        for (_, stack) in stacks.filter(|it| *it.0 == dispatch.kernel) {
+            mark_launchers_own(stack, &dispatch.launch_stack, &paths);
+        }
+    }
     openmp::place_at_pragma(report);
     if let Some(dispatch) = &mut report.dispatch {
         let stack = match dispatch.capture_stack.is_empty() {
@@ -44,6 +52,25 @@ pub fn mark_libraries(stack: &mut [Frame], paths: &[LibraryPath]) {
                 });
             }
             caller = frame.library.clone();
+        }
+    }
+}
+
+/// Gives the lines of a kernel to the library that launched it, for one that was built with debug
+/// info. A library may also launch its caller's kernels, whose source is then at hand.
+pub fn mark_launchers_own(stack: &mut [Frame], launch: &[Frame], paths: &[LibraryPath]) {
+    let Some(library) = kernel_library(None, None, launch, paths) else {
+        return;
+    };
+    let is_declared = (paths.iter()).any(|it| library_named_by(it).as_ref() == Some(&library));
+    let is_known = known::MODULES.iter().any(|it| it.1 == library);
+    let judge = Judge::new([].into_iter(), paths);
+    for frame in stack
+        .iter_mut()
+        .filter(|it| it.is_own() && it.file.is_some())
+    {
+        if judge.rule_for(frame).is_none() && (is_declared || is_known && frame.source.is_none()) {
+            frame.library = Some(library.clone());
         }
     }
 }
@@ -91,16 +118,23 @@ impl<'a> Judge<'a> {
         }
     }
 
-    fn frame(&self, frame: &Frame) -> Option<String> {
+    /// The last option that covers a frame's file or function.
+    fn rule_for(&self, frame: &Frame) -> Option<&'a LibraryPath> {
         let file = frame.file.as_deref().map(normalised);
         let function = frame.function.as_deref().map(short_name);
         let covers = |rule: &&LibraryPath| {
             file.as_ref().is_some_and(|it| covers_path(rule, it))
                 || function.as_ref().is_some_and(|it| rule.covers_function(it))
         };
-        if let Some(rule) = self.paths.iter().rfind(covers) {
+        self.paths.iter().rfind(covers)
+    }
+
+    fn frame(&self, frame: &Frame) -> Option<String> {
+        if let Some(rule) = self.rule_for(frame) {
             return library_named_by(rule);
         }
+        let file = frame.file.as_deref().map(normalised);
+        let function = frame.function.as_deref().map(short_name);
         let by_function = || by_function(function.as_ref()?, file.as_deref());
         // The user's module still holds code from libraries' headers.
         let by_module = frame.module.as_ref().and_then(|module| self.module(module));

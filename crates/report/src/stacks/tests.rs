@@ -462,3 +462,25 @@ fn a_kernel_is_a_librarys_if_that_holds_it_or_chose_it() {
     assert_eq!(library(None, &["/usr/lib/libomptarget.so", "/app"]), None);
     assert_eq!(library(None, &["/c/hip_utils.so"]), None);
 }
+
+#[test]
+fn a_kernels_lines_are_its_launchers_if_that_is_declared_or_their_source_is_not_here() {
+    let library = |module, text: Option<&str>, options: &[(&str, bool)]| {
+        let path = |&(text, is_library)| LibraryPath::new(text, is_library).unwrap();
+        let mut stack = [Frame {
+            source: text.map(Into::into),
+            ..source("scale", "/build/scale.hpp", 9)
+        }];
+        let paths: Vec<_> = options.iter().map(path).collect();
+        mark_launchers_own(&mut stack, &[native("", module)], &paths);
+        stack[0].library.clone()
+    };
+    let (blas, solver) = ("/l/librocblas.so", "/l/libsolver.so");
+    assert_eq!(library(blas, None, &[]).unwrap(), "rocblas");
+    assert_eq!(library(blas, Some("x *= 2;"), &[]), None);
+    assert_eq!(library(blas, None, &[("/build", false)]), None);
+    assert_eq!(library("/usr/lib/libsycl.so", None, &[]), None);
+    assert_eq!(library(solver, None, &[]), None);
+    let declared = library(solver, Some("x *= 2;"), &[("libsolver.so", true)]);
+    assert_eq!(declared.unwrap(), "libsolver.so");
+}
