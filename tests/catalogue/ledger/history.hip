@@ -64,7 +64,14 @@ void registered() {
   SAY("host=%p\ndevice=%p\nordinary=%p", host, device, device_array<char>(100));
 }
 
+// What HIP allocates at its first launch might otherwise take an address that has been freed.
+void launch_once() {
+  LAUNCH(store, 1, 1, device_array<uint64_t>(1), 0);
+  synchronize();
+}
+
 void managed() {
+  launch_once();
   void *kept, *freed;
   CHECK(hipMallocManaged(&kept, 5000, 1));
   CHECK(hipMallocManaged(&freed, 3 * MiB, 1));
@@ -141,6 +148,7 @@ void arguments() {
 }
 
 void pool() {
+  launch_once();
   void *pool, *kept, *trimmed, *freed, *captured;
   uint64_t threshold = UINT64_MAX;
   hipStream_t stream;
