@@ -13,7 +13,8 @@ const HEADER: &str = include_str!("../../include/rocr_debug.h");
 
 fn case(name: &str, target: &Target) -> Run {
     let source = [HEADER, include_str!("../catalogue/ledger/blocks.hip")].concat();
-    Run::new(Program::from_source("blocks", &source).flag("-O1"), target).args([name])
+    let program = Program::from_source("blocks", &source).flag("-O1");
+    Run::new(program.link("hsa-runtime64"), target).args([name])
 }
 
 fn from_rocm_6() -> Vec<Target> {

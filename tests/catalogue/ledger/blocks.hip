@@ -2,6 +2,8 @@
 // rocr_debug.h before this.
 #include "catalogue.h"
 
+#include <hsa/hsa_ext_amd.h>
+
 typedef struct hipGraphNode *hipGraphNode_t;
 
 // hipKernelNodeParams
@@ -21,6 +23,7 @@ hipError_t hipGraphGetRootNodes(hipGraph_t, hipGraphNode_t *, size_t *);
 __attribute__((weak)) hipError_t hipGraphNodeSetEnabled(hipGraphExec_t, hipGraphNode_t, unsigned);
 hipError_t hipMallocAsync(void **, size_t, hipStream_t);
 hipError_t hipFreeAsync(void *, hipStream_t);
+hipError_t hipStreamQuery(hipStream_t);
 }
 
 constexpr long MiB = 1 << 20, FAR = 1L << 36;
@@ -200,6 +203,16 @@ static void healthy() {
   rocr_debug_release_block(block);
 }
 
+// ROCr 5.2.3's event thread misses a fault once it has found another thread waiting for one of its
+// signals (`Signal::WaitAny`). A new handler makes it look again.
+static void await_stream() {
+  hsa_signal_t done;
+  EXPECT(hsa_signal_create(0, 0, nullptr, &done) == HSA_STATUS_SUCCESS);
+  auto once = [](hsa_signal_value_t, void *) { return false; };
+  for (; hipStreamQuery(stream); usleep(10000))
+    hsa_amd_signal_async_handler(done, HSA_SIGNAL_CONDITION_EQ, 0, once, nullptr);
+}
+
 int main(int, char **words) {
   CHECK(hipStreamCreate(&stream));
   CHECK(hipHostMalloc((void **)&gate, sizeof *gate));
@@ -222,5 +235,6 @@ int main(int, char **words) {
   CASE(reused_behind_a_graph);
   CASE(healthy);
   *gate = 1;
+  await_stream();
   synchronize();
 }

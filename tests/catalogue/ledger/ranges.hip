@@ -15,7 +15,7 @@ WEAK map(void *, size_t, size_t, uint64_t handle, uint64_t) asm("hsa_amd_vmem_ma
 WEAK unmap(void *, size_t) asm("hsa_amd_vmem_unmap");
 WEAK set_access(void *, size_t, const Access *, size_t) asm("hsa_amd_vmem_set_access");
 
-__global__ void stop(int) { __builtin_trap(); }
+__global__ void stop(int go_on) { if (!go_on) __builtin_trap(); }
 
 void map_ranges(void *on_the_gpu) {
   hsa_amd_pointer_info_t info = {sizeof info};
@@ -41,6 +41,9 @@ void map_ranges(void *on_the_gpu) {
 
 int main() {
   void *device, *second, *freed, *host, *pinned;
+  // What HIP allocates at its first launch might otherwise take the freed address.
+  LAUNCH(stop, 1, 1, 1);
+  synchronize();
   CHECK(hipMalloc(&device, 1000)); // mark: device
   CHECK(hipMalloc(&freed, 5 << 20)); // mark: freed
   CHECK(hipHostMalloc(&host, 3000)); // mark: host
