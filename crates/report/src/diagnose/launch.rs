@@ -13,7 +13,7 @@ mod triton;
 use std::collections::HashSet;
 
 use rocr_debug_snapshot::packet::DispatchPacket;
-use rocr_debug_snapshot::{self as snapshot, Queue, Snapshot};
+use rocr_debug_snapshot::{self as snapshot, HostEvent, Queue, Snapshot};
 
 use super::blocks::Moment;
 use super::buffers::Buffers;
@@ -124,18 +124,28 @@ impl<'s> Launches<'s> {
 
     /// When the program chose a packet's arguments.
     pub fn moment(&self, packet: &Packet) -> Moment {
-        let Some(record) = self.record(packet) else {
+        let record = self.record(packet);
+        let capture = record.and_then(|it| capture::of(it, self.snapshot, self.code));
+        self.moment_of(record.map(|it| &it.launched), capture.as_ref())
+    }
+
+    fn moment_of(
+        &self,
+        launched: Option<&HostEvent>,
+        capture: Option<&capture::Capture>,
+    ) -> Moment {
+        let Some(launched) = launched else {
             return Moment::Unknown;
         };
-        let (stacks, stack) = (self.stacks, &record.launched.stack);
-        match capture::of(record, self.snapshot, self.code) {
+        let (stacks, stack) = (self.stacks, &launched.stack);
+        match capture {
             Some(capture) if capture.is_the_one => Moment::Captured {
                 at: capture.launched.time_ns,
-                replayed: record.launched.time_ns,
+                replayed: launched.time_ns,
             },
             // A thread of the runtime rings some time after the program's call.
             None if !stacks.is_graph_launch(stack) && !stacks.user_frames(stack).is_empty() => {
-                Moment::At(record.launched.time_ns)
+                Moment::At(launched.time_ns)
             }
             _ => Moment::Unknown,
         }
@@ -305,7 +315,8 @@ impl<'s> Launches<'s> {
                 "several threads were in one, or it was not Python's",
             ));
         }
-        if !self.snapshot.blocks.all.is_empty() && self.moment(packet) == Moment::Unknown {
+        let moment = || self.moment_of(record.map(|it| &it.launched), capture.as_ref());
+        if !self.snapshot.blocks.all.is_empty() && moment() == Moment::Unknown {
             missing.note(Missing::new(
                 "tensors and declared blocks",
                 "when the arguments were chosen is not known, so a buffer here may be an allocator's whole segment",

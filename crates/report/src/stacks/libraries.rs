@@ -64,12 +64,13 @@ pub fn mark_launchers_own(stack: &mut [Frame], launch: &[Frame], paths: &[Librar
     };
     let is_declared = (paths.iter()).any(|it| library_named_by(it).as_ref() == Some(&library));
     let is_known = known::MODULES.iter().any(|it| it.1 == library);
-    let judge = Judge::new([].into_iter(), paths);
     for frame in stack
         .iter_mut()
         .filter(|it| it.is_own() && it.file.is_some())
     {
-        if judge.rule_for(frame).is_none() && (is_declared || is_known && frame.source.is_none()) {
+        let (file, function) = file_and_function(frame);
+        let rule = rule_for(paths, file.as_deref(), function.as_deref());
+        if rule.is_none() && (is_declared || is_known && frame.source.is_none()) {
             frame.library = Some(library.clone());
         }
     }
@@ -83,8 +84,7 @@ pub(crate) fn kernel_library(
     launch: &[Frame],
     paths: &[LibraryPath],
 ) -> Option<String> {
-    let name = kernel.map(short_name).unwrap_or_default();
-    if let Some(rule) = paths.iter().rfind(|rule| rule.covers_function(&name)) {
+    if let Some(rule) = rule_for(paths, None, kernel.map(short_name).as_deref()) {
         return library_named_by(rule);
     }
     let modules = || launch.iter().filter_map(|frame| frame.module.as_deref());
@@ -118,23 +118,11 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// The last option that covers a frame's file or function.
-    fn rule_for(&self, frame: &Frame) -> Option<&'a LibraryPath> {
-        let file = frame.file.as_deref().map(normalised);
-        let function = frame.function.as_deref().map(short_name);
-        let covers = |rule: &&LibraryPath| {
-            file.as_ref().is_some_and(|it| covers_path(rule, it))
-                || function.as_ref().is_some_and(|it| rule.covers_function(it))
-        };
-        self.paths.iter().rfind(covers)
-    }
-
     fn frame(&self, frame: &Frame) -> Option<String> {
-        if let Some(rule) = self.rule_for(frame) {
+        let (file, function) = file_and_function(frame);
+        if let Some(rule) = rule_for(self.paths, file.as_deref(), function.as_deref()) {
             return library_named_by(rule);
         }
-        let file = frame.file.as_deref().map(normalised);
-        let function = frame.function.as_deref().map(short_name);
         let by_function = || by_function(function.as_ref()?, file.as_deref());
         // The user's module still holds code from libraries' headers.
         let by_module = frame.module.as_ref().and_then(|module| self.module(module));
@@ -146,7 +134,7 @@ impl<'a> Judge<'a> {
 
     fn module(&self, path: &str) -> Option<String> {
         let path = &normalised(path);
-        if let Some(rule) = self.paths.iter().rfind(|rule| covers_path(rule, path)) {
+        if let Some(rule) = rule_for(self.paths, Some(path), None) {
             return library_named_by(rule);
         }
         let name = base_name(path);
@@ -196,6 +184,26 @@ impl<'a> Judge<'a> {
         };
         parts.windows(2).any(is_standard).then(|| PYTHON.to_owned())
     }
+}
+
+/// A frame's file and function, in the form that options and tables match.
+fn file_and_function(frame: &Frame) -> (Option<String>, Option<String>) {
+    (
+        frame.file.as_deref().map(normalised),
+        frame.function.as_deref().map(short_name),
+    )
+}
+
+/// The last option that covers a path or a function.
+fn rule_for<'a>(
+    rules: &'a [LibraryPath],
+    path: Option<&str>,
+    function: Option<&str>,
+) -> Option<&'a LibraryPath> {
+    rules.iter().rfind(|rule| {
+        path.is_some_and(|it| covers_path(rule, it))
+            || function.is_some_and(|it| rule.covers_function(it))
+    })
 }
 
 /// A project's directory often holds its Python environment, which `--own` of that leaves out.
