@@ -93,28 +93,6 @@ static void forgotten() {
   for (int turn = 0; turn < 20000; turn++) rocr_debug_release_block(take(0, 7, "later"));
 }
 
-static void graph() {
-  hipGraph_t graph;
-  hipGraphExec_t executable;
-  CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
-  launch(take(0, 10, "first"), 0);
-  rocr_debug_release_block(pool);
-  launch(take(0, 100, "second"), FAR); // mark: capture
-  rocr_debug_release_block(pool);
-  launch(take(0, 1000, "third"), 0);
-  rocr_debug_release_block(pool);
-  CHECK(hipStreamEndCapture(stream, &graph));
-  CHECK(hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0));
-  for (int turn = 0; turn < 20000; turn++) rocr_debug_release_block(take(0, 7, "later"));
-  CHECK(hipGraphLaunch(executable, stream)); // mark: replay
-}
-
-static void replaced() {
-  rocr_debug_release_block(take(0, 10, "older"));
-  launch(take(0, 100, "scratch"), FAR);
-  take(0, 200, "later");
-}
-
 template <class Launches> static hipGraph_t captured(Launches launches) {
   hipGraph_t graph;
   CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
@@ -127,6 +105,25 @@ static hipGraphExec_t instantiated(hipGraph_t graph) {
   hipGraphExec_t executable;
   CHECK(hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0));
   return executable;
+}
+
+static void graph() {
+  hipGraphExec_t executable = instantiated(captured([] {
+    launch(take(0, 10, "first"), 0);
+    rocr_debug_release_block(pool);
+    launch(take(0, 100, "second"), FAR); // mark: capture
+    rocr_debug_release_block(pool);
+    launch(take(0, 1000, "third"), 0);
+    rocr_debug_release_block(pool);
+  }));
+  for (int turn = 0; turn < 20000; turn++) rocr_debug_release_block(take(0, 7, "later"));
+  CHECK(hipGraphLaunch(executable, stream)); // mark: replay
+}
+
+static void replaced() {
+  rocr_debug_release_block(take(0, 10, "older"));
+  launch(take(0, 100, "scratch"), FAR);
+  take(0, 200, "later");
 }
 
 static hipGraphNode_t root(hipGraph_t graph) {

@@ -1,5 +1,6 @@
 //! Faulty programs die as they would without the agent, which says where.
 
+use rocr_debug_report::stacks::short_name;
 use serde_json::{Value, json};
 
 use super::{hip_pairings, wave64_pairings};
@@ -139,6 +140,7 @@ impl Fault {
             self.check_death(&outcome);
             self.check_claims(&outcome);
             assert_eq!(outcome.report()["culprit"]["kernel"], self.kernel);
+            outcome.assert_stderr_has(&format!(" in {}\n", short_name(self.kernel)));
             let page = outcome.printed("address");
             let page = format!("{}000", &page[..page.len() - 3]);
             assert_eq!(outcome.report()["culprit"]["page"], page);

@@ -74,7 +74,7 @@ fn other_tool() -> &'static PathBuf {
     &LIBRARY
 }
 
-fn dump(running: &Running) -> Outcome {
+pub fn dump(running: &Running) -> Outcome {
     Outcome::of(rocr_debug(), ["dump", &running.pid().to_string()])
 }
 

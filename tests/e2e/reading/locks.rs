@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::harness::brief::{assert_row, rows};
-use crate::harness::{Outcome, Program, Run, on_each, rocr_debug, targets};
+use crate::harness::{Outcome, Program, Run, Running, on_each, targets};
+use crate::host::dump;
 
 /// `check` is given the first finding, on a GPU with 64 lanes and on one with 32.
 fn each(case: &str, check: impl Fn(&Outcome, &Value)) {
@@ -60,13 +61,9 @@ fn a_spin_is_stuck_wherever_in_its_turn_the_samples_fall() {
         let run = Run::new(Program::new("reading/locks").plain_hsa(), target);
         let mut running = run.args(["phases"]).spawn();
         running.wait_for("step=launched");
-        let pid = running.pid().to_string();
-        let is_stuck = || {
-            let dump = Outcome::of(rocr_debug(), ["dump", &pid]);
-            dump.stdout.contains("GPU dump: stuck")
-        };
-        running.wait_until("the spin", |_| is_stuck());
-        assert_eq!((0..12).filter(|_| is_stuck()).count(), 12);
+        let is_stuck = |running: &Running| dump(running).stdout.contains("GPU dump: stuck");
+        running.wait_until("the spin", is_stuck);
+        assert_eq!((0..12).filter(|_| is_stuck(&running)).count(), 12);
     });
 }
 
