@@ -31,8 +31,8 @@ const BUILDS_AT_ONCE: usize = 4;
 
 /// Where hardware behaviour is not known, the simulator's readings of it.
 const UNKNOWNS: [(&str, &[&str]); 4] = [
-    ("failed-load", &["zero", "keep", "garbage"]),
-    ("run-on", &["varied", "shortest", "longest"]),
+    ("failed-load", &["keep", "zero", "garbage"]),
+    ("run-on", &["longest", "varied", "shortest"]),
     ("store-in-flight", &["trap", "late", "end"]),
     ("good-lanes", &["complete", "drop"]),
 ];

@@ -1,4 +1,5 @@
-//! Writes the directory that stands in for the driver's sysfs topology (kfd_topology.c).
+//! Writes the directory that stands in for the driver's sysfs topology (kfd_topology.c) and its
+//! module's parameters.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
@@ -42,9 +43,10 @@ impl Tree {
         );
     }
 
-    fn link(&mut self, from: usize, index: usize, to: usize) {
+    fn link(&mut self, from: usize, index: usize, to: usize, has_atomics: bool) {
         const PCI_EXPRESS: u64 = 2;
         const ENABLED: u64 = 1;
+        const NO_ATOMICS: u64 = 0b11 << 2;
         self.properties(
             format!("nodes/{from}/io_links/{index}/properties"),
             &[
@@ -52,7 +54,7 @@ impl Tree {
                 ("node_from", from as u64),
                 ("node_to", to as u64),
                 ("weight", 20),
-                ("flags", ENABLED),
+                ("flags", ENABLED | if has_atomics { 0 } else { NO_ATOMICS }),
             ],
         );
     }
@@ -115,12 +117,17 @@ fn describe(machine: &Machine) -> Tree {
         "system_properties".into(),
         &[("platform_oem", 0), ("platform_id", 0), ("platform_rev", 0)],
     );
+    tree.text("parameters/cwsr_enable".into(), u8::from(!machine.no_cwsr));
+    tree.text(
+        "parameters/queue_preemption_timeout_ms".into(),
+        machine.preemption_timeout,
+    );
     let gpus = machine.gpus();
     // The CPU has a link only to VRAM that it can reach.
     let cpu_links = if machine.small_bar { 0 } else { gpus.len() };
     describe_cpu(&mut tree, cpu_links);
     for gpu in &gpus {
-        describe_gpu(&mut tree, gpu, machine.small_bar);
+        describe_gpu(&mut tree, gpu, machine);
     }
     tree
 }
@@ -144,11 +151,11 @@ fn describe_cpu(tree: &mut Tree, links: usize) {
     );
     tree.bank(0, HEAP_SYSTEM, SYSTEM_MEMORY_BYTES);
     for link in 0..links {
-        tree.link(0, link, link + 1);
+        tree.link(0, link, link + 1, true);
     }
 }
 
-fn describe_gpu(tree: &mut Tree, gpu: &Gpu, small_bar: bool) {
+fn describe_gpu(tree: &mut Tree, gpu: &Gpu, machine: &Machine) {
     let (node, model, shape) = (gpu.index + 1, gpu.model, gpu.shape);
     let simd_id_base = 0x8000_0000 + 0x1000 * gpu.index as u64;
     tree.text(format!("nodes/{node}/gpu_id"), gpu.id());
@@ -198,13 +205,13 @@ fn describe_gpu(tree: &mut Tree, gpu: &Gpu, small_bar: bool) {
             ("max_engine_clk_ccompute", 3000),
         ],
     );
-    let heap = if small_bar {
+    let heap = if machine.small_bar {
         HEAP_VRAM_PRIVATE
     } else {
         HEAP_VRAM_PUBLIC
     };
     tree.bank(node, heap, gpu.vram_bytes());
-    tree.link(node, 0, 0);
+    tree.link(node, 0, 0, !machine.no_pcie_atomics);
     for (level, kib) in [(1, 16), (2, 4096)] {
         const DATA_CACHE_OF_GPU: u64 = 0x9;
         tree.properties(

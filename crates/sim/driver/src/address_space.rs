@@ -1,6 +1,6 @@
 //! One GPU's page table. Every access that the device makes goes through it.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use std::sync::Arc;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::abi::{Errno, Result};
-use crate::host::{PAGE, Span};
+use crate::host::{self, PAGE, Span};
 use crate::memory::Pages;
 
 /// An access that the page table refused.
@@ -26,6 +26,7 @@ pub type Access<T = ()> = std::result::Result<T, PageFault>;
 pub struct Permissions {
     pub writable: bool,
     pub executable: bool,
+    pub is_vram: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -65,6 +66,9 @@ pub struct AddressSpace {
     round: Cell<u64>,
     /// The lanes of a wave mostly touch one buffer.
     last_used: Cell<Option<Entry>>,
+    has_xnack: Cell<bool>,
+    /// With XNACK: the program's mappings, read at a round's first miss.
+    retried: RefCell<Option<Vec<Entry>>>,
 }
 
 impl AddressSpace {
@@ -139,7 +143,9 @@ impl AddressSpace {
     }
 
     /// glibc unmaps pages without the driver's hearing, so shared ones are checked once a round.
-    pub fn begin_round(&self) {
+    pub fn begin_round(&self, has_xnack: bool) {
+        self.has_xnack.set(has_xnack);
+        self.retried.take();
         self.round.update(|round| round + 1);
         self.last_used.set(None);
     }
@@ -157,6 +163,31 @@ impl AddressSpace {
         Some(entry.within(page..page + PAGE)).filter(|page| page.span.is_mapped())
     }
 
+    /// The driver serves a retried access from any ordinary mapping of the program's that allows it
+    /// (`svm_range_restore_pages`).
+    fn retry(&self, address: u64) -> Option<Entry> {
+        if !self.has_xnack.get() {
+            return None;
+        }
+        let mut retried = self.retried.borrow_mut();
+        let entries = retried.get_or_insert_with(|| {
+            let entry = |(span, writable): (Span, bool)| Entry {
+                start: span.address(),
+                span,
+                permissions: Permissions {
+                    writable,
+                    executable: false,
+                    is_vram: false,
+                },
+            };
+            host::ordinary_mappings().into_iter().map(entry).collect()
+        });
+        // One page, since a buffer may lie in the same mapping with other permissions.
+        let page = address - address % PAGE;
+        let entry = entries.iter().find(|entry| entry.covers(address))?;
+        Some(entry.within(page..page + PAGE)).filter(|page| page.span.is_mapped())
+    }
+
     fn find(&self, address: u64) -> Option<Entry> {
         let covering = |entry: &Entry| entry.covers(address);
         self.last_used.get().filter(covering).or_else(|| {
@@ -168,7 +199,8 @@ impl AddressSpace {
             self.last_used.set(
                 buffer
                     .filter(covering)
-                    .or_else(|| self.find_shared(address)),
+                    .or_else(|| self.find_shared(address))
+                    .or_else(|| self.retry(address)),
             );
             self.last_used.get()
         })

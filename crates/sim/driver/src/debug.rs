@@ -20,7 +20,15 @@ pub const PRECISE_MEMORY: u32 = 1;
 const PRECISE_ALU: u32 = 2;
 pub const LAUNCH_HALTED: u32 = 1;
 pub const LAUNCH_STEPPING: u32 = 3;
+const QUEUE_ERROR: u32 = 1 << 30;
 const QUEUE_INVALID: u32 = 1 << 31;
+
+/// A preemption that fails marks the queues, and is no error of the call (`suspend_queues`).
+pub fn fail_suspension(args: &SuspendQueues) -> Result<u32> {
+    let mut ids: Vec<u32> = host::read_user_array(args.queue_ids, args.count)?;
+    ids.iter_mut().for_each(|id| *id |= QUEUE_ERROR);
+    host::write_user(args.queue_ids, ids.as_slice()).map(|()| 0)
+}
 
 impl Process {
     pub fn debug_operation(&mut self, operation: Call, bytes: &mut [u8]) -> Result<u32> {
@@ -253,7 +261,11 @@ impl Process {
             true
         })?;
         // Every queue's header is refreshed, even a running one's (copy_context_work_handler).
-        for queue in self.queues.values().filter(|_| count > 0) {
+        for queue in self
+            .queues
+            .values()
+            .filter(|_| count > 0 && !self.machine.no_cwsr)
+        {
             if let Engine::Aql(engine) = &queue.engine {
                 let (gpu, properties) = (&self.devices[queue.gpu].gpu, &queue.properties);
                 let _ = engine

@@ -1,7 +1,7 @@
 //! The driver's instance for this process, and how callers and the device take turns at it.
 
 use std::cell::Cell;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::c_int;
 use std::fs::File;
 use std::os::fd::AsRawFd;
@@ -12,7 +12,7 @@ use std::{env, iter, process};
 
 use rocr_sim_machine::{MACHINE_VARIABLE, Machine};
 
-use crate::abi::{Errno, Result};
+use crate::abi::{AllocMemory, Errno, Result};
 use crate::events::Events;
 use crate::process::Process;
 use crate::svm::SharedRanges;
@@ -42,6 +42,8 @@ pub struct Driver {
     pub injected_calls: Mutex<HashMap<usize, u64>>,
     /// Apart from `process`, which most calls of `munmap` then need not wait for. Locked first.
     shared_ranges: Mutex<SharedRanges>,
+    /// The end of each range of the program's pages that is pinned, by its start and its handle.
+    pinned: Mutex<BTreeMap<(u64, u64), u64>>,
     process: Mutex<Process>,
     /// Callers waiting for `process`; the device lets them go first.
     contenders: AtomicUsize,
@@ -102,6 +104,7 @@ impl Driver {
             events,
             injected_calls: Mutex::default(),
             shared_ranges: Mutex::default(),
+            pinned: Mutex::default(),
             contenders: 0.into(),
             changed: Condvar::new(),
             device_started: false.into(),
@@ -143,6 +146,47 @@ impl Driver {
         if ranges.overlaps(&range) {
             inside(|| ranges.forget(range, &mut driver.lock()));
         }
+    }
+
+    pub fn allocate(&self, args: &mut AllocMemory) -> Result {
+        self.lock().allocate(&self.file, args)?;
+        if args.flags & memory::USERPTR != 0 {
+            let start = args.mmap_offset;
+            self.pinned()
+                .insert((start, args.handle), start + args.size);
+        }
+        Ok(())
+    }
+
+    pub fn free(&self, handle: u64) -> Result {
+        let start = self.lock().free(handle)?;
+        self.pinned().remove(&(start, handle));
+        Ok(())
+    }
+
+    fn pinned(&self) -> MutexGuard<'_, BTreeMap<(u64, u64), u64>> {
+        let pinned = self.pinned.lock();
+        pinned.unwrap_or_else(|_| host::fatal("the driver has crashed"))
+    }
+
+    /// The program gives up pages. A pin of any of them becomes invalid as a whole, and a GPU
+    /// faults on it (amdgpu_amdkfd_gpuvm.c: update_invalid_user_pages).
+    pub fn note_released(start: u64, size: u64) {
+        let Some(driver) = Self::current().filter(|_| !IS_INSIDE.get()) else {
+            return;
+        };
+        inside(|| {
+            let pinned = driver.pinned();
+            let below_end = pinned.range(..(start.saturating_add(size), 0)).rev();
+            let handles: Vec<_> = below_end
+                .take_while(|(_, end)| **end > start)
+                .map(|((_, handle), _)| *handle)
+                .collect();
+            drop(pinned);
+            for handle in handles {
+                driver.lock().invalidate(handle);
+            }
+        });
     }
 
     pub fn lock(&self) -> MutexGuard<'_, Process> {

@@ -22,6 +22,13 @@ pub enum Source {
     Process,
 }
 
+/// `kfd_hsa_hw_exception_data.reset_cause`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ResetCause {
+    Hang,
+    Ecc,
+}
+
 impl Process {
     /// Notes exceptions for the session, and tells whether it subscribes to any (kfd_dbg_ev_raise).
     pub fn tell_debugger(&mut self, source: Source, exceptions: u64) -> bool {
@@ -110,15 +117,28 @@ impl Process {
         }
     }
 
-    /// A whole-GPU reset after a hang (kfd_events.c: kfd_signal_reset_event). No wave survives it.
-    pub fn reset(&mut self, gpu: usize) {
+    /// A whole-GPU reset (kfd_events.c: kfd_signal_reset_event). No wave survives it, and each save
+    /// area keeps its last save, however old.
+    pub fn reset(&mut self, gpu: usize, cause: ResetCause) {
+        const SRAM_ECC: u32 = 1;
         for queue in self.queues.values_mut().filter(|queue| queue.gpu == gpu) {
             queue.is_active = false;
         }
         self.evict(gpu);
+        let gpu_id = self.devices[gpu].gpu.id();
+        if cause == ResetCause::Ecc {
+            let data = MemoryException {
+                imprecise: 1,
+                error_type: SRAM_ECC,
+                gpu_id,
+                ..Default::default()
+            };
+            self.events.broadcast(events::MEMORY, &data);
+        }
         let data = HardwareException {
+            reset_cause: cause as u32,
             memory_lost: 1,
-            gpu_id: self.devices[gpu].gpu.id(),
+            gpu_id,
             ..Default::default()
         };
         self.events.broadcast(events::HARDWARE_EXCEPTION, &data);

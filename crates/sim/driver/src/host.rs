@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_int};
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
@@ -155,6 +155,26 @@ pub fn read_user_array<T: FromBytes + IntoBytes>(address: u64, count: u32) -> Re
 pub fn write_user<T: IntoBytes + Immutable + ?Sized>(address: u64, value: &T) -> Result {
     Span::user(address, size_of_val(value) as u64)?.write(value.as_bytes());
     Ok(())
+}
+
+/// The readable mappings that are neither the driver's nor the kernel's, and whether each is writable.
+pub fn ordinary_mappings() -> Vec<(Span, bool)> {
+    let maps = fs::read("/proc/self/maps").unwrap_or_else(|error| fatal(error));
+    let parse = |line: &str| {
+        let (start, rest) = line.split_once('-')?;
+        let (end, rest) = rest.split_once(' ')?;
+        let [start, end] = [start, end].map(|it| u64::from_str_radix(it, 16).ok());
+        let is_ordinary = rest.starts_with('r')
+            && !["/memfd:rocr-sim", " [v"]
+                .iter()
+                .any(|it| rest.contains(it));
+        let span = Span::user(start?, end? - start?).ok()?;
+        is_ordinary.then_some((span, rest.starts_with("rw")))
+    };
+    String::from_utf8_lossy(&maps)
+        .lines()
+        .filter_map(parse)
+        .collect()
 }
 
 /// The device's own mapping of part of a file.

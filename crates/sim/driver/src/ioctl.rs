@@ -10,9 +10,9 @@ use crate::abi::{
     ClockCounters, CreateEvent, DebugTrap, Errno, PcSample, PcSampleMethod, Result, TileConfig,
     Version,
 };
-use crate::device;
 use crate::driver::Driver;
 use crate::host::{self, Span};
+use crate::{debug, device};
 
 /// Runs `call` on the structure that `bytes` start with, and keeps its changes even if it fails.
 pub fn with<A: FromBytes + IntoBytes, T>(
@@ -82,8 +82,20 @@ impl Driver {
                 (Some(_), Effect::Fail(errno)) => return Err(Errno(errno)),
                 (Some(nth), Effect::Interrupt) if nth % 2 == 0 => return Err(Errno(libc::EINTR)),
                 (Some(_), Effect::Stall(time)) => thread::sleep(Duration::from_millis(time)),
+                (Some(_), Effect::Reset) => self.preempt(|_| false)?,
                 _ => {}
             }
+        }
+        let preempts = matches!(
+            call,
+            Call::CreateQueue
+                | Call::DestroyQueue
+                | Call::UpdateQueue
+                | Call::DebugEnable
+                | Call::SuspendQueues
+        );
+        if preempts && self.machine.no_cwsr {
+            return self.preempt(|process| !process.has_running_waves());
         }
         Ok(())
     }
@@ -97,7 +109,14 @@ impl Driver {
 
     fn debug_trap(&self, args: &mut DebugTrap) -> Result<u32> {
         let operation = Call::debug_operation(args.operation).ok_or(Errno(libc::EINVAL))?;
-        self.disturb(operation)?;
+        match self.disturb(operation) {
+            Err(Errno(libc::ETIME)) if operation == Call::SuspendQueues => {
+                return with(args.arguments.as_mut_bytes(), |it| {
+                    debug::fail_suspension(it)
+                });
+            }
+            outcome => outcome?,
+        }
         // The device lives in this process, so no other can be debugged from here.
         if args.pid != self.pid {
             return Err(Errno(libc::EPERM));
@@ -128,21 +147,14 @@ impl Driver {
                 (args.tile_count, args.macro_tile_count) = (0, 0);
                 Ok(())
             }),
-            Call::SetXnackMode => with(bytes, |enabled: &mut i32| {
-                // Negative is a query. Page faults are never retried here.
-                if *enabled > 0 {
-                    return Err(Errno(libc::EPERM));
-                }
-                *enabled = 0;
-                Ok(())
-            }),
+            Call::SetXnackMode => with(bytes, |mode| self.lock().set_xnack(mode)),
             Call::GetProcessApertures => with(bytes, |args| self.lock().list_apertures(args)),
             Call::SetTrapHandler => with(bytes, |args| self.lock().set_trap_handler(args)),
             Call::RuntimeEnable => with(bytes, |args| self.set_runtime_enabled(args)),
             Call::PcSample if self.machine.pc_sampling => with(bytes, pc_sample),
 
-            Call::AllocMemory => with(bytes, |args| self.lock().allocate(&self.file, args)),
-            Call::FreeMemory => with(bytes, |handle| self.lock().free(*handle)),
+            Call::AllocMemory => with(bytes, |args| self.allocate(args)),
+            Call::FreeMemory => with(bytes, |handle| self.free(*handle)),
             Call::MapMemory => with(bytes, |args| self.lock().set_mapped(args, true)),
             Call::UnmapMemory => with(bytes, |args| self.lock().set_mapped(args, false)),
             Call::AvailableMemory => with(bytes, |args| self.lock().available_memory(args)),

@@ -12,7 +12,7 @@ use crate::host::{self, PAGE, Span, View};
 use crate::process::Process;
 
 pub const VRAM: u32 = 1 << 0;
-const USERPTR: u32 = 1 << 2;
+pub const USERPTR: u32 = 1 << 2;
 const DOORBELL: u32 = 1 << 3;
 const EXECUTABLE: u32 = 1 << 30;
 const WRITABLE: u32 = 1 << 31;
@@ -151,7 +151,8 @@ impl Process {
         Ok(())
     }
 
-    pub fn free(&mut self, handle: u64) -> Result {
+    /// Returns where this process had its pages.
+    pub fn free(&mut self, handle: u64) -> Result<u64> {
         let allocation = self
             .allocations
             .by_handle
@@ -161,7 +162,16 @@ impl Process {
         for gpu in allocation.mapped_on {
             self.devices[gpu].memory.unmap(allocation.address);
         }
-        Ok(())
+        Ok(allocation.pages.span().address())
+    }
+
+    /// Takes an allocation out of the page tables, unknown to the runtime.
+    pub fn invalidate(&mut self, handle: u64) {
+        if let Ok(allocation) = self.allocations.get(handle) {
+            for &gpu in &allocation.mapped_on {
+                self.devices[gpu].memory.unmap(allocation.address);
+            }
+        }
     }
 
     /// Maps or unmaps an allocation on each GPU listed.
@@ -176,9 +186,12 @@ impl Process {
                 let permissions = Permissions {
                     writable: allocation.flags & WRITABLE != 0,
                     executable: allocation.flags & EXECUTABLE != 0,
+                    is_vram: allocation.flags & VRAM != 0,
                 };
-                let whole = 0..allocation.pages.span().size;
-                memory.map(allocation.address, &allocation.pages, whole, permissions)?;
+                let size = allocation.pages.span().size;
+                if self.machine.faults.lose_mapping != Some(size) {
+                    memory.map(allocation.address, &allocation.pages, 0..size, permissions)?;
+                }
                 allocation.mapped_on.push(gpu);
             } else if was_mapped && !mapped {
                 memory.unmap(allocation.address);

@@ -35,6 +35,8 @@ pub struct Device {
     /// Its last queue has gone, and with it the VMID that tagged the cached code
     /// (kfd_device_queue_manager.c: destroy_queue_nocpsch_locked).
     pub has_lost_vmid: bool,
+    /// Whether a preemption saves waves. If not, it waits for them to end.
+    pub has_cwsr: bool,
 }
 
 impl Device {
@@ -69,6 +71,7 @@ pub struct Process {
     pub session: Option<Session>,
     /// Exceptions of the whole process that a debugger has yet to clear.
     pub exceptions: u64,
+    pub xnack: bool,
 }
 
 impl Process {
@@ -85,6 +88,7 @@ impl Process {
                 fault: None,
                 is_evicted: false,
                 has_lost_vmid: false,
+                has_cwsr: !machine.no_cwsr,
             })
         };
         let is_taken = machine.faults.debug_session == DebugSession::Taken;
@@ -104,7 +108,20 @@ impl Process {
             runtime_acknowledgements: 0,
             session: is_taken.then(Session::default),
             exceptions: 0,
+            xnack: machine.has_xnack(false),
         })
+    }
+
+    /// kfd_chardev.c: kfd_ioctl_set_xnack_mode. A negative mode is a query.
+    pub fn set_xnack(&mut self, mode: &mut i32) -> Result {
+        match *mode {
+            _ if self.machine.no_svm => return Err(Errno(libc::EPERM)),
+            ..=-1 => *mode = self.xnack.into(),
+            _ if !self.queues.is_empty() => return Err(Errno(libc::EBUSY)),
+            1.. if !self.machine.has_xnack(true) => return Err(Errno(libc::EPERM)),
+            _ => self.xnack = *mode != 0,
+        }
+        Ok(())
     }
 
     pub fn gpu_index(&self, gpu_id: u32) -> Result<usize> {

@@ -1,9 +1,13 @@
 //! Queues as the driver manages them (kfd_process_queue_manager.c, kfd_device_queue_manager.c).
 
+use std::collections::BTreeSet;
+use std::thread;
+use std::time::{Duration, Instant};
+
 use crate::abi::{CreateQueue, CuMask, Errno, QueueGws, Result, UpdateQueue, WaveState, exception};
 use crate::device::{AqlEngine, Engine, SdmaEngine};
 use crate::driver::Driver;
-use crate::exceptions::Source;
+use crate::exceptions::{ResetCause, Source};
 use crate::host::{self, PAGE};
 use crate::memory;
 use crate::process::{Device, Process};
@@ -169,7 +173,8 @@ impl Process {
 
     pub fn wave_state(&self, args: &mut WaveState) -> Result {
         let queue = self.queues.get(&args.queue_id).ok_or(Errno(libc::EFAULT))?;
-        let (Engine::Aql(engine), false) = (&queue.engine, queue.is_active) else {
+        let (Engine::Aql(engine), false) = (&queue.engine, queue.is_active || self.machine.no_cwsr)
+        else {
             return Err(Errno(libc::EINVAL));
         };
         let gpu = &self.devices[queue.gpu].gpu;
@@ -179,6 +184,11 @@ impl Process {
         args.control_stack_used = extents.control_stack_size;
         args.wave_data_used = extents.wave_data_size;
         Ok(())
+    }
+
+    pub fn has_running_waves(&self) -> bool {
+        let mut active = self.queues.values().filter(|queue| queue.is_active);
+        active.any(|queue| matches!(&queue.engine, Engine::Aql(engine) if engine.has_waves()))
     }
 
     /// Stops a GPU's queues for good (kfd_dqm_evict_pasid).
@@ -191,6 +201,25 @@ impl Process {
 }
 
 impl Driver {
+    /// Waits for the GPUs to give up their queues, and resets them if they do not
+    /// (unmap_queues_cpsch).
+    pub fn preempt(&self, is_done: impl Fn(&Process) -> bool) -> Result {
+        const POLL: Duration = Duration::from_millis(1);
+        let (start, limit) = (Instant::now(), self.machine.preemption_timeout);
+        while start.elapsed() < Duration::from_millis(limit) {
+            if is_done(&self.lock()) {
+                return Ok(());
+            }
+            thread::sleep(POLL);
+        }
+        let mut process = self.lock_and_wake();
+        let busy: BTreeSet<_> = process.queues.values().map(|queue| queue.gpu).collect();
+        for gpu in busy {
+            process.reset(gpu, ResetCause::Hang);
+        }
+        Err(Errno(libc::ETIME))
+    }
+
     /// Blocks while a debugger has the queue suspended (wait_on_destroy_queue).
     pub fn destroy_queue(&self, id: u32) -> Result {
         let mut process = self.lock();

@@ -247,6 +247,7 @@ impl Process {
         let permissions = Permissions {
             writable: true,
             executable: true,
+            is_vram: true,
         };
         self.devices[object.gpu].memory.map(
             address,

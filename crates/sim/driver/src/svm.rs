@@ -1,7 +1,6 @@
 //! Shared virtual memory (`kfd_svm.c`): the program's own pages, opened to GPUs at their own address.
 //!
-//! XNACK is off, so a range is mapped when access is granted. Nothing migrates: a location is only
-//! remembered.
+//! A range is mapped when access is granted. Nothing migrates: a location is only remembered.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -82,6 +81,7 @@ impl Piece {
         let permissions = Permissions {
             writable: self.flags & READ_ONLY == 0,
             executable: self.flags & EXECUTABLE != 0,
+            is_vram: false,
         };
         for (gpu, device) in devices.iter_mut().enumerate() {
             if (self.access | self.in_place) >> gpu & 1 != 0 {

@@ -11,7 +11,8 @@ pub struct Faults {
     /// Disturb an ioctl or a debug operation, from its Nth call on
     ///
     /// EFFECT is an errno name (each call fails), `interrupt` (every other call gives EINTR),
-    /// `stall` (never returns) or `stall:MILLISECONDS`. Example: suspend-queues=EIO
+    /// `stall` (never returns), `stall:MILLISECONDS` or `reset` (the preemption that it needs times
+    /// out, and the GPUs are reset). Example: suspend-queues=EIO
     #[arg(long = "inject", value_name = "CALL=EFFECT[@N]")]
     pub injections: Vec<Injection>,
 
@@ -27,9 +28,35 @@ pub struct Faults {
     #[arg(long, value_name = "MILLISECONDS")]
     pub reset_after: Option<u64>,
 
+    /// Reset the GPU for another process, this long after the program's first dispatch
+    #[arg(long, value_name = "MILLISECONDS")]
+    pub foreign_reset: Option<u64>,
+
+    /// Have an uncorrectable ECC error, this long after the program's first dispatch
+    #[arg(long, value_name = "MILLISECONDS")]
+    pub ecc_error: Option<u64>,
+
+    /// Never finish a copy of exactly this size on a copy engine
+    #[arg(long, value_name = "BYTES")]
+    pub stuck_copy: Option<u64>,
+
+    /// Leave buffers of exactly this size out of the GPU's page table
+    #[arg(long, value_name = "BYTES")]
+    pub lose_mapping: Option<u64>,
+
     /// Firmware without debug support, which puts any runtime on its old exception path
     #[arg(long)]
     pub old_firmware: bool,
+}
+
+impl Faults {
+    /// Whether any of them is timed from a dispatch of the program's.
+    pub fn are_timed(&self) -> bool {
+        self.reset_after
+            .or(self.foreign_reset)
+            .or(self.ecc_error)
+            .is_some()
+    }
 }
 
 /// The state in which a process finds the debug session.
@@ -140,6 +167,8 @@ pub enum Effect {
     Interrupt,
     /// It takes this many milliseconds longer.
     Stall(u64),
+    /// Its preemption times out, and the GPUs are reset.
+    Reset,
 }
 
 /// One disturbed call.
@@ -177,6 +206,7 @@ impl FromStr for Effect {
         let stall = text.strip_prefix("stall:").and_then(|ms| ms.parse().ok());
         match (text, errno, stall) {
             ("interrupt", ..) => Ok(Self::Interrupt),
+            ("reset", ..) => Ok(Self::Reset),
             ("stall", ..) => Ok(Self::Stall(u64::MAX)),
             (_, Some(&(_, errno)), _) => Ok(Self::Fail(errno)),
             (_, _, Some(milliseconds)) => Ok(Self::Stall(milliseconds)),
@@ -184,7 +214,7 @@ impl FromStr for Effect {
                 let names: Vec<_> = ERRNOS.iter().map(|(name, _)| *name).collect();
                 let names = names.join(", ");
                 Err(format!(
-                    "the effects are interrupt, stall, stall:MILLISECONDS, {names}"
+                    "the effects are interrupt, reset, stall, stall:MILLISECONDS, {names}"
                 ))
             }
         }

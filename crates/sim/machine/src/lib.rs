@@ -49,6 +49,22 @@ pub struct Machine {
     #[arg(long)]
     pub no_svm: bool,
 
+    /// Turn XNACK on by default, as amdgpu.noretry=0 does if all GPUs are gfx9
+    #[arg(long)]
+    pub xnack: bool,
+
+    /// Save no waves, as with amdgpu.cwsr_enable=0
+    #[arg(long)]
+    pub no_cwsr: bool,
+
+    /// Put the GPUs on links without PCIe atomics, which then leave host memory unchanged
+    #[arg(long)]
+    pub no_pcie_atomics: bool,
+
+    /// How long the driver waits for a preemption before it resets the GPU
+    #[arg(long, value_name = "MILLISECONDS", default_value_t = 9000)]
+    pub preemption_timeout: u64,
+
     /// Offer PC sampling sessions, as AMD's out-of-tree driver does; no sample is taken
     #[arg(long)]
     pub pc_sampling: bool,
@@ -92,6 +108,17 @@ impl Machine {
         self.gpus()
             .into_iter()
             .find(|gpu| gpu.render_minor() == minor)
+    }
+
+    /// Whether a process has XNACK on: by default, or else if it `asks` (`kfd_process_xnack_mode`).
+    pub fn has_xnack(&self, asks: bool) -> bool {
+        let allows = |gpu: &Gpu| match gpu.model.generation {
+            Generation::Gfx8 => true,
+            Generation::Gfx9 | Generation::Gfx908 => self.xnack,
+            Generation::Gfx90a | Generation::Gfx942 | Generation::Gfx950 => self.xnack || asks,
+            Generation::Gfx10 | Generation::Gfx11 | Generation::Gfx12 => false,
+        };
+        !self.no_svm && self.gpus().iter().all(allows) && (self.xnack || asks)
     }
 
     /// Whether the driver has the debug and runtime-enable ioctls.

@@ -50,6 +50,10 @@ pub struct TrapSetup {
     pub traps_off: bool,
     /// A memory fault stops the wave at the very next instruction.
     pub precise_memory: bool,
+    /// An access that meets a page fault is retried, so the wave stops on it.
+    pub xnack: bool,
+    /// The handler is bound as the first level, as it is without CWSR.
+    pub is_first_level: bool,
 }
 
 /// The rest of the GPU, as the waves of one queue see it.

@@ -42,6 +42,7 @@ const STATUS_NO_VGPRS: u32 = 24;
 const STATUS_WAVE64: u32 = 29;
 pub(crate) const MODE_FP16_OVERFLOW: u32 = 1 << 23;
 pub(crate) const STATUS_ECC_ERR: u32 = 17;
+pub(crate) const STATUS_ALLOW_REPLAY: u32 = 22;
 pub(crate) const STATUS_FATAL_HALT: u32 = 23;
 
 /// The registers' storage. Bits that execution consults often are kept apart.

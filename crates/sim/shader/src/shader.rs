@@ -4,9 +4,10 @@ use crate::decode::Code;
 use crate::device::{Device, FailedAccess, PageFault};
 use crate::errata::HandlerWatch;
 use crate::isa::{Columns, GridBarrier, Instruction, Transfer};
+use crate::registers::STATUS_ALLOW_REPLAY;
 use crate::target::Target;
 use crate::unit::{Event, Unit};
-use crate::unknowns::Unknowns;
+use crate::unknowns::{FailedLoad, Unknowns};
 use crate::wave::Wave;
 
 /// Why a wave's turn is over.
@@ -117,6 +118,12 @@ impl Shader {
     ) -> Result<Stop, Error> {
         let setup = device.trap_setup();
         wave.hardware.traps_off = setup.traps_off;
+        let mut unknowns = self.unknowns;
+        if setup.xnack {
+            wave.hardware.status |= 1 << STATUS_ALLOW_REPLAY;
+            // A lane that may be replayed must still have its address.
+            unknowns.failed_load = FailedLoad::Keep;
+        }
         let code = &mut self.code[usize::from(wave.lanes == 64)];
         self.failed.clear();
         let mut unit = Unit {
@@ -127,7 +134,7 @@ impl Shader {
             device,
             columns: &mut self.columns,
             grid_barriers: &mut self.grid_barriers,
-            unknowns: self.unknowns,
+            unknowns,
             setup,
             event: None,
             pending: None,
@@ -168,7 +175,8 @@ impl Shader {
                 continue;
             }
             let mut verdict = unit.check_registers(instruction);
-            if in_handler && verdict.is_ok() {
+            // Without a first-level handler the runtime's own restores STATUS from garbage.
+            if in_handler && !setup.is_first_level && verdict.is_ok() {
                 verdict = watch.check(&mut unit, instruction);
             }
             if let Err(reason) = verdict {

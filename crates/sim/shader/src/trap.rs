@@ -95,8 +95,17 @@ impl Unit<'_> {
         if self.wave.target.family == Family::Gfx12 && self.pending.is_none() {
             flags |= if counter == Counter::Scalar { 1 } else { 3 } << FIRST_VIOLATION_SOURCE;
         }
+        // The pc goes back for the replay, and stays there when the driver gives up (ROCgdb's
+        // `precise-memory.exp`).
+        let is_replayed = self.setup.xnack && fault != Fault::Violation;
+        if is_replayed {
+            self.wave.pc = self.pc;
+            self.pending
+                .iter_mut()
+                .for_each(|it| it.instructions_left = 0);
+        }
         let instructions_left = match self.unknowns.run_on {
-            _ if self.setup.precise_memory => 0,
+            _ if self.setup.precise_memory || is_replayed => 0,
             _ if is_store && self.unknowns.store_in_flight != StoreInFlight::Trap => LONGEST_RUN_ON,
             RunOn::Varied => self.garbage().u32(1..=VARIED_RUN_ON),
             RunOn::Shortest => 0,
@@ -224,11 +233,21 @@ impl Unit<'_> {
     }
 
     /// What the hardware and then KFD's `cwsr_trap_handler` (L_FETCH_2ND_TRAP) leave for the
-    /// second-level handler.
+    /// second-level handler. The hardware's own part is the pc and the trap's id.
     fn enter_handler(&mut self, id: u8) {
         let wave = &mut *self.wave;
         let family = wave.target.family;
         wave.hardware.in_handler = true;
+        if self.setup.is_first_level {
+            let shift = if family == Family::Gfx12 { 28 } else { 16 };
+            let pc = [
+                wave.pc as u32,
+                (wave.pc >> 32) as u32 & 0xffff | u32::from(id) << shift,
+            ];
+            wave.ttmps_mut()[..2].copy_from_slice(&pc);
+            wave.pc = self.setup.handler;
+            return;
+        }
         let mut state = wave.register(wave.state_register().0);
         let mut pc_high = (wave.pc >> 32) as u32 & 0xffff;
         let flags_ttmp = if family == Family::Gfx94 { 13 } else { 11 };

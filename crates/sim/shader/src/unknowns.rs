@@ -4,8 +4,8 @@
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum FailedLoad {
     #[default]
-    Zero,
     Keep,
+    Zero,
     Garbage,
 }
 
@@ -13,9 +13,9 @@ pub(crate) enum FailedLoad {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum RunOn {
     #[default]
+    Longest,
     Varied,
     Shortest,
-    Longest,
 }
 
 /// What becomes of a wave that nears its end with a bad store in flight.
@@ -56,8 +56,8 @@ pub struct Unknowns {
 impl Unknowns {
     /// Each switch with its readings, the default first.
     pub const SWITCHES: &[(&str, &[&str])] = &[
-        ("failed-load", &["zero", "keep", "garbage"]),
-        ("run-on", &["varied", "shortest", "longest"]),
+        ("failed-load", &["keep", "zero", "garbage"]),
+        ("run-on", &["longest", "varied", "shortest"]),
         ("store-in-flight", &["trap", "late", "end"]),
         ("good-lanes", &["complete", "drop"]),
         ("untrapped-exception", &["halt", "ignore"]),

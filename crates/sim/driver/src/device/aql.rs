@@ -116,7 +116,15 @@ impl AqlEngine {
         }
     }
 
+    pub fn has_waves(&self) -> bool {
+        let mut running = self.in_flight.iter().flat_map(|it| &it.dispatch);
+        running.any(|dispatch| !dispatch.groups.is_empty())
+    }
+
     pub fn save(&mut self, device: &Device, queue: &CreateQueue) {
+        if !device.has_cwsr {
+            return;
+        }
         self.saved = SavedContext::save(
             device,
             queue,
@@ -151,6 +159,8 @@ impl AqlEngine {
                 shader.get_or_insert_with(|| Shader::new(target(bus.gpu), bus.unknowns.shader));
             dispatch.launch_groups(bus, &mut self.occupancy);
             activity = activity.max(dispatch.run(bus, shader, &mut self.occupancy));
+            bus.interrupts
+                .extend(dispatch.watched_since.map(|_| Interrupt::Dispatch));
             if let (Some(since), Some(limit)) =
                 (dispatch.watched_since, bus.machine.faults.reset_after)
                 && since.elapsed() >= Duration::from_millis(limit)
@@ -194,11 +204,7 @@ impl AqlEngine {
             }
             state => state,
         };
-        // No packet completes ahead of the report of a fault that it may have caused.
-        while self.state == State::Running
-            && !bus.is_faulting
-            && (self.retire(bus)? || self.take_up(bus, shader)?)
-        {}
+        while self.state == State::Running && (self.retire(bus)? || self.take_up(bus, shader)?) {}
         Ok(())
     }
 
@@ -334,7 +340,7 @@ impl AqlEngine {
         if !Resources::of_unit(bus.gpu).covers(&Resources::of_workgroup(&kernel, waves, 0)) {
             return Ok(Outcome::Reject(BadPacket::REGISTERS));
         }
-        let cares_whose = bus.machine.skip_kernels || bus.machine.faults.reset_after.is_some();
+        let cares_whose = bus.machine.skip_kernels || bus.machine.faults.are_timed();
         let known = self.is_runtime_kernel.entry(packet.kernel_object);
         let is_programs = cares_whose
             && !*known.or_insert_with(|| is_runtime_kernel(bus.memory, packet.kernel_object));

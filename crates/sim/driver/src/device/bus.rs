@@ -19,10 +19,18 @@ pub mod signal {
 
 /// What the device tells the driver once the turn is over.
 pub enum Interrupt {
-    Wave { m0: u32, is_privileged: bool },
-    BadPacket { doorbell_id: u32, exception: u64 },
+    Wave {
+        m0: u32,
+        is_privileged: bool,
+    },
+    BadPacket {
+        doorbell_id: u32,
+        exception: u64,
+    },
     PageFault(PageFault),
     Hang,
+    /// One of the program's own dispatches is running.
+    Dispatch,
 }
 
 pub struct Bus<'a> {
@@ -36,14 +44,11 @@ pub struct Bus<'a> {
     pub doorbell_id: u32,
     pub trap_setup: TrapSetup,
     pub controls: Option<Controls>,
-    /// A page fault is on its way to the driver.
-    pub is_faulting: bool,
     pub interrupts: &'a mut Vec<Interrupt>,
 }
 
 impl Bus<'_> {
     pub fn report(&mut self, fault: PageFault) {
-        self.is_faulting = true;
         self.interrupts.push(Interrupt::PageFault(fault));
     }
 
@@ -87,8 +92,13 @@ impl shader::Device for Bus<'_> {
         size: usize,
         update: &dyn Fn(u64) -> u64,
     ) -> Result<u64, shader::PageFault> {
+        let mapping = self
+            .memory
+            .mapping(address)
+            .filter(|_| self.machine.no_pcie_atomics);
+        let is_lost = mapping.is_some_and(|(_, permissions)| !permissions.is_vram);
         self.memory
-            .update(address, size, update)
+            .update(address, size, |old| if is_lost { old } else { update(old) })
             .map_err(|_| shader::PageFault)
     }
 

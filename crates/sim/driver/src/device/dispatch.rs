@@ -96,7 +96,7 @@ pub struct Dispatch {
     pub launch: Launch,
     pub preload: Preload,
     pub ring_index: u32,
-    /// When it began, if the GPU is to be reset while it runs.
+    /// When it began, if it is the program's and a fault is timed from that.
     pub watched_since: Option<Instant>,
     pub groups_launched: u64,
     pub groups: Vec<Workgroup>,

@@ -22,10 +22,11 @@ pub use self::sdma::SdmaEngine;
 use crate::address_space::PageFault;
 use crate::debug::PRECISE_MEMORY;
 use crate::driver::Driver;
+use crate::exceptions::ResetCause;
 use crate::host;
 use crate::process::Process;
 
-/// Rounds that waves keep running between a page fault and the eviction of their queues.
+/// Rounds that queues keep running after a page fault: the driver evicts them from a work queue.
 const FAULT_LATENCY: u32 = 4;
 const SHORTEST_POLL: Duration = Duration::from_micros(20);
 const LONGEST_POLL: Duration = Duration::from_millis(4);
@@ -65,6 +66,7 @@ struct Core {
     interrupts: Vec<Interrupt>,
     /// A page fault on its way to the driver, and the rounds since.
     fault: Option<(PageFault, u32)>,
+    first_dispatch: Option<Instant>,
 }
 
 /// The device's thread. Doorbells are plain stores, so it polls, less often the longer it idles.
@@ -116,10 +118,19 @@ impl Core {
                     }
                 }
                 Interrupt::Hang => is_reset = true,
+                Interrupt::Dispatch => _ = self.first_dispatch.get_or_insert_with(Instant::now),
             }
         }
-        if is_reset {
-            process.reset(gpu);
+        let is_due = |delay: Option<u64>| {
+            let timer = self.first_dispatch.zip(delay.map(Duration::from_millis));
+            timer.is_some_and(|(since, delay)| since.elapsed() >= delay)
+                && !process.devices[gpu].is_evicted
+        };
+        let faults = &process.machine.faults;
+        if is_due(faults.ecc_error) {
+            process.reset(gpu, ResetCause::Ecc);
+        } else if is_reset || is_due(faults.foreign_reset) {
+            process.reset(gpu, ResetCause::Hang);
         }
         match self.fault.take() {
             Some((fault, rounds)) if rounds < FAULT_LATENCY && activity == Activity::Busy => {
@@ -137,13 +148,15 @@ impl Core {
         }
         let controls = process.controls();
         let device = &process.devices[gpu];
-        device.memory.begin_round();
+        device.memory.begin_round(process.xnack);
         let trap_setup = TrapSetup {
             handler: device.trap_handler.code,
             memory: device.trap_handler.memory,
             debug: controls.is_some(),
             traps_off: controls.is_none() && device.gpu.model.traps_need_session(),
             precise_memory: controls.is_some_and(|controls| controls.flags & PRECISE_MEMORY != 0),
+            xnack: process.xnack,
+            is_first_level: !device.has_cwsr,
         };
         let mut activity = Activity::Idle;
         for queue in process
@@ -163,7 +176,6 @@ impl Core {
                 doorbell_id: queue.doorbell_id,
                 trap_setup,
                 controls,
-                is_faulting: self.fault.is_some(),
                 interrupts: &mut self.interrupts,
             };
             let turn = match &mut queue.engine {

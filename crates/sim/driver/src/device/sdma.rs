@@ -77,6 +77,11 @@ fn execute(bus: &Bus, packet: &[u32; 13]) -> Access<Option<u32>> {
     let byte_count = |word: u32| (word & 0x3fff_ffff) as usize + 1;
     let words = match (header & 0xff, header >> 8 & 0xff) {
         (NOP, _) => 1 + (header >> 16 & 0x3fff),
+        (COPY, COPY_LINEAR)
+            if bus.machine.faults.stuck_copy == Some(byte_count(packet[1]) as u64) =>
+        {
+            return Ok(None);
+        }
         (COPY, COPY_LINEAR) => {
             copy(
                 memory,

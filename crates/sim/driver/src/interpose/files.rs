@@ -11,7 +11,8 @@ use super::{drm, next, status};
 use crate::abi::Result;
 use crate::driver::{self, Driver};
 
-const TOPOLOGY_ROOTS: [&[u8]; 2] = [
+const TOPOLOGY_ROOTS: [&[u8]; 3] = [
+    b"/sys/module/amdgpu",
     b"/sys/devices/virtual/kfd/kfd/topology",
     b"/sys/class/kfd/kfd/topology",
 ];
@@ -44,7 +45,8 @@ impl Route {
         }
         let rest = TOPOLOGY_ROOTS
             .iter()
-            .find_map(|root| path.strip_prefix(*root))?;
+            .find_map(|root| path.strip_prefix(*root))
+            .filter(|rest| rest.is_empty() || rest.starts_with(b"/"))?;
         let mut path = env::var_os(TOPOLOGY_VARIABLE)?.into_vec();
         path.extend(rest);
         CString::new(path).ok().map(Self::Topology)

@@ -83,6 +83,7 @@ unsafe extern "C" fn munmap(address: *mut c_void, size: usize) -> c_int {
     // First, so that the device never reaches for pages that are gone.
     if (address as u64).is_multiple_of(PAGE) {
         Driver::note_unmapped(address as u64, size as u64);
+        Driver::note_released(address as u64, size as u64);
     }
     // SAFETY: as in `mmap`.
     unsafe { libc::syscall(libc::SYS_munmap, address, size) as c_int }

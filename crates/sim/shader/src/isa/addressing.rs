@@ -144,7 +144,7 @@ impl Addressing {
                 addresses.linear = active;
             }
             Space::Scratch => make_private(unit, addresses, active),
-            Space::Flat => sort_by_aperture(unit, addresses, size),
+            Space::Flat => sort_by_aperture(unit, addresses, size, self.offset),
             Space::Lds => {
                 addresses
                     .base
@@ -222,17 +222,18 @@ fn make_private(unit: &Unit, addresses: &mut Addresses, lanes: u64) {
     addresses.stride = 4 * unit.wave.lanes as u64;
 }
 
-fn sort_by_aperture(unit: &Unit, addresses: &mut Addresses, size: usize) {
+/// The aperture is chosen before the instruction's offset is added (llvm-project 153001).
+fn sort_by_aperture(unit: &Unit, addresses: &mut Addresses, size: usize, offset: i64) {
     let mut private = 0;
     for lane in lanes_of(unit.wave.active()) {
         let address = &mut addresses.base[lane];
-        let lanes = match *address & !0xffff_ffff {
+        let lanes = match address.wrapping_add_signed(-offset) & !0xffff_ffff {
             PRIVATE_APERTURE => &mut private,
             LDS_APERTURE if (*address as u32 as usize) + size > unit.lds.len() => {
                 &mut addresses.violating
             }
             LDS_APERTURE => {
-                *address -= LDS_APERTURE;
+                *address &= 0xffff_ffff;
                 &mut addresses.lds
             }
             _ => &mut addresses.linear,

@@ -43,13 +43,24 @@ fn waves_of_one_fault_stop_at_different_places_the_same_each_time() {
             .map(|wave| halt(&mut machine, switches, wave).pc - CODE)
             .collect()
     };
-    let varied = stops(&[], false);
-    assert_eq!(varied, stops(&[], false));
+    let varied = stops(&[("run-on", "varied")], false);
+    assert_eq!(varied, stops(&[("run-on", "varied")], false));
     assert!(varied.iter().all(|&pc| 8 < pc && pc <= WAIT));
     assert!(BTreeSet::from_iter(varied).len() > 5);
-    assert_eq!(stops(&[("run-on", "longest")], false), [WAIT; 32]);
+    assert_eq!(stops(&[], false), [WAIT; 32]);
     assert_eq!(stops(&[("run-on", "shortest")], false), [8; 32]);
     assert_eq!(stops(&[("run-on", "longest")], true), [8; 32]);
+}
+
+#[test]
+fn with_xnack_a_wave_stops_on_the_access_and_says_that_it_may_replay() {
+    let mut machine = load_then_wait();
+    machine.setup.xnack = true;
+    let mut wave = launch("gfx900", 0, UNMAPPED);
+    wave.vgprs[1] = [99; 64];
+    let wave = halt(&mut machine, &[("failed-load", "zero")], wave);
+    assert_eq!((wave.pc - CODE, wave.vgprs[1][0]), (0, 99));
+    assert_eq!(wave.register(HardwareRegister::Status) >> 22 & 1, 1);
 }
 
 #[test]
@@ -78,8 +89,8 @@ fn switches_choose_what_a_failed_load_leaves() {
         assert_eq!(machine.faults.split_off(0), [(UNMAPPED, Access::Read)]);
         [wave.vgprs[1][0], wave.vgprs[1][1]]
     };
-    assert_eq!(first_lanes(&[]), [0x0707_0707, 0]);
-    assert_eq!(first_lanes(&[("failed-load", "keep")]), [0x0707_0707, 99]);
+    assert_eq!(first_lanes(&[("failed-load", "zero")]), [0x0707_0707, 0]);
+    assert_eq!(first_lanes(&[]), [0x0707_0707, 99]);
     assert_eq!(
         first_lanes(&[("failed-load", "keep"), ("good-lanes", "drop")]),
         [99, 99]
