@@ -1,13 +1,15 @@
 //! The agent's state from `OnLoad` to `OnUnload`.
 
 mod device;
+mod platform;
 pub mod session;
 
 use std::io;
 use std::sync::{Arc, Mutex};
 
+use rocr_debug_host::module;
 use rocr_debug_host::topology::Node;
-use rocr_debug_snapshot::Missing;
+use rocr_debug_snapshot::{Missing, Platform};
 
 pub use device::Device;
 
@@ -34,6 +36,8 @@ pub struct Agent {
     pub devices: Vec<Device>,
     /// Every GPU that a debug session would cover, those hidden from the runtime included.
     pub nodes: Vec<Node>,
+    /// The cards and the versions.
+    pub platform: Platform,
     /// The session that an option needs from the start.
     pub held_session: HeldSession,
     /// What every report of this process will lack.
@@ -68,24 +72,31 @@ impl Agent {
 
         let (gpus, nodes) = (runtime.gpus(), rocr_debug_host::topology::nodes());
         let bundle = trap_handler::bundle(settings.options.trap_handlers.as_deref());
+        let has_cwsr = module::has_cwsr();
         let device = |gpu: &Gpu| {
             let node = topology::find(&nodes, gpu).cloned().unwrap_or_default();
+            let isa = topology::real_isa(&node, gpu);
             let site = Site {
                 runtime: &runtime,
                 kfd: &kfd,
                 gpus: &gpus,
                 gpu,
-                gpu_id: node.gpu_id,
+                isa: &isa,
+                node: &node,
+                has_cwsr,
             };
             Device {
+                trap_handler: TrapHandler::install(&site, &bundle),
                 gpu: gpu.clone(),
                 node,
-                trap_handler: TrapHandler::install(&site, &bundle),
+                isa,
             }
         };
         let devices: Vec<_> = gpus.iter().map(device).collect();
-        let held_session = HeldSession::open(&kfd, &devices, &settings.options, &mut limits);
+        let held_session =
+            HeldSession::open(&kfd, &devices, &settings.options, has_cwsr, &mut limits);
         Ok(Self {
+            platform: platform::describe(&runtime, &kfd, &devices, has_cwsr),
             settings,
             runtime,
             kfd,

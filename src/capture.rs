@@ -1,8 +1,10 @@
 //! Stops the GPUs and fills a snapshot. Whatever fails costs a part of it, and is listed there.
 
 mod access;
+mod copy_queues;
 mod live;
 mod queue;
+mod raised;
 mod stop;
 
 use std::collections::BTreeSet;
@@ -10,15 +12,16 @@ use std::thread;
 use std::time::Duration;
 
 use rocr_debug_snapshot::kfd::{DOORBELL_MASK, DeviceEntry};
-use rocr_debug_snapshot::{self as snapshot, Incident, Missing, Snapshot};
+use rocr_debug_snapshot::{self as snapshot, Incident, Missing, Platform, Snapshot};
 use zerocopy::IntoBytes;
 
 pub use queue::QueueIndices;
+pub use raised::raised_errors;
 
 use crate::agent::{Agent, Device};
 use crate::driver::{queues, topology};
 use crate::ledger::spans::{AUTOGRAD_NODES, BACKWARD_CALLS};
-use crate::ledger::{blocks, buffers, calls, code_objects, graphs, launches};
+use crate::ledger::{blocks, buffers, calls, code_objects, graphs, launches, waits};
 use crate::stack;
 use crate::sys::{clock, process_memory};
 use access::Access;
@@ -60,18 +63,26 @@ impl<'a> Capture<'a> {
             Incident::MemoryFault { .. } => or_missing(live::host_mappings(), &mut missing),
             _ => Vec::new(),
         };
-        let access = Access::obtain(agent, running, &mut missing);
+        let mut stopped = Stopped::none(agent, &incident);
+        let access = match stopped {
+            Some(_) => Access::default(),
+            None => Access::obtain(agent, running, &mut missing),
+        };
         progress();
 
-        let mut earlier = Vec::new();
+        let (mut earlier, mut earlier_copies) = (Vec::new(), Vec::new());
         if running {
-            let stopped = Stopped::all(agent, &access, &incident, &mut Vec::new());
-            earlier = stopped.read(agent, |_| true, &mut Vec::new());
-            drop(stopped);
+            let first = (stopped.take())
+                .unwrap_or_else(|| Stopped::all(agent, &access, &incident, &mut Vec::new()));
+            earlier = first.read(agent, |_| true, &mut Vec::new());
+            stopped = Some(first).filter(Stopped::is_unsaved);
+            earlier_copies = copy_queues::positions();
             progress();
             thread::sleep(BETWEEN_SAMPLES);
         }
-        let stopped = Stopped::all(agent, &access, &incident, &mut missing);
+        let copy_queues = copy_queues::read(agent, &earlier_copies);
+        let stopped =
+            stopped.unwrap_or_else(|| Stopped::all(agent, &access, &incident, &mut missing));
         let mut queues = stopped.read(agent, |id| running || !failed.contains(&id), &mut missing);
         for before in earlier {
             if let Some(queue) = queues.iter_mut().find(|queue| queue.id == before.id) {
@@ -80,26 +91,36 @@ impl<'a> Capture<'a> {
         }
         progress();
 
-        let target = LiveProcess(or_missing(code_objects::all(), &mut missing));
+        let allocations = or_missing(buffers::allocations(), &mut missing);
+        let target = LiveProcess {
+            objects: or_missing(code_objects::all(), &mut missing),
+            placeholders: or_missing(live::placeholders(&allocations), &mut missing),
+        };
         let handlers = agent.devices.iter().map(|device| &device.trap_handler);
         missing.extend(
             handlers
                 .enumerate()
                 .filter_map(|(index, handler)| handler.missing(index)),
         );
-        let allocations = or_missing(buffers::allocations(), &mut missing);
-        let dispatches = or_missing(launches::dispatches(&allocations), &mut missing);
+        let dispatches = or_missing(launches::dispatches(&allocations, &queues), &mut missing);
         let launched = || dispatches.iter().map(|it| &it.launched);
         let graphs = or_missing(graphs::replayed(launched()), &mut missing);
         let captured = graphs.captures.iter().flatten().map(|it| &it.launched);
         let blocks = or_missing(blocks::concerning(launched().chain(captured)), &mut missing);
         let autograd_nodes = or_missing(AUTOGRAD_NODES.around(launched()), &mut missing);
         let backward_calls = or_missing(BACKWARD_CALLS.all(), &mut missing);
+        let (transfers, queued_copies) = or_missing(calls::copies(), &mut missing);
+        let runtime = describe_runtime(agent, &access, &mut missing);
+        let (major, minor) = runtime.kfd_version;
         let snapshot = Snapshot {
             process: agent.settings.process.clone(),
             time_ns,
             unix_time_ns: unix_time.as_nanos() as u64,
-            runtime: describe_runtime(agent, &access, &mut missing),
+            runtime,
+            platform: Some(Platform {
+                kfd: (major != 0).then(|| format!("{major}.{minor}")),
+                ..agent.platform.clone()
+            }),
             gpus: agent
                 .devices
                 .iter()
@@ -111,7 +132,14 @@ impl<'a> Capture<'a> {
             dispatches,
             allocations,
             failed_allocations: or_missing(calls::failed_allocations(), &mut missing),
-            transfers: or_missing(calls::transfers(), &mut missing),
+            transfers,
+            queued_copies,
+            copy_queues,
+            waits: if running {
+                or_missing(waits::all(), &mut missing)
+            } else {
+                Vec::new()
+            },
             unloaded_code: or_missing(code_objects::unloaded(), &mut missing),
             blocks,
             backward_calls: backward_calls.into_iter().map(|it| it.0).collect(),
@@ -206,6 +234,7 @@ fn describe_gpu(
     Device {
         gpu,
         node,
+        isa,
         trap_handler,
     }: &Device,
     entries: &[DeviceEntry],
@@ -216,7 +245,7 @@ fn describe_gpu(
         .copied();
     let rings = trap_handler.rings();
     snapshot::Gpu {
-        isa: gpu.isa.clone(),
+        isa: isa.clone(),
         name: gpu.name.clone(),
         node: gpu.node,
         gpu_id: node.gpu_id,

@@ -1,5 +1,6 @@
 //! The KFD driver: its ioctls, its debug session, its topology, and the queues made through it.
 
+pub mod copy_queues;
 mod kfd;
 pub mod queues;
 mod session;

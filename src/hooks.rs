@@ -14,6 +14,7 @@ mod sampling;
 pub mod signals;
 mod transfers;
 mod virtual_memory;
+mod waits;
 
 use crate::agent::Agent;
 use crate::hsa::Gpu;
@@ -34,6 +35,7 @@ pub fn install(agent: &Agent, gpus: &[Gpu]) {
     hip::install();
     pytorch::install();
     launches::install(table);
+    waits::install(table);
     events::install(table);
     signals::install(&agent.settings);
 }

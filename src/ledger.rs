@@ -19,6 +19,7 @@ pub mod ranges;
 mod reservations;
 pub mod spans;
 pub mod thread;
+pub mod waits;
 
 use rocr_debug_snapshot::Missing;
 
@@ -30,6 +31,7 @@ pub fn open(gpus: &[Gpu]) {
     clock::start();
     stack::prepare();
     buffers::open(gpus);
+    waits::reset();
     calls::reset();
 }
 
@@ -42,6 +44,7 @@ pub fn reset() {
     blocks::reset();
     graphs::reset();
     calls::reset();
+    waits::reset();
     code_objects::reset();
 }
 

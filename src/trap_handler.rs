@@ -10,6 +10,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rocr_debug_bundle::HandlerBundle;
+use rocr_debug_host::topology::Node;
 use rocr_debug_snapshot::trap_record::RECORD_VERSION;
 use rocr_debug_snapshot::{Missing, RuntimeHandler};
 
@@ -35,8 +36,12 @@ pub struct Site<'a> {
     pub gpus: &'a [Gpu],
     /// The one to install on.
     pub gpu: &'a Gpu,
-    /// Its id in the driver; 0 if unknown.
-    pub gpu_id: u32,
+    /// Its real processor.
+    pub isa: &'a str,
+    /// As the driver describes it; with an id of 0 if it does not.
+    pub node: &'a Node,
+    /// Whether the driver has a first-level handler.
+    pub has_cwsr: bool,
 }
 
 /// The state of one GPU's second-level handler.
@@ -79,11 +84,11 @@ impl TrapHandler {
         let original = scan::find(site.gpu, site.gpus);
         let ours = install(site, bundle, original);
         if let Err(why) = &ours {
-            log!(Info, "no trap handler on {}: {why}", site.gpu.isa);
+            log!(Info, "no trap handler on {}: {why}", site.isa);
         }
         Self {
             agent: site.gpu.agent.handle,
-            gpu_id: site.gpu_id,
+            gpu_id: site.node.gpu_id,
             original: original.ok(),
             ours,
         }
@@ -147,12 +152,23 @@ fn install(
     original: Result<RuntimeHandler, scan::NotFound>,
 ) -> Result<Arc<HandlerMemory>, String> {
     let bundle = HandlerBundle::parse(bundle, RECORD_VERSION).map_err(|error| error.to_string())?;
-    let isa = &site.gpu.isa;
+    let (isa, pretended) = (site.isa, &site.gpu.isa);
     let image = bundle
         .image_for(isa)
         .ok_or_else(|| format!("this agent has no trap handler for {isa}"))?;
+    if bundle.image_for(pretended) != Some(image) {
+        return Err(format!(
+            "the runtime takes this {isa} for a {pretended}, whose trap handler differs"
+        ));
+    }
+    if !site.has_cwsr {
+        return Err("our trap handler needs the driver's, and amdgpu.cwsr_enable is 0".into());
+    }
+    if site.node.lacks_atomics {
+        return Err("our trap handler needs PCIe atomics, which the GPU's slot lacks".into());
+    }
     let original = original.map_err(|error| error.to_string())?;
-    if site.gpu_id == 0 {
+    if site.node.gpu_id == 0 {
         return Err("the GPU is not in the driver's topology".into());
     }
     if sampling::may_have_begun(site.runtime, site.gpu) {
@@ -162,7 +178,11 @@ fn install(
         .map_err(|error| format!("no memory for the trap handler: {error}"))?;
     // On failure the memory stays allocated, since a stalled call may yet install it.
     site.kfd
-        .set_trap_handler(site.gpu_id, memory.code_address(), memory.tma_address())
+        .set_trap_handler(
+            site.node.gpu_id,
+            memory.code_address(),
+            memory.tma_address(),
+        )
         .map_err(|error| error.to_string())?;
     Ok(Arc::new(memory))
 }

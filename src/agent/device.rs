@@ -11,6 +11,8 @@ pub struct Device {
     pub gpu: Gpu,
     /// As the driver does.
     pub node: Node,
+    /// Its real processor.
+    pub isa: String,
     /// Its second-level trap handler.
     pub trap_handler: TrapHandler,
 }

@@ -15,6 +15,9 @@ use crate::sys::wait::lock;
 const PRECISE_MEMORY: u32 = 1;
 const PRECISE_ALU: u32 = 2;
 
+/// Why no queue may be stopped: the driver would wait for its waves to end, and then reset the GPU.
+pub const WITHOUT_CWSR: &str = "the driver saves no waves, since amdgpu.cwsr_enable is 0";
+
 /// Opens the session so that `s_trap 3` stays harmless, unless `breakpoints` are wanted.
 pub fn open(kfd: &Kfd, devices: &[Device], breakpoints: bool) -> Result<Session, DriverError> {
     let handlers = devices
@@ -82,13 +85,15 @@ impl HeldSession {
         kfd: &Kfd,
         devices: &[Device],
         options: &Options,
+        has_cwsr: bool,
         limits: &mut Vec<Missing>,
     ) -> Self {
         if !(options.breakpoints || options.precise_memory || options.precise_alu) {
             return Self::default();
         }
-        let session = open(kfd, devices, options.breakpoints)
-            .map_err(|error| why_not_opened(&error))
+        let session = (has_cwsr.then(|| open(kfd, devices, options.breakpoints)))
+            .ok_or_else(|| WITHOUT_CWSR.to_owned())
+            .and_then(|session| session.map_err(|error| why_not_opened(&error)))
             .and_then(|session| {
                 why_not_active(session.state).map_or(Ok(session), |why| Err(why.into()))
             });

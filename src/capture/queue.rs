@@ -25,6 +25,8 @@ pub(super) enum Hold {
     Paused,
     /// Not by us. A fault may have stopped it all the same.
     Failed(String),
+    /// Its waves are not in its save area, which may hold older ones.
+    Unsaved(&'static str),
 }
 
 /// The fields of an `amd_queue_t` that say how far it has got.
@@ -72,9 +74,10 @@ pub(super) fn read(
     if waves_wanted(id) {
         match read_save_areas(agent, queue, gpu, hold) {
             Ok(areas) => save_areas = areas,
-            Err(why) if read_index < write_index => {
-                missing.push(Missing::new(format!("wave state of queue {id}"), why))
-            }
+            Err(why) if read_index < write_index => missing.push(match hold {
+                Hold::Unsaved(_) => Missing::new("wave state", why),
+                _ => Missing::new(format!("wave state of queue {id}"), why),
+            }),
             Err(_) => {}
         }
     }
@@ -121,11 +124,12 @@ fn read_save_areas(
     let asked = || agent.kfd.wave_state(queue, areas);
     let state = match hold {
         Hold::Suspended => None,
+        Hold::Unsaved(why) => return Err((*why).into()),
         Hold::Paused => Some(asked().map_err(|error| error.to_string())?),
         Hold::Failed(why) => Some(asked().map_err(|_| why.clone())?),
     };
     let stack_from_driver =
-        Isa::named(&device.gpu.isa).is_some_and(|isa| isa.driver.control_stack_in_kernel);
+        Isa::named(&device.isa).is_some_and(|isa| isa.driver.control_stack_in_kernel);
 
     let read_area = |xcc: u32| {
         let offset = xcc as usize * queue.save_area_size as usize;
@@ -140,7 +144,8 @@ fn read_save_areas(
             .wave_state_offset
             .min(queue.save_area_size)
             .max(HEADER_SIZE);
-        let area = process_memory::region(address, size as usize).map_err(|why| why.to_string())?;
+        let area =
+            process_memory::host_region(address, size as usize).map_err(|why| why.to_string())?;
         let mut area = area.ok_or(UNREADABLE)?;
         if let Some(state) = state.as_ref().filter(|_| stack_from_driver) {
             let start = header.control_stack_offset as usize;

@@ -5,6 +5,7 @@ use rocr_debug_snapshot::{self as snapshot, Incident, Missing};
 use super::access::Access;
 use super::queue::{self, Hold, QueueIndices};
 use crate::agent::Agent;
+use crate::agent::session::WITHOUT_CWSR;
 use crate::driver::{DriverQueue, Pause, Suspension, queues};
 
 /// The queues, which go on when this is dropped.
@@ -14,7 +15,33 @@ pub(super) struct Stopped {
     _pauses: Vec<Pause>,
 }
 
+const AFTER_RESET: &str = "a reset ends all waves, and saves none";
+const NOT_PREEMPTED: &str =
+    "the GPU did not give up its waves for this report in time, so the driver resets it";
+
 impl Stopped {
+    /// The queues, untouched, if no waves can be had from them.
+    pub fn none(agent: &Agent, incident: &Incident) -> Option<Self> {
+        match incident {
+            Incident::HardwareException { .. } => Some(Self::unsaved(AFTER_RESET)),
+            _ => (!agent.platform.cwsr).then(|| Self::unsaved(WITHOUT_CWSR)),
+        }
+    }
+
+    fn unsaved(why: &'static str) -> Self {
+        let queues = queues::all().into_iter();
+        Self {
+            queues: queues.map(|it| (it, Hold::Unsaved(why))).collect(),
+            _suspension: None,
+            _pauses: Vec::new(),
+        }
+    }
+
+    /// Whether no save area can be trusted, now or at a second try.
+    pub fn is_unsaved(&self) -> bool {
+        (self.queues.iter()).any(|(_, hold)| matches!(hold, Hold::Unsaved(_)))
+    }
+
     pub fn all(
         agent: &Agent,
         access: &Access,
@@ -37,12 +64,18 @@ impl Stopped {
                     .ok();
             }
         }
+        if suspension
+            .as_ref()
+            .is_some_and(|it: &Suspension| it.has_failed)
+        {
+            return Self::unsaved(NOT_PREEMPTED);
+        }
         let unlisted = queues::all()
             .into_iter()
             .filter(|queue| listed.iter().all(|other| other.id != queue.id));
         let unlisted: Vec<_> = unlisted.collect();
 
-        let mut pauses = Vec::new();
+        let (mut pauses, mut has_timed_out) = (Vec::new(), false);
         let suspended = suspension
             .as_ref()
             .map_or(&[][..], |suspension: &Suspension| &suspension.ids);
@@ -50,16 +83,21 @@ impl Stopped {
             if suspended.contains(&queue.id) {
                 return (queue, Hold::Suspended);
             }
-            // The runtime has stopped this one for good before calling us.
-            if is_incidents(&queue, incident) {
+            if has_timed_out || is_stopped_for_good(&queue, incident) {
                 return (queue, Hold::Paused);
             }
             match agent.kfd.pause(queue).map(|pause| pauses.push(pause)) {
                 Ok(()) => (queue, Hold::Paused),
-                Err(error) => (queue, Hold::Failed(error.to_string())),
+                Err(error) => {
+                    has_timed_out = error.errno() == Some(libc::ETIME);
+                    (queue, Hold::Failed(error.to_string()))
+                }
             }
         };
         let queues = listed.into_iter().chain(unlisted).map(hold).collect();
+        if has_timed_out {
+            return Self::unsaved(NOT_PREEMPTED);
+        }
         Self {
             queues,
             _suspension: suspension,
@@ -87,13 +125,16 @@ impl Stopped {
             .queues
             .iter()
             .filter(|(queue, _)| queue.gpu_id == gpu_id);
-        here.all(|(_, hold)| !matches!(hold, Hold::Failed(_)))
+        here.all(|(_, hold)| matches!(hold, Hold::Suspended | Hold::Paused))
     }
 }
 
-fn is_incidents(queue: &DriverQueue, incident: &Incident) -> bool {
+/// The runtime stops a failed queue before it calls back, but after its core dump.
+fn is_stopped_for_good(queue: &DriverQueue, incident: &Incident) -> bool {
     let Incident::QueueError { queue: id, .. } = incident else {
         return false;
     };
-    QueueIndices::read(queue).is_some_and(|indices| indices.id == *id)
+    let is_watched = queue.control_stack_size.is_some();
+    (queue.percentage == 0 || !is_watched)
+        && QueueIndices::read(queue).is_some_and(|indices| indices.id == *id)
 }

@@ -9,8 +9,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use rocr_debug_host::ioctl::{
-    DEVICE, GetVersion, GetWaveState, Request, SetTrapHandler, UpdateQueue,
+    DEVICE, GetVersion, GetWaveState, Request, SetTrapHandler, UpdateQueue, XnackMode,
 };
+use rocr_debug_host::module;
 
 use super::DriverQueue;
 use crate::log::log;
@@ -18,7 +19,10 @@ use crate::sys::allocator;
 use crate::sys::descriptor::Descriptor;
 use crate::sys::thread::{self, Failure};
 
-const LIMIT: Duration = Duration::from_secs(5);
+/// The bounds of a call's time. Within them it has as long as the driver gives a preemption, and
+/// then time for the reset.
+const LIMITS: [Duration; 2] = [Duration::from_secs(5), Duration::from_secs(30)];
+const TIME_TO_RESET: Duration = Duration::from_secs(3);
 /// Most ioctls take the process's lock in the driver, so one that stalls will stall the rest.
 const LIMIT_BEHIND_A_STALL: Duration = Duration::from_millis(500);
 const TRIES_WHEN_INTERRUPTED: usize = 100;
@@ -61,6 +65,7 @@ impl DriverError {
 pub struct Kfd {
     file: Arc<Descriptor>,
     calls_under_way: Arc<AtomicUsize>,
+    limit: Duration,
 }
 
 struct CallUnderWay(Kfd);
@@ -91,6 +96,8 @@ impl Kfd {
         Ok(Self {
             file: Arc::new(Descriptor::new(open_device()?)?),
             calls_under_way: Arc::default(),
+            limit: (module::preemption_timeout().saturating_add(TIME_TO_RESET))
+                .clamp(LIMITS[0], LIMITS[1]),
         })
     }
 
@@ -104,7 +111,7 @@ impl Kfd {
             |error| DriverError::not_asked(call, format!("{DEVICE} cannot be opened: {error}"));
         self.file.get_or_open(open_device).map_err(unopened)?;
         let limit = match self.calls_under_way.fetch_add(1, Ordering::Relaxed) {
-            0 => LIMIT,
+            0 => self.limit,
             _ => LIMIT_BEHIND_A_STALL,
         };
         let under_way = CallUnderWay(self.clone());
@@ -139,6 +146,15 @@ impl Kfd {
             let mut version = GetVersion::default();
             // SAFETY: the argument holds no address.
             unsafe { kfd.ioctl(&mut version) }.map(|_| (version.major, version.minor))
+        })
+    }
+
+    /// Whether the process has XNACK on.
+    pub fn xnack(&self) -> Result<bool, DriverError> {
+        self.limited("SET_XNACK_MODE", |kfd| {
+            let mut query = XnackMode { mode: -1 };
+            // SAFETY: the argument holds no address.
+            unsafe { kfd.ioctl(&mut query) }.map(|_| query.mode != 0)
         })
     }
 

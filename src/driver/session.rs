@@ -23,8 +23,10 @@ const RELAY_INTERVAL: Duration = Duration::from_secs(1);
 const MOST_QUEUES: usize = 1024;
 const MOST_DEVICES: usize = 64;
 
-/// Set in a queue's id if it could not be suspended: an error, or unknown, new or dying.
-const NOT_SUSPENDED: u32 = 0b11 << 30;
+/// Set in a queue's id if its preemption failed.
+const SUSPENSION_ERROR: u32 = 1 << 30;
+/// That, or else that it is unknown, new or dying.
+const NOT_SUSPENDED: u32 = SUSPENSION_ERROR | 1 << 31;
 
 /// `kfd_dbg_runtime_state`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -179,8 +181,10 @@ impl Session {
             let mut suspend = request(Operation::SuspendQueues, 0, address(&mut ids), [count, 0]);
             // SAFETY: the driver reads and writes `count` ids.
             unsafe { kfd.ioctl(&mut suspend) }?;
+            let has_failed = ids.iter().any(|id| id & SUSPENSION_ERROR != 0);
             ids.retain(|id| id & NOT_SUSPENDED == 0);
             Ok(Suspension {
+                has_failed,
                 kfd: kfd.clone(),
                 ids,
             })
@@ -282,6 +286,8 @@ pub struct Suspension {
     kfd: Kfd,
     /// Those that the driver did stop.
     pub ids: Vec<u32>,
+    /// Whether a GPU did not give up the others in time.
+    pub has_failed: bool,
 }
 
 impl Drop for Suspension {

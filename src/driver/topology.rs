@@ -24,6 +24,14 @@ pub fn find<'a>(nodes: &'a [Node], gpu: &Gpu) -> Option<&'a Node> {
     })
 }
 
+/// The GPU's real processor. The runtime names the one that it was told to take it for.
+pub fn real_isa(node: &Node, gpu: &Gpu) -> String {
+    match node.number("gfx_target_version") {
+        0 => gpu.isa.clone(),
+        version => processor_name(version),
+    }
+}
+
 /// Whether a debug session would disturb a program that runs on this GPU.
 pub fn session_disturbs(node: &Node) -> bool {
     let isa = Isa::named(&processor_name(node.number("gfx_target_version")));

@@ -1,15 +1,17 @@
 //! The agent's side: sets a helper its tasks, and makes do if that fails.
 
 use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
 
 use rocr_debug_snapshot::Missing;
+use rocr_debug_snapshot::target::Target;
 use serde::de::DeserializeOwned;
 
 use super::launcher::{Launcher, Process, why_lost};
 use super::protocol::{self, CHUNK, Case, Message, Reply, Task};
 use super::report_writer::ReportWriter;
 use crate::capture::Capture;
-use crate::sys::{allocator, environment, maps, process_memory};
+use crate::sys::{allocator, environment, maps};
 
 /// What decoding the waves in this process may need, beside a few times their save areas.
 const ROOM_TO_DECODE: usize = 64 << 20;
@@ -100,20 +102,18 @@ impl<'a> Helper<'a> {
             Ok(helper) => helper,
             Err(error) => return self.without_helper(&error),
         };
-        let is_comgr = |it: &maps::Mapping| {
-            it.name
-                .file_name()
-                .is_some_and(|name| name.as_encoded_bytes().starts_with(b"libamd_comgr"))
-        };
-        let comgr = || {
-            maps::read()
-                .ok()?
-                .find(is_comgr)
-                .map(|mapping| mapping.name)
+        let library = |start: &[u8]| {
+            let is_named = |it: &PathBuf| {
+                it.file_name()
+                    .is_some_and(|it| it.as_encoded_bytes().starts_with(start))
+            };
+            let mappings = self.undiagnosed.is_none().then(maps::read)?.ok()?;
+            mappings.map(|mapping| mapping.name).find(is_named)
         };
         let case = Case {
             undiagnosed: self.undiagnosed.clone(),
-            comgr: self.undiagnosed.is_none().then(comgr).flatten(),
+            comgr: library(b"libamd_comgr"),
+            runtime: library(b"libhsa-runtime64"),
         };
         let socket = helper.socket.get_mut();
         (self.progress)();
@@ -169,7 +169,7 @@ fn converse(
         let reply: Reply = match protocol::receive(&mut *socket)? {
             Message::ReadMemory { address, size } => {
                 let mut bytes = vec![0; size.min(CHUNK)];
-                let count = process_memory::read(address, &mut bytes);
+                let count = capture.target.read_memory(address, &mut bytes);
                 bytes.truncate(count);
                 Ok(bytes.into())
             }

@@ -23,6 +23,8 @@ pub struct Case {
     pub undiagnosed: Option<Missing>,
     /// The program's own copy of comgr, which may be in no place where a search would find it.
     pub comgr: Option<PathBuf>,
+    /// The runtime's library, which may have a comgr beside it.
+    pub runtime: Option<PathBuf>,
 }
 
 /// Something to write. Each stands alone, so that a second helper can take over from the first.

@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rocr_debug_report::code::disassembler;
 use rocr_debug_snapshot::CodeObject;
 use rocr_debug_snapshot::target::{SharedBytes, Target};
 use rustix::event::PollFlags;
@@ -62,10 +63,18 @@ fn perform_tasks(socket: &UnixStream) -> io::Result<()> {
         &ByteBuf::from(loader::our_build_id().unwrap_or_default()),
     )?;
     let mut input = BufReader::new(socket);
-    let Case { undiagnosed, comgr } = protocol::receive(&mut input)?;
+    let Case {
+        undiagnosed,
+        comgr,
+        runtime,
+    } = protocol::receive(&mut input)?;
     let snapshot = protocol::receive_snapshot(&mut input)?;
     // SAFETY: the program has loaded this library too. A later search for its soname finds it.
     let _comgr = comgr.map(|path| unsafe { libloading::Library::new(path) });
+    runtime
+        .as_deref()
+        .into_iter()
+        .for_each(disassembler::look_beside);
 
     let program = Program {
         socket,

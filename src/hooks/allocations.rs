@@ -201,8 +201,8 @@ fn detach(forward: impl Fn(u64) -> Status, address: u64) -> Status {
     releasing(Name::Other(Ipc, address), || forward(address))
 }
 
-/// Managed memory is an `mmap` that HIP then opens to every GPU in one call (CLR
-/// `rocdevice.cpp: SvmAllocInit`). Other calls are advice on part of a range.
+/// Managed memory is an `mmap` that HIP then opens in one call to every GPU that it shows (CLR
+/// `rocdevice.cpp: SvmAllocInit`). Other calls are advice on a range that is known already.
 unsafe fn set_attributes(
     forward: impl Fn(u64, u64, *const SvmAttribute, usize) -> Status,
     address: u64,
@@ -218,14 +218,16 @@ unsafe fn set_attributes(
     let opened = unsafe { array(list, count) }
         .iter()
         .filter(|pair| pair.attribute == u64::from(HSA_AMD_SVM_ATTRIB_AGENT_ACCESSIBLE));
-    let to_all = update(|book| {
-        opened.fold(0, |gpus, pair| gpus | book.gpus.bit(pair.value)) == book.gpus.all()
+    let gpus = update(|book| {
+        let gpus = opened.fold(0, |gpus, pair| gpus | book.gpus.bit(pair.value));
+        // `hipMemAdviseUnsetAccessedBy` gives one GPU the same attribute.
+        let is_advice =
+            gpus.is_power_of_two() && book.journal.ranges().is_within(Managed, address, size);
+        if is_advice { 0 } else { gpus }
     });
-    if to_all == Some(true) {
+    if let Some(gpus @ 1..) = gpus {
         let name = Name::Other(Managed, address);
-        acquired(name, address, size, |gpus, range| {
-            range.accessible_by = gpus.all()
-        });
+        acquired(name, address, size, |_, range| range.accessible_by = gpus);
     }
     status
 }

@@ -31,11 +31,9 @@ unsafe extern "C" fn on_event(event: *const Event, _: *mut c_void) -> hsa_status
         let incident = unsafe {
             let gpu = || agent::current()?.gpu_of_agent((*event).agent);
             match (*event).kind {
-                MEMORY_FAULT => Incident::MemoryFault {
-                    gpu: gpu(),
-                    page: (*event).detail,
-                    reasons: (*event).fault_reasons,
-                },
+                MEMORY_FAULT => {
+                    Incident::of_memory_event(gpu(), (*event).detail, (*event).fault_reasons)
+                }
                 HARDWARE_EXCEPTION => Incident::HardwareException {
                     gpu: gpu(),
                     cause: ((*event).detail >> 32) as u32,

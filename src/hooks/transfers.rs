@@ -1,11 +1,13 @@
 //! Hooks on the runtime's copies and fills.
 #![allow(unsafe_code)]
 
-use super::intercept::intercept;
+use rocr_debug_snapshot::{QueuedCopy, Transfer};
+
+use super::intercept::{array, intercept};
 use crate::hsa::Table;
 use crate::hsa::slots::{self, Opaque, Pitched, Triple};
 use crate::hsa::sys::hsa_status_t as Status;
-use crate::ledger::calls::transferring;
+use crate::ledger::calls::{making, queueing, transferring};
 
 /// Each handler forwards its arguments unchanged.
 pub fn install(table: &Table) {
@@ -23,7 +25,7 @@ pub fn install(table: &Table) {
          count: u32,
          after: Opaque,
          signal: u64| {
-            transferring(to, Some(from), size, || {
+            queue([(to, size), (from, size)], (after, count), signal, || {
                 forward(to, to_agent, from, from_agent, size, count, after, signal)
             })
         }
@@ -42,7 +44,7 @@ pub fn install(table: &Table) {
          signal: u64,
          engine: u32,
          forced: bool| {
-            transferring(to, Some(from), size, || {
+            queue([(to, size), (from, size)], (after, count), signal, || {
                 forward(
                     to, to_agent, from, from_agent, size, count, after, signal, engine, forced,
                 )
@@ -63,11 +65,11 @@ pub fn install(table: &Table) {
          count: u32,
          after: Opaque,
          signal: u64| {
-            let (first, size) = extent(to, to_offset, range).unwrap_or_default();
-            transferring(
-                first,
-                extent(from, from_offset, range).map(|it| it.0),
-                size,
+            let ends = [(to, to_offset), (from, from_offset)];
+            queue(
+                ends.map(|(array, offset)| extent(array, offset, range).unwrap_or_default()),
+                (after, count),
+                signal,
                 || {
                     forward(
                         to,
@@ -87,14 +89,50 @@ pub fn install(table: &Table) {
     );
 }
 
+/// An asynchronous copy, given its destination and source, each with its size.
+///
+/// # Safety
+/// `after` is null, or lists that many signals.
+unsafe fn queue(
+    [destination, source]: [(u64, u64); 2],
+    (after, count): (Opaque, u32),
+    signal: u64,
+    forward: impl FnOnce() -> Status,
+) -> Status {
+    // SAFETY: the caller's promise.
+    let listed = unsafe { array(after.cast::<u64>(), count as usize) };
+    let copy = QueuedCopy {
+        destination,
+        source,
+        signal,
+        after: std::array::from_fn(|index| listed.get(index).copied().unwrap_or(0)),
+        ..QueuedCopy::default()
+    };
+    transferring(destination.0, Some(source.0), destination.1, || {
+        queueing(copy, forward)
+    })
+}
+
 fn copy(forward: impl Fn(u64, u64, u64) -> Status, to: u64, from: u64, size: u64) -> Status {
-    transferring(to, Some(from), size, || forward(to, from, size))
+    making(synchronous(to, Some(from), size), || {
+        forward(to, from, size)
+    })
 }
 
 fn fill(forward: impl Fn(u64, u32, u64) -> Status, to: u64, value: u32, words: u64) -> Status {
-    transferring(to, None, words.saturating_mul(4), || {
+    making(synchronous(to, None, words.saturating_mul(4)), || {
         forward(to, value, words)
     })
+}
+
+fn synchronous(destination: u64, source: Option<u64>, size: u64) -> Transfer {
+    Transfer {
+        destination,
+        source,
+        size,
+        is_synchronous: true,
+        ..Transfer::default()
+    }
 }
 
 /// The first byte of a box within an array, and the bytes from there to its last.

@@ -1,34 +1,34 @@
 //! Hooks on the virtual-memory calls of ROCm 6.0 and later.
 #![allow(unsafe_code)]
 
-use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use rocr_debug_snapshot::AllocationKind::{Managed, Mapped, Reserved};
 
 use super::intercept::{array, intercept, result};
 use crate::hsa::Table;
-use crate::hsa::slots::{self, MemoryAccess, Opaque, Out};
+use crate::hsa::slots::{self, MemoryAccess, Out};
 use crate::hsa::sys::{
     HSA_ACCESS_PERMISSION_RO, HSA_ACCESS_PERMISSION_WO, HSA_STATUS_SUCCESS, hsa_status_t as Status,
 };
 use crate::ledger::buffers::{acquired, releasing_all, update};
 use crate::ledger::calls::allocating;
 use crate::ledger::ranges::{Grant, Name};
-use crate::sys::boundary::contain;
+use crate::sys::boundary::{aside, contain};
 use crate::sys::wait::lock;
 
-/// `hsa_amd_vmem_get_alloc_properties_from_handle`.
-type Properties = unsafe extern "C" fn(u64, Out, Out<u32>) -> Status;
-
-static PROPERTIES: Mutex<Option<Properties>> = Mutex::new(None);
+/// The pool of each handle. The runtime's own query searches a map without its lock (ROCr
+/// `runtime.cpp: VMemoryGetAllocPropertiesFromHandle`).
+static POOLS: Mutex<BTreeMap<u64, u64>> = Mutex::new(BTreeMap::new());
 
 /// Each handler forwards its arguments unchanged.
 pub fn install(table: &Table) {
-    *lock(&PROPERTIES) = table.get(slots::VMEM_GET_ALLOC_PROPERTIES_FROM_HANDLE);
+    lock(&POOLS).clear();
     intercept!(table, slots::VMEM_ADDRESS_RESERVE, reserve(out: Out, size: u64, hint: u64, flags: u64));
     intercept!(table, slots::VMEM_ADDRESS_FREE, unreserve(address: u64, size: u64));
-    intercept!(table, slots::VMEM_HANDLE_CREATE, create(pool: u64, size: u64, kind: u32, flags: u64, handle: Opaque));
+    intercept!(table, slots::VMEM_HANDLE_CREATE, create(pool: u64, size: u64, kind: u32, flags: u64, handle: Out));
+    intercept!(table, slots::VMEM_HANDLE_RELEASE, release(handle: u64));
     intercept!(table, slots::VMEM_MAP, map(address: u64, size: u64, offset: u64, handle: u64, flags: u64));
     intercept!(table, slots::VMEM_UNMAP, unmap(address: u64, size: u64));
     intercept!(table, slots::VMEM_SET_ACCESS, set_access(address: u64, size: u64, list: *const MemoryAccess, count: usize));
@@ -73,14 +73,23 @@ fn unreserve(forward: impl Fn(u64, u64) -> Status, address: u64, size: u64) -> S
 }
 
 fn create(
-    forward: impl Fn(u64, u64, u32, u64, Opaque) -> Status,
+    forward: impl Fn(u64, u64, u32, u64, Out) -> Status,
     pool: u64,
     size: u64,
     kind: u32,
     flags: u64,
-    handle: Opaque,
+    handle: Out,
 ) -> Status {
-    allocating(size, || forward(pool, size, kind, flags, handle))
+    let status = allocating(size, || forward(pool, size, kind, flags, handle));
+    if let Some(handle) = result(status, handle) {
+        aside(|| lock(&POOLS).insert(handle, pool));
+    }
+    status
+}
+
+fn release(forward: impl Fn(u64) -> Status, handle: u64) -> Status {
+    aside(|| lock(&POOLS).remove(&handle));
+    forward(handle)
 }
 
 fn map(
@@ -93,7 +102,7 @@ fn map(
 ) -> Status {
     let status = forward(address, size, offset, handle, flags);
     if status == HSA_STATUS_SUCCESS {
-        let pool = contain(|| pool_of(handle)).flatten();
+        let pool = contain(|| lock(&POOLS).get(&handle).copied()).flatten();
         acquired(
             Name::Other(Mapped, address),
             address,
@@ -104,16 +113,6 @@ fn map(
         );
     }
     status
-}
-
-fn pool_of(handle: u64) -> Option<u64> {
-    let properties = (*lock(&PROPERTIES))?;
-    let (pool, memory_type) = (Cell::new(0), Cell::new(0));
-    // SAFETY: the runtime has just accepted the handle, and both results have room.
-    result(
-        unsafe { properties(handle, Some(&pool), Some(&memory_type)) },
-        Some(&pool),
-    )
 }
 
 /// One call may undo several adjacent mappings.

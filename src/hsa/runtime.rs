@@ -2,11 +2,15 @@
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, c_char, c_void};
+use std::path::Path;
 use std::ptr::{self, NonNull};
 
 use super::slots::{self, POOL_EXECUTABLE};
-use super::sys::{HSA_STATUS_ERROR_INVALID_ARGUMENT, HSA_STATUS_SUCCESS, hsa_status_t};
+use super::sys::{
+    HSA_AMD_SYSTEM_INFO_BUILD_VERSION, HSA_STATUS_ERROR_INVALID_ARGUMENT, HSA_STATUS_SUCCESS,
+    hsa_status_t,
+};
 use super::table::core_slot;
 use super::{Gpu, Table};
 use crate::sys::loader::Library;
@@ -66,6 +70,29 @@ impl Runtime {
     /// The address of a symbol of the runtime or its thunk. For start-up only.
     pub fn symbol(&self, name: &CStr) -> Option<usize> {
         self.library.as_ref()?.symbol(name)
+    }
+
+    /// The path of its library.
+    pub fn path(&self) -> Option<&Path> {
+        Some(&self.library.as_ref()?.path)
+    }
+
+    /// Its version, if its build gave it one.
+    pub fn version(&self) -> Option<String> {
+        let get_info = self.table.get(core_slot!(hsa_system_get_info_fn))?;
+        let mut text: *const c_char = ptr::null();
+        // SAFETY: this attribute is a pointer to a static C string.
+        let text = unsafe {
+            check(get_info(
+                HSA_AMD_SYSTEM_INFO_BUILD_VERSION,
+                (&raw mut text).cast(),
+            ))
+            .ok()?;
+            CStr::from_ptr(text.as_ref()?).to_string_lossy()
+        };
+        // Such as `"1.14.0-rocm-rel-6.3-42-5d9e1b3"`, quotes and all.
+        let number = text.trim_matches('"').split('-').next()?;
+        number.contains('.').then(|| number.to_owned())
     }
 
     /// The runtime's text for a status.

@@ -77,11 +77,11 @@ slots! { Amd:
     46 SVM_ATTRIBUTES_SET(address: u64, size: u64, list: *const SvmAttribute, count: usize);
     55 VMEM_ADDRESS_RESERVE(address: Out, size: u64, hint: u64, flags: u64);
     56 VMEM_ADDRESS_FREE(address: u64, size: u64);
-    57 VMEM_HANDLE_CREATE(pool: u64, size: u64, kind: u32, flags: u64, handle: Opaque);
+    57 VMEM_HANDLE_CREATE(pool: u64, size: u64, kind: u32, flags: u64, handle: Out);
+    58 VMEM_HANDLE_RELEASE(handle: u64);
     59 VMEM_MAP(address: u64, size: u64, offset: u64, handle: u64, flags: u64);
     60 VMEM_UNMAP(address: u64, size: u64);
     61 VMEM_SET_ACCESS(address: u64, size: u64, list: *const MemoryAccess, count: usize);
-    66 VMEM_GET_ALLOC_PROPERTIES_FROM_HANDLE(handle: u64, pool: Out, kind: Out<u32>);
     69 VMEM_ADDRESS_RESERVE_ALIGN(address: Out, size: u64, hint: u64, alignment: u64, flags: u64);
     // Known from no release, so nothing is called through it before it has been proved.
     86 QUEUE_CREATE(agent: Agent, descriptors: *mut QueueDescriptor, count: u32);

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Mutex;
 
-use rocr_debug_snapshot::{FailedAllocation, HostEvent, Missing, Transfer};
+use rocr_debug_snapshot::{FailedAllocation, HostEvent, Missing, QueuedCopy, Transfer};
 
 use super::{clock, thread};
 use crate::sys::allocator;
@@ -13,6 +13,10 @@ use crate::sys::wait::{HOOK_LOCK_LIMIT, lock, lock_within};
 static FAILURES: Latest<FailedAllocation> =
     Latest::new("failed allocations", 16, |call| &mut call.asked);
 static TRANSFERS: Latest<Transfer> = Latest::new("copies and fills", 1024, |call| &mut call.asked);
+static QUEUED: Latest<QueuedCopy> = Latest::new("queued copies", 1024, |call| &mut call.queued);
+
+/// A call's time and thread.
+type When = (u64, u32);
 
 struct Latest<T> {
     what: &'static str,
@@ -36,29 +40,35 @@ impl<T: Clone> Latest<T> {
         *lock(&self.calls) = VecDeque::with_capacity(self.limit);
     }
 
-    fn add(&self, call: T) {
+    /// Returns what finds it again.
+    fn add(&self, mut call: T) -> When {
+        let event = (self.event)(&mut call);
+        let when = (event.time_ns, event.thread);
         let mut calls = lock(&self.calls);
         if calls.len() == self.limit {
             calls.pop_front();
         }
         calls.push_back(call);
+        when
     }
 
-    fn take_back(&self, when: (u64, u32)) {
+    /// Completes the record of a call that has returned, or takes it back if its status is not zero.
+    fn settle(&self, when: When, status: u32, complete: impl FnOnce(&mut T)) {
         let mut calls = lock(&self.calls);
         let mut events = calls.iter_mut().map(self.event);
-        if let Some(place) = events.rposition(|event| (event.time_ns, event.thread) == when) {
-            calls.remove(place);
+        match events.rposition(|event| (event.time_ns, event.thread) == when) {
+            Some(place) if status == 0 => complete(&mut calls[place]),
+            Some(place) => _ = calls.remove(place),
+            None => {}
         }
     }
 
-    fn all(&self) -> Result<Vec<T>, Missing> {
+    fn all(&self, nanoseconds: &impl Fn(u64) -> u64) -> Result<Vec<T>, Missing> {
         let calls =
             lock_within(&self.calls, HOOK_LOCK_LIMIT).ok_or_else(|| super::stuck(self.what))?;
         let mut all = allocator::collect(calls.iter().cloned())
             .map_err(|why| Missing::new(self.what, why.to_string()))?;
         drop(calls);
-        let nanoseconds = clock::to_nanoseconds();
         for event in all.iter_mut().map(self.event) {
             event.time_ns = nanoseconds(event.time_ns);
         }
@@ -69,16 +79,26 @@ impl<T: Clone> Latest<T> {
 pub(super) fn reset() {
     FAILURES.empty();
     TRANSFERS.empty();
+    QUEUED.empty();
 }
 
 /// The latest allocations that failed, oldest first.
 pub fn failed_allocations() -> Result<Vec<FailedAllocation>, Missing> {
-    FAILURES.all()
+    FAILURES.all(&clock::to_nanoseconds())
 }
 
-/// The latest copies and fills, oldest first.
-pub fn transfers() -> Result<Vec<Transfer>, Missing> {
-    TRANSFERS.all()
+/// The latest copies and fills, and what the runtime was given for them, oldest first.
+pub fn copies() -> Result<(Vec<Transfer>, Vec<QueuedCopy>), Missing> {
+    // One scale for both, whose times may be nanoseconds apart.
+    let nanoseconds = clock::to_nanoseconds();
+    let mut transfers = TRANSFERS.all(&nanoseconds)?;
+    for transfer in transfers
+        .iter_mut()
+        .filter(|it| it.returned_ns != Transfer::IN_CALL)
+    {
+        transfer.returned_ns = nanoseconds(transfer.returned_ns);
+    }
+    Ok((transfers, QUEUED.all(&nanoseconds)?))
 }
 
 /// Makes a call that allocates, and notes it if its status is not zero.
@@ -109,27 +129,57 @@ pub fn transferring(
     size: u64,
     forward: impl FnOnce() -> u32,
 ) -> u32 {
+    making(
+        Transfer {
+            destination,
+            source,
+            size,
+            ..Transfer::default()
+        },
+        forward,
+    )
+}
+
+/// [`transferring`], for a call that is described already, but for its times.
+#[inline]
+pub fn making(transfer: Transfer, forward: impl FnOnce() -> u32) -> u32 {
     let call = Call::enter();
-    let noted = (call.is_outermost && size != 0).then(|| note_transfer(destination, source, size));
+    let noted = (call.is_outermost && transfer.size != 0).then(|| note_transfer(transfer));
     let status = forward();
-    if let Some(when) = noted.flatten().filter(|_| status != 0) {
-        contain(|| TRANSFERS.take_back(when));
+    if let Some(when) = noted.flatten() {
+        note_return(when, status);
     }
     status
 }
 
 #[inline(never)]
-fn note_transfer(destination: u64, source: Option<u64>, size: u64) -> Option<(u64, u32)> {
+fn note_return(when: When, status: u32) {
+    contain(|| TRANSFERS.settle(when, status, |it| it.returned_ns = clock::ticks()));
+}
+
+/// Makes the runtime's call for an asynchronous copy, inside [`transferring`].
+pub fn queueing(copy: QueuedCopy, forward: impl FnOnce() -> u32) -> u32 {
+    let noted = contain(|| {
+        QUEUED.add(QueuedCopy {
+            queued: thread::moment(),
+            ..copy
+        })
+    });
+    let status = forward();
+    if let Some(when) = noted.filter(|_| status != 0) {
+        contain(|| QUEUED.settle(when, status, |_| {}));
+    }
+    status
+}
+
+#[inline(never)]
+fn note_transfer(transfer: Transfer) -> Option<When> {
     contain(|| {
-        let asked = thread::event();
-        let when = (asked.time_ns, asked.thread);
         TRANSFERS.add(Transfer {
-            destination,
-            source,
-            size,
-            asked,
-        });
-        when
+            asked: thread::event(),
+            returned_ns: Transfer::IN_CALL,
+            ..transfer
+        })
     })
 }
 

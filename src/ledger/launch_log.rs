@@ -116,11 +116,15 @@ impl LaunchLog {
     }
 
     /// The latest retired launches and the oldest pending ones, with their times in ticks.
-    pub fn dispatches(&self) -> impl Iterator<Item = Dispatch> {
-        let read = self.queue.read_index();
-        let end = self.queue.write_index().min(read.saturating_add(BACKLOG));
+    ///
+    /// A profiler's queue passes each packet on at once, with others of its own, to the GPU's queue
+    /// (ROCr `intercept_queue.cpp`). So up to `on_gpu`, the number that wait there, are pending too.
+    pub fn dispatches(&self, on_gpu: u64) -> impl Iterator<Item = Dispatch> {
+        let (read, write) = (self.queue.read_index(), self.queue.write_index());
+        let oldest = read.min(write.saturating_sub(on_gpu));
+        let end = write.min(read.saturating_add(BACKLOG));
         let mut time_ns = 0;
-        (read.saturating_sub(HISTORY)..end).filter_map(move |packet_index| {
+        (oldest.saturating_sub(HISTORY)..end).filter_map(move |packet_index| {
             let launched = self.launched(packet_index);
             time_ns = launched
                 .as_ref()

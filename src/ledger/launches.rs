@@ -5,7 +5,7 @@ use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use rocr_debug_snapshot::{Allocation, Dispatch, Missing};
+use rocr_debug_snapshot::{self as snapshot, Allocation, Dispatch, Missing};
 
 use super::aql_queue::Queue;
 use super::launch_log::LaunchLog;
@@ -137,12 +137,23 @@ pub fn reset() {
 /// The recent and the pending launches of all queues, oldest first. One whose doorbell has not
 /// rung yet has thread 0, no stack, and the time of the packet before it.
 ///
-/// `allocations` are those of the same report.
-pub fn dispatches(allocations: &[Allocation]) -> Result<Vec<Dispatch>, Missing> {
+/// `allocations` and `stopped` are those of the same report.
+pub fn dispatches(
+    allocations: &[Allocation],
+    stopped: &[snapshot::Queue],
+) -> Result<Vec<Dispatch>, Missing> {
+    let pending = |log: &Arc<LaunchLog>| {
+        let queue = stopped.iter().find(|queue| queue.id == log.id);
+        queue.map_or(0, |queue| queue.state.pending().count() as u64)
+    };
     // Holding the lock keeps the queues from being destroyed while their rings are read.
     let queues = lock_within(&QUEUES, HOOK_LOCK_LIMIT).ok_or_else(|| super::stuck("launches"))?;
-    let mut dispatches = allocator::collect(queues.iter().flat_map(|queue| queue.log.dispatches()))
-        .map_err(|why| Missing::new("launches", why.to_string()))?;
+    let mut dispatches = allocator::collect(
+        queues
+            .iter()
+            .flat_map(|queue| queue.log.dispatches(pending(&queue.log))),
+    )
+    .map_err(|why| Missing::new("launches", why.to_string()))?;
     let logs: Vec<_> = queues.iter().map(|queue| &*queue.log).collect();
     // Without memory for that, the launches are still of use.
     _ = arguments::complete(&mut dispatches, &logs, allocations);

@@ -303,6 +303,14 @@ impl Ranges {
         self.starting_in(kind, span).map(|(key, _)| key.1).collect()
     }
 
+    /// Whether a live range of a kind holds all of these bytes.
+    pub fn is_within(&self, kind: AllocationKind, address: u64, size: u64) -> bool {
+        let nearest = self
+            .starting_in(kind, 0..address.saturating_add(1))
+            .next_back();
+        nearest.is_some_and(|(_, it)| (address - it.address).saturating_add(size) <= it.size)
+    }
+
     /// One that lies in no buffer or mapping is left out: it belongs to a graph that is being
     /// captured, and comes and goes with each launch of that.
     fn add_pool_block(&mut self, block: Allocation) {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use crate::capture::QueueIndices;
 use crate::debugger;
-use crate::driver::queues;
+use crate::driver::{copy_queues, queues};
 
 /// One queue's wait for one packet.
 #[derive(Default)]
@@ -22,14 +22,22 @@ pub struct Stall {
     pub duration: Duration,
     /// Whether no report has told of it yet.
     pub first_look: bool,
-    packet: (u64, u64),
+    packet: Place,
+}
+
+/// A queue, and its read index.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Place {
+    /// By `hsa_queue_t.id`.
+    Kernels(u64, u64),
+    /// By KFD's id.
+    Copies(u32, u64),
 }
 
 pub struct HangWatch {
     timeout: Duration,
     last_look: Instant,
-    /// By queue id and read index.
-    waits: BTreeMap<(u64, u64), Wait>,
+    waits: BTreeMap<Place, Wait>,
 }
 
 impl HangWatch {
@@ -57,7 +65,8 @@ impl HangWatch {
         };
 
         let mut before = std::mem::take(&mut self.waits);
-        for key in pending_packets().filter(|(queue, _)| !failed.contains(queue)) {
+        let has_failed = |it: &Place| matches!(it, Place::Kernels(id, _) if failed.contains(id));
+        for key in pending_packets().filter(|it| !has_failed(it)) {
             let wait = before.remove(&key).map(|wait| Wait {
                 duration: wait.duration + elapsed,
                 ..wait
@@ -107,11 +116,13 @@ impl Stall {
     }
 }
 
-/// The id and the read index of each queue that has work.
-fn pending_packets() -> impl Iterator<Item = (u64, u64)> {
+/// Where each queue that has work is.
+fn pending_packets() -> impl Iterator<Item = Place> {
+    let copies = copy_queues::all().filter(|(_, unread)| !unread.is_empty());
     let queues = queues::all().into_iter();
     queues
         .filter_map(|queue| QueueIndices::read(&queue))
         .filter(|queue| queue.read_index < queue.write_index)
-        .map(|queue| (queue.id, queue.read_index))
+        .map(|queue| Place::Kernels(queue.id, queue.read_index))
+        .chain(copies.map(|(queue, unread)| Place::Copies(queue.id, unread.start)))
 }

@@ -86,6 +86,15 @@ impl Worker {
                 self.serve_breakpoints(false);
                 self.agent.held_session.close();
             }
+            // Its report came ahead of the runtime's core dump.
+            Request::Fatal(Incident::QueueError { queue, .. })
+                if self.failed_queues.contains(&queue) => {}
+            // An ECC error comes as two events.
+            Request::Fatal(incident)
+                if self
+                    .last_failure
+                    .as_ref()
+                    .is_some_and(|it| it.0 == incident) => {}
             Request::Fatal(incident) => self.report(incident, &mut None, |_| true),
             // It may come from a damaged heap, so nothing is allocated unless a GPU is involved.
             Request::Abort => {

@@ -17,6 +17,8 @@ pub struct Mapping {
     pub range: Range<u64>,
     /// Whether the host may read them.
     pub is_readable: bool,
+    /// Whether it may write them.
+    pub is_writable: bool,
     /// The file, or a name such as `[heap]`; empty if it is anonymous.
     pub name: PathBuf,
 }
@@ -39,9 +41,11 @@ fn parse(line: &[u8]) -> Option<Mapping> {
     let mut fields = line.splitn(6, |&byte| byte == b' ');
     let (start, end) = str::from_utf8(fields.next()?).ok()?.split_once('-')?;
     let address = |text| u64::from_str_radix(text, 16).ok();
+    let permissions = fields.next()?;
     Some(Mapping {
         range: address(start)?..address(end)?,
-        is_readable: fields.next()?.starts_with(b"r"),
+        is_readable: permissions.contains(&b'r'),
+        is_writable: permissions.contains(&b'w'),
         name: OsStr::from_bytes(fields.nth(3).unwrap_or_default().trim_ascii_start()).into(),
     })
 }
@@ -68,6 +72,7 @@ mod tests {
                 Some(Mapping {
                     range,
                     is_readable: true,
+                    is_writable: false,
                     name
                 })
             );

@@ -16,6 +16,9 @@ use super::allocator::{self, OutOfMemory};
 use super::descriptor::Descriptor;
 
 const PATH: &str = "/proc/self/mem";
+/// A whole page of VRAM comes through a buffer that all processes share without a lock, and may be
+/// another's (`amdgpu_ttm_access_memory_sdma`).
+const VRAM_PIECE: usize = 2048;
 
 static VIEW: Descriptor = Descriptor::none();
 
@@ -26,9 +29,14 @@ pub fn open() -> io::Result<()> {
 
 /// Returns how many leading bytes could be read. Allocates nothing.
 pub fn read(address: u64, buffer: &mut [u8]) -> usize {
+    read_in_pieces(address, buffer, VRAM_PIECE)
+}
+
+fn read_in_pieces(address: u64, buffer: &mut [u8], piece: usize) -> usize {
     let (view, mut done) = (VIEW.get(), 0);
     while done < buffer.len() {
-        let (next, rest) = (address.wrapping_add(done as u64), &mut buffer[done..]);
+        let end = buffer.len().min(done.saturating_add(piece));
+        let (next, rest) = (address.wrapping_add(done as u64), &mut buffer[done..end]);
         let count = match view {
             Ok(view) => rustix::io::pread(view, rest, next).unwrap_or(0),
             Err(_) => read_host_memory(next, rest),
@@ -60,8 +68,22 @@ pub fn value<T: FromBytes + IntoBytes>(address: u64) -> Option<T> {
 
 /// Copies a whole range; `None` if some of it cannot be read.
 pub fn region(address: u64, size: usize) -> Result<Option<Region>, OutOfMemory> {
+    region_in_pieces(address, size, VRAM_PIECE)
+}
+
+/// [`region`], faster, for a range that is not VRAM.
+pub fn host_region(address: u64, size: usize) -> Result<Option<Region>, OutOfMemory> {
+    region_in_pieces(address, size, usize::MAX)
+}
+
+fn region_in_pieces(
+    address: u64,
+    size: usize,
+    piece: usize,
+) -> Result<Option<Region>, OutOfMemory> {
     let mut bytes = allocator::zeroed(size)?;
-    Ok((read(address, &mut bytes) == size).then_some(Region { address, bytes }))
+    let count = read_in_pieces(address, &mut bytes, piece);
+    Ok((count == size).then_some(Region { address, bytes }))
 }
 
 /// Writes bytes. Only resuming waves from a breakpoint does, so no writable view is kept.
@@ -70,4 +92,23 @@ pub fn write(address: u64, bytes: &[u8]) -> io::Result<()> {
         .write(true)
         .open(PATH)?
         .write_all_at(bytes, address)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_call_asks_for_a_whole_page() {
+        let calls = || {
+            let counts = std::fs::read_to_string("/proc/thread-self/io").unwrap();
+            let count = counts.lines().find_map(|line| line.strip_prefix("syscr: "));
+            count.unwrap().parse::<usize>().unwrap()
+        };
+        let (pages, mut copy) = (vec![7; 64 * 4096], vec![0; 64 * 4096]);
+        open().unwrap();
+        let before = calls();
+        assert_eq!(read(pages.as_ptr().addr() as u64, &mut copy), copy.len());
+        assert!(calls() - before >= 2 * 64 && copy == pages);
+    }
 }

@@ -37,7 +37,8 @@ pub fn may_have_begun(runtime: &Runtime, gpu: &Gpu) -> bool {
     can_sample(&runtime.table, gpu.agent) && another_tool_may_have_come_first()
 }
 
-/// rocprofiler-register serves its clients first; then come the listed tools, in order.
+/// rocprofiler-register serves its clients first; then come the listed tools, in order. PyTorch is
+/// such a client, but none can sample unless a variable allows it (rocprofiler-sdk `pc_sampling.cpp`).
 fn another_tool_may_have_come_first() -> bool {
     let ours = Library::ours();
     let mut others = Library::all();
@@ -47,7 +48,8 @@ fn another_tool_may_have_come_first() -> bool {
     let first = ours
         .as_ref()
         .is_some_and(|ours| tool_list::starts_with(&tools, &ours.path));
-    exported(c"rocprofiler_configure") || (!first && exported(c"OnLoad"))
+    let clients_may_sample = env::var_os("ROCPROFILER_PC_SAMPLING_BETA_ENABLED").is_some();
+    (clients_may_sample && exported(c"rocprofiler_configure")) || (!first && exported(c"OnLoad"))
 }
 
 fn can_sample(table: &Table, agent: hsa_agent_t) -> bool {

@@ -61,6 +61,7 @@ request!(GetWaveState = _IOWR(0x1b) {
     id: u32,
     padding: u32,
 });
+request!(XnackMode = _IOWR(0x21) { mode: i32 });
 // Each operation's arguments fit this shape of the union.
 request!(DebugTrap = _IOWR(0x26) {
     pid: u32,

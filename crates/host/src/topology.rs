@@ -13,6 +13,8 @@ pub struct Node {
     pub index: u32,
     /// The id that ioctls take.
     pub gpu_id: u32,
+    /// Whether its link to the host lacks PCIe atomics.
+    pub lacks_atomics: bool,
     properties: HashMap<String, u64>,
 }
 
@@ -29,11 +31,16 @@ pub fn nodes() -> Vec<Node> {
 impl Node {
     fn read(directory: &Path) -> Option<Self> {
         let text = |name| fs::read_to_string(directory.join(name)).ok();
+        // `CRAT_IOLINK_FLAGS_NO_ATOMICS_32_BIT`. A GPU's first link is that to its CPU.
+        const NO_ATOMICS: u64 = 1 << 2;
         let property = |line: &str| {
             let (name, value) = line.split_once(' ')?;
             Some((name.to_owned(), value.parse().ok()?))
         };
+        let link = text("io_links/0/properties").unwrap_or_default();
+        let mut link = link.lines().filter_map(property);
         Some(Self {
+            lacks_atomics: link.any(|(name, value)| name == "flags" && value & NO_ATOMICS != 0),
             index: directory.file_name()?.to_str()?.parse().ok()?,
             gpu_id: text("gpu_id")?.trim().parse().ok().filter(|&id| id != 0)?,
             properties: text("properties")?.lines().filter_map(property).collect(),

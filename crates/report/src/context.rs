@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use rocr_debug_snapshot::target::Target;
-use rocr_debug_snapshot::{CodeObject, Incident, Missing, Queue, Snapshot};
+use rocr_debug_snapshot::{CodeObject, Missing, Queue, Snapshot};
 
 use crate::answers::Answers;
 use crate::code::{CodeFile, Depth, LoadedCode};
@@ -127,10 +127,11 @@ impl<'s> Context<'s> {
             mut culprit,
             cause,
             dispatch,
+            copy,
             hang,
         } = self.diagnose();
         // The driver gave it, so it stands even without a diagnosis.
-        if let Incident::MemoryFault { page, .. } = snapshot.incident {
+        if let Some(page) = snapshot.incident.page() {
             culprit.get_or_insert_default().page = Some(Address(page));
         }
         let kind = incident::kind(snapshot, waves);
@@ -153,9 +154,11 @@ impl<'s> Context<'s> {
             time_ms: Some(snapshot.unix_time_ns / 1_000_000).filter(|&time| time != 0),
             message: incident::message(&snapshot.incident),
             gpu: incident::gpu(snapshot, waves),
+            platform: snapshot.platform.clone(),
             culprit,
             cause,
             dispatch,
+            copy,
             hang,
             wave_groups,
             wave_count: waves.len() as u64,
@@ -301,6 +304,7 @@ impl<'s> Context<'s> {
             culprit: report.culprit,
             cause: report.cause,
             dispatch: report.dispatch,
+            copy: report.copy,
             hang: report.hang,
         };
         Answers {

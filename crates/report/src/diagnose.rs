@@ -10,6 +10,8 @@ mod buffers;
 mod cause;
 mod check;
 mod code_fault;
+mod copies;
+mod copy_fault;
 mod culprit;
 mod derivation;
 mod emulated_wave;
@@ -24,6 +26,7 @@ mod hang;
 mod hoisted;
 mod host_stacks;
 mod launch;
+mod memory_fault;
 mod names;
 mod replay;
 mod retrace;
@@ -32,7 +35,7 @@ mod shared_values;
 mod way;
 mod why;
 
-use rocr_debug_snapshot::{Incident, Snapshot};
+use rocr_debug_snapshot::{AllocationKind, Incident, Snapshot};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_with::skip_serializing_none;
@@ -40,15 +43,12 @@ use serde_with::skip_serializing_none;
 use crate::code::LoadedCode;
 use crate::host_symbols::HostSymbols;
 use crate::missing::MissingLog;
-use crate::model::{Cause, Culprit, Dispatch, Hang, Kind, Missing};
+use crate::model::{Cause, Culprit, Dispatch, Hang, Kind, Missing, Transfer};
 use crate::process_memory::ProcessMemory;
 use crate::wave::{Reasons, Wave, WaveDecoder};
 use blocks::Moment;
 use buffers::Buffers;
-use cause::Case;
-use code_fault::BadCall;
 use culprit::Blame;
-use derivation::Derivation;
 use emulator::Emulator;
 use hang::Samples;
 use host_stacks::HostStacks;
@@ -62,6 +62,7 @@ pub(crate) struct Diagnosis {
     pub culprit: Option<Culprit>,
     pub cause: Option<Cause>,
     pub dispatch: Option<Dispatch>,
+    pub copy: Option<Transfer>,
     pub hang: Option<Hang>,
 }
 
@@ -120,7 +121,7 @@ pub(crate) fn diagnose(evidence: &Evidence) -> Diagnosis {
         stacks: &stacks,
         launches: &launches,
     };
-    match kind {
+    let diagnosis = match kind {
         Kind::MemoryFault => stages.memory_fault(),
         Kind::Trap if snapshot.incident == Incident::Breakpoint => stages.stop(Reasons::DEBUG_TRAP),
         Kind::Trap if !stages.scope.stopped_by(Reasons::ASSERT_TRAP).is_empty() => {
@@ -129,10 +130,17 @@ pub(crate) fn diagnose(evidence: &Evidence) -> Diagnosis {
         Kind::Trap => stages.stop(Reasons::ANY_TRAP),
         Kind::IllegalInstruction => stages.stop(Reasons::ILLEGAL_INSTRUCTION),
         Kind::AluException => stages.stop(Reasons::ALU),
+        Kind::HardwareException if is_ecc(&snapshot.incident) => Diagnosis::default(),
         Kind::QueueError | Kind::HardwareException => stages.without_wave(),
         Kind::Hang | Kind::Requested => stages.hang(),
         Kind::Unknown | Kind::Unrecognised(_) => Diagnosis::default(),
-    }
+    };
+    stages.note_unreadable_buffers();
+    diagnosis
+}
+
+fn is_ecc(incident: &Incident) -> bool {
+    matches!(incident, Incident::HardwareException { cause, .. } if cause & Incident::ECC != 0)
 }
 
 struct Stages<'a> {
@@ -171,7 +179,7 @@ impl<'a> Stages<'a> {
                 .then(|| self.missing.attempt("cause", check)?)
                 .flatten(),
             dispatch: self.launch(packet),
-            hang: None,
+            ..Diagnosis::default()
         }
     }
 
@@ -181,119 +189,23 @@ impl<'a> Stages<'a> {
                 .missing
                 .attempt("culprit", || self.blame_pending())
                 .flatten(),
-            dispatch: self.launch(self.scope.only_pending()),
+            dispatch: self.launch(self.scope.only_suspect()),
             ..Diagnosis::default()
         }
     }
 
-    fn memory_fault(&self) -> Diagnosis {
-        let fault = fault::of(&self.scope, &self.buffers, self.launches);
-        let faulted = self.scope.stopped_by(if fault.page.is_some() {
-            Reasons::MEMORY_VIOLATION
-        } else {
-            Reasons::MEMORY
-        });
-        let call = self
-            .missing
-            .attempt("culprit", || self.bad_call(&faulted, fault.page));
-        if let Some(diagnosis) = call.flatten() {
-            return diagnosis;
-        }
-        let search = self.missing.attempt("culprit", || {
-            let suspect = fault::find(&self.emulator, &self.scope, &fault, &faulted);
-            let culprit = match &suspect {
-                Some(suspect) => Some(Culprit {
-                    waves: Some(faulted.len() as u64).filter(|&count| count != 0),
-                    ..Blame::new(&suspect.emulated, self.missing)
-                        .fault(suspect, fault.page.is_some())
-                }),
-                None => self.blame_pending(),
-            };
-            (suspect, culprit)
-        });
-        let searched = search.is_some();
-        let (suspect, mut culprit) = search.unwrap_or_default();
-        let same_launch =
-            |a: &Wave, b: &Wave| (a.queue, a.packet_index) == (b.queue, b.packet_index);
-        let packet = match (&suspect, &faulted[..]) {
-            (Some(suspect), _) => self.packet_of(&suspect.emulated.wave),
-            (None, _) if searched => self.scope.only_pending(),
-            (None, [first, rest @ ..]) if rest.iter().all(|wave| same_launch(wave, first)) => {
-                self.packet_of(first)
-            }
-            (None, _) => None,
-        };
-        let mut dispatch = self.launch(packet);
-        let judge = |buffers: &Buffers| {
-            let snapshot = self.evidence.snapshot;
-            let unloaded = (packet.zip(fault.page)).and_then(|(it, page)| {
-                code_fault::unloaded_kernel(snapshot, self.stacks, &it, page)
-            });
-            let derivation = suspect.as_ref().and_then(Derivation::of);
-            let case = Case {
-                snapshot,
-                code: self.evidence.code,
-                buffers,
-                stacks: self.stacks,
-                launches: self.launches,
-                page: fault.page,
-                gpu: self.evidence.gpu,
-                suspect: suspect.as_ref(),
-                derivation: derivation.as_ref(),
-                access: culprit.as_ref().and_then(|culprit| culprit.access),
-                packet,
-                dispatch: dispatch.as_ref(),
-            };
-            unloaded.map_or_else(|| case.verdict(), |cause| Ok((cause, None)))
-        };
-        // The rules take an absent fact as one that cannot be known, and would judge by less.
-        let verdict = if searched && packet.is_some() == dispatch.is_some() {
-            self.missing.attempt("cause", || self.as_at(packet, judge))
-        } else {
-            Some(Err(Missing::new("cause", "it rests on a part that failed")))
-        };
-        let verdict = verdict.and_then(|it| it.map_err(|why| self.missing.note(why)).ok());
-        let (cause, guilty) = verdict.unzip();
-        if let Some(dispatch) = &mut dispatch {
-            if let Some((packet, offset)) = packet.as_ref().zip(guilty.flatten()) {
-                let decoder = launch::Decoder {
-                    packet,
-                    buffers: &self.buffers,
-                    memory: self.evidence.memory,
-                    missing: self.missing,
-                };
-                decoder.mark_guilty(self.evidence.code, &mut dispatch.arguments, offset);
-            }
-            if let Some(culprit) = culprit.as_mut().filter(|it| it.wave.is_some()) {
-                culprit.kernel = culprit.kernel.take().or_else(|| dispatch.kernel.clone());
-            }
-        }
-        Diagnosis {
-            culprit,
-            cause,
-            dispatch,
-            hang: None,
-        }
-    }
-
-    fn bad_call(&self, faulted: &[&Wave<'a>], page: Option<u64>) -> Option<Diagnosis> {
-        let astray = faulted
+    /// Says so if a stage has wanted what only a GPU can read.
+    fn note_unreadable_buffers(&self) {
+        let holder = |&page: &u64| self.buffers.holder(page, u64::MAX);
+        let pages = self.evidence.memory.unreadable_pages();
+        let mut holders = pages
             .iter()
-            .filter(|it| self.evidence.code.loaded_at(it.pc).is_none());
-        let emulated = self
-            .emulator
-            .load(astray.min_by_key(|it| it.thread_order())?);
-        let call = BadCall::of(&emulated, page)?;
-        let dispatch = self.launch(self.packet_of(&emulated.wave));
-        Some(Diagnosis {
-            culprit: Some(Culprit {
-                waves: Some(faulted.len() as u64),
-                ..Blame::new(&emulated, self.missing).call(&call)
-            }),
-            cause: Some(call.cause(&self.buffers, self.stacks, dispatch.as_ref())),
-            dispatch,
-            hang: None,
-        })
+            .filter(|&&page| Some(page) != self.scope.incident.page())
+            .filter_map(holder);
+        if holders.any(|it| matches!(it.kind, AllocationKind::Mapped | AllocationKind::Ipc)) {
+            let why = "the host cannot read the memory of hipMemMap, as in PyTorch's expandable segments, or an imported buffer";
+            self.missing.note(Missing::new("values in memory", why));
+        }
     }
 
     fn hang(&self) -> Diagnosis {
@@ -319,6 +231,7 @@ impl<'a> Stages<'a> {
                 emulator: &self.emulator,
                 stacks: self.stacks,
                 launches: self.launches,
+                buffers: &self.buffers,
             };
             samples.compare(waves, &earlier, missing)
         });

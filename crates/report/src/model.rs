@@ -1,6 +1,7 @@
 //! The report: what the JSON holds, and all that the text is made from.
 
 mod cause;
+mod copy;
 mod culprit;
 mod dispatch;
 mod hang;
@@ -16,11 +17,12 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 pub use cause::*;
+pub use copy::*;
 pub use culprit::*;
 pub use dispatch::*;
 pub use hang::*;
 pub use rocr_debug_snapshot::options::LibraryPath;
-pub use rocr_debug_snapshot::{Missing, Process};
+pub use rocr_debug_snapshot::{Card, Missing, Platform, Process};
 pub use unrecognised::Unrecognised;
 pub use waves::*;
 
@@ -43,12 +45,16 @@ pub struct Report {
     pub message: Option<String>,
     /// The GPU that it happened on.
     pub gpu: Option<GpuName>,
+    /// The cards and the versions: what a bug report to AMD needs.
+    pub platform: Option<Platform>,
     /// The code and the thread to blame.
     pub culprit: Option<Culprit>,
     /// What was wrong with the address.
     pub cause: Option<Cause>,
     /// The launch of the guilty kernel.
     pub dispatch: Option<Dispatch>,
+    /// The copy or the fill that faulted.
+    pub copy: Option<Transfer>,
     /// What a stalled or dumped program is doing.
     pub hang: Option<Hang>,
     /// The waves with an event, or all waves for a hang, a dump or `--all`. The culprit's group
@@ -121,8 +127,11 @@ pub struct GpuName {
     pub index: u32,
     /// The runtime's node number, as in "GPU node-1".
     pub node: u32,
-    /// Its processor, such as `gfx90a`.
+    /// Its real processor, such as `gfx90a`.
     pub isa: String,
+    /// Its PCI address, which no variable changes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pci: Option<String>,
 }
 
 /// One frame of a host or device stack.

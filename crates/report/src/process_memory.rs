@@ -21,6 +21,7 @@ pub(crate) struct ProcessMemory<'s> {
     /// For a core file, the pages that the live process could not read either.
     unreadable_live: Option<BTreeSet<u64>>,
     gaps: Cell<u64>,
+    failures: Cell<u64>,
 }
 
 impl<'s> ProcessMemory<'s> {
@@ -30,6 +31,7 @@ impl<'s> ProcessMemory<'s> {
             pages: RefCell::default(),
             unreadable_live: None,
             gaps: Cell::new(0),
+            failures: Cell::new(0),
         }
     }
 
@@ -64,6 +66,7 @@ impl<'s> ProcessMemory<'s> {
                         let unreadable = self.unreadable_live.as_ref();
                         let is_gap = unreadable.is_some_and(|pages| !pages.contains(&base));
                         self.gaps.update(|gaps| gaps + u64::from(is_gap));
+                        self.failures.update(|failures| failures + 1);
                         return None;
                     }
                 },
@@ -87,6 +90,11 @@ impl<'s> ProcessMemory<'s> {
     /// nothing about the process.
     pub fn gaps(&self) -> u64 {
         self.gaps.get()
+    }
+
+    /// How many reads have failed, for any reason.
+    pub fn failures(&self) -> u64 {
+        self.failures.get()
     }
 
     /// The pages that were asked for and could not be read.

@@ -18,7 +18,7 @@ pub struct Region {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Gpu {
-    /// The processor, such as `gfx90a`.
+    /// The real processor, such as `gfx90a`.
     pub isa: String,
     /// The marketing name.
     pub name: String,

@@ -207,20 +207,6 @@ pub struct FailedAllocation {
     pub asked: HostEvent,
 }
 
-/// A copy or a fill that the program asked for. It may not have been carried out yet.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Transfer {
-    /// The first byte that it writes.
-    pub destination: u64,
-    /// The first byte that it reads; none for a fill.
-    pub source: Option<u64>,
-    /// The bytes from the first that it writes to the last.
-    pub size: u64,
-    /// The call.
-    pub asked: HostEvent,
-}
-
 /// A code object that has been unloaded.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]

@@ -5,6 +5,7 @@
 
 pub mod amd_queue;
 pub mod bytes;
+mod copies;
 mod device;
 mod graphs;
 mod home;
@@ -14,17 +15,20 @@ mod ledger;
 mod library_path;
 pub mod options;
 pub mod packet;
+mod platform;
 mod python;
 mod snapshot;
 pub mod target;
 pub mod trap_record;
 pub mod uri;
 
+pub use copies::{CopyQueue, QueuedCopy, Transfer, Wait};
 pub use device::{Gpu, Queue, QueueState, Region, RuntimeHandler};
 pub use graphs::{CapturedLaunch, Graphs, LaunchShape};
 pub use ledger::{
     Allocation, AllocationKind, Blocks, Dispatch, FailedAllocation, HostAddress, HostEvent,
-    HostModule, HostStack, Span, Transfer, UnloadedCode,
+    HostModule, HostStack, Span, UnloadedCode,
 };
+pub use platform::{Card, Platform};
 pub use python::{PythonFrame, PythonLine, PythonLines};
 pub use snapshot::{CodeObject, HostMapping, Incident, Missing, Process, Runtime, Snapshot};

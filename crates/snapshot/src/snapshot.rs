@@ -5,12 +5,14 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::copies::{CopyQueue, QueuedCopy, Transfer, Wait};
 use crate::device::{Gpu, Queue};
 use crate::graphs::Graphs;
 use crate::ledger::{
-    Allocation, Blocks, Dispatch, FailedAllocation, HostModule, Span, Transfer, UnloadedCode,
+    Allocation, Blocks, Dispatch, FailedAllocation, HostModule, Span, UnloadedCode,
 };
 use crate::library_path::LibraryPath;
+use crate::platform::Platform;
 use crate::python::PythonLines;
 
 /// The state of one process and its GPUs at one incident.
@@ -27,6 +29,8 @@ pub struct Snapshot {
     pub incident: Incident,
     /// The runtime and the driver.
     pub runtime: Runtime,
+    /// The cards and the versions.
+    pub platform: Option<Platform>,
     /// The GPUs that the runtime shows, in its order.
     pub gpus: Vec<Gpu>,
     /// The AQL queues, the runtime's own included.
@@ -41,6 +45,12 @@ pub struct Snapshot {
     pub failed_allocations: Vec<FailedAllocation>,
     /// Recent copies and fills, oldest first.
     pub transfers: Vec<Transfer>,
+    /// The asynchronous copies that the runtime was given for them, oldest first.
+    pub queued_copies: Vec<QueuedCopy>,
+    /// The copy engines' queues.
+    pub copy_queues: Vec<CopyQueue>,
+    /// For a dump or a hang, the threads that wait for a signal.
+    pub waits: Vec<Wait>,
     /// The code objects that were unloaded last, oldest first.
     pub unloaded_code: Vec<UnloadedCode>,
     /// Tensors, and the blocks of other allocators.
@@ -61,6 +71,13 @@ pub struct Snapshot {
     pub library_paths: Vec<LibraryPath>,
     /// What capture could not learn.
     pub missing: Vec<Missing>,
+}
+
+impl Snapshot {
+    /// Whether XNACK is known to be on.
+    pub fn has_xnack(&self) -> bool {
+        self.platform.as_ref().and_then(|it| it.xnack) == Some(true)
+    }
 }
 
 /// The host process.
@@ -90,6 +107,9 @@ pub struct HostMapping {
     pub end: u64,
     /// Its file, or a name such as `[heap]`; empty if it is anonymous.
     pub name: String,
+    /// Whether it is known that the host may not write it.
+    #[serde(default)]
+    pub is_read_only: bool,
 }
 
 /// What woke the reporting thread.
@@ -132,6 +152,37 @@ pub enum Incident {
     /// Somebody asked for a dump.
     #[default]
     Requested,
+}
+
+impl Incident {
+    /// The [`Self::HardwareException`] of a hang.
+    pub const HANG: u32 = 1;
+    /// That of an uncorrectable ECC error.
+    pub const ECC: u32 = 2;
+
+    /// What a memory event stands for. The driver also sends one for an ECC error, to every process
+    /// on the GPU (KFD `kfd_signal_reset_event`).
+    pub fn of_memory_event(gpu: Option<u32>, page: u64, reasons: u32) -> Self {
+        const DRAM_OR_SRAM_ECC: u32 = 1 << 4 | 1 << 6;
+        const HANG_RECOVERY: u32 = 1 << 31;
+        let cause = match reasons {
+            _ if reasons & DRAM_OR_SRAM_ECC != 0 => Self::ECC,
+            _ if reasons & HANG_RECOVERY != 0 => Self::HANG,
+            _ => return Self::MemoryFault { gpu, page, reasons },
+        };
+        Self::HardwareException { gpu, cause }
+    }
+
+    /// The page of a page fault, unless the driver had none (KFD `kfd_signal_vm_fault_event`).
+    pub fn page(&self) -> Option<u64> {
+        const IMPRECISE: u32 = 1 << 5;
+        match *self {
+            Self::MemoryFault { page, reasons, .. } if page != 0 || reasons & IMPRECISE == 0 => {
+                Some(page)
+            }
+            _ => None,
+        }
+    }
 }
 
 /// The runtime and the driver.

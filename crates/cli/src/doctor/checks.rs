@@ -5,6 +5,7 @@ use std::env;
 use std::io::{self, ErrorKind};
 
 use anyhow::Result;
+use rocr_debug_host::module;
 use rocr_debug_report::code::disassembler::Disassembler;
 use rocr_debug_snapshot::isa::Isa;
 use rocr_debug_snapshot::options;
@@ -40,6 +41,22 @@ pub fn driver(version: &io::Result<u32>) -> Finding {
     }
 }
 
+/// What stopping the GPU for a report involves.
+pub fn preemption() -> Finding {
+    if !module::has_cwsr() {
+        let text =
+            "amdgpu.cwsr_enable is 0, so the agent stops no queue, and a report has no waves";
+        return Limited
+            .on("preemption", text)
+            .remedy("boot without that parameter, if the GPU is stable so");
+    }
+    let seconds = module::preemption_timeout().as_secs_f32();
+    let text = format!(
+        "a report briefly stops every process on the GPUs; if that fails for {seconds} s, the driver resets them"
+    );
+    Good.on("preemption", text)
+}
+
 pub fn gpu(gpu: &Gpu) -> Finding {
     let (subject, isa) = (format!("GPU node-{}", gpu.node), &gpu.isa);
     match &gpu.device {
@@ -53,6 +70,10 @@ pub fn gpu(gpu: &Gpu) -> Finding {
                 .remedy(remedy)
         }
         _ if Isa::named(isa).is_none() => Limited.on(subject, format!("{isa} is not supported")),
+        _ if gpu.lacks_atomics => Limited.on(
+            subject,
+            format!("{isa} has no PCIe atomics, so a report has no trap records"),
+        ),
         _ => Good.on(subject, isa),
     }
 }
@@ -125,7 +146,9 @@ pub fn disassemblers(gpus: &[Gpu]) -> Vec<Finding> {
         .collect()
 }
 
-/// Variables that take something from a report: name, the harmful value if only one is, and what
+const EXPANDABLE: &str = "the host cannot read such tensors, so a report may lack the bad value";
+
+/// Variables that take something from a report: name, the harmful setting if only one is, and what
 /// it does.
 const HARMFUL_VARIABLES: &[(&str, Option<&str>, &str)] = &[
     (
@@ -141,12 +164,32 @@ const HARMFUL_VARIABLES: &[(&str, Option<&str>, &str)] = &[
     (
         "HSA_OVERRIDE_GFX_VERSION",
         None,
-        "kernels are built for another GPU than the one that runs them",
+        "kernels are built for another GPU; if that is of another family, a report has no trap records",
     ),
     (
         "ROCP_TOOL_LIBRARIES",
         None,
         "without `rocr-debug run` or LD_PRELOAD, the runtime skips the agent",
+    ),
+    (
+        "ROCPROFILER_PC_SAMPLING_BETA_ENABLED",
+        None,
+        "PC sampling needs the runtime's trap handler, so a report may have no trap records",
+    ),
+    (
+        "PYTORCH_HIP_ALLOC_CONF",
+        Some("expandable_segments:True"),
+        EXPANDABLE,
+    ),
+    (
+        "PYTORCH_CUDA_ALLOC_CONF",
+        Some("expandable_segments:True"),
+        EXPANDABLE,
+    ),
+    (
+        "PYTORCH_ALLOC_CONF",
+        Some("expandable_segments:True"),
+        EXPANDABLE,
     ),
     (
         "HSA_XNACK",
@@ -162,7 +205,9 @@ pub fn environment() -> Vec<Finding> {
     }
     for (name, harmful, effect) in HARMFUL_VARIABLES {
         let value = env::var(name).ok();
-        if let Some(value) = value.filter(|value| harmful.is_none_or(|it| it == value)) {
+        if let Some(value) = value
+            .filter(|value| harmful.is_none_or(|it| value.split(',').any(|part| part.trim() == it)))
+        {
             let finding = Limited.on("environment", format!("{name}={value}: {effect}"));
             findings.push(finding.remedy(format!("unset {name}, if the program can do without")));
         }

@@ -21,6 +21,8 @@ pub struct Gpu {
     pub device: (String, io::Result<()>),
     /// `HSA_CAP_TRAP_DEBUG_FIRMWARE_SUPPORTED`.
     pub has_debug_firmware: bool,
+    /// Whether its link to the host lacks PCIe atomics.
+    pub lacks_atomics: bool,
 }
 
 fn open(path: &str) -> io::Result<File> {
@@ -51,6 +53,7 @@ pub fn gpus() -> Vec<Gpu> {
             },
             device: (device, access),
             has_debug_firmware: node.number("capability") & 0x2000_0000 != 0,
+            lacks_atomics: node.lacks_atomics,
         }
     };
     topology::nodes().iter().map(describe).collect()

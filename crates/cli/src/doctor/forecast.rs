@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use rocr_debug_host::module;
 use rocr_debug_report::code::disassembler::Disassembler;
 use rocr_debug_snapshot::isa::Isa;
 
@@ -14,7 +15,11 @@ use super::trial::Trial;
 const FIRST_NEW_RUNTIME: u32 = 9;
 
 /// The forecast for each kind of GPU that the runtime offers.
-pub fn by_isa<'a>(minor: u32, gpus: &[Gpu], trial: &'a Trial) -> BTreeMap<&'a str, Vec<Finding>> {
+pub fn by_isa<'a>(
+    minor: u32,
+    gpus: &'a [Gpu],
+    trial: &'a Trial,
+) -> BTreeMap<&'a str, Vec<Finding>> {
     // What keeps the runtime on its old exception path (libhsakmt `debug.c: hsaKmtRuntimeEnable`).
     let upgrade = if trial.r_version < FIRST_NEW_RUNTIME {
         Some("ROCm 5.7 or later")
@@ -26,10 +31,20 @@ pub fn by_isa<'a>(minor: u32, gpus: &[Gpu], trial: &'a Trial) -> BTreeMap<&'a st
         None
     };
     let forecast = |name: &'a String| match Isa::named(name) {
+        Some(_) if !module::has_cwsr() => (&**name, without_waves()),
         Some(isa) => (&**name, supported(isa, upgrade)),
         None => (&**name, unsupported()),
     };
-    trial.isas.iter().map(forecast).collect()
+    // Under an override the runtime names another processor than the one that a report is about.
+    let real = |name: &'a String| match gpus {
+        [first, rest @ ..]
+            if rest.iter().all(|it| it.isa == first.isa) && first.isa != "unknown" =>
+        {
+            &first.isa
+        }
+        _ => name,
+    };
+    trial.isas.iter().map(real).map(forecast).collect()
 }
 
 fn unsupported() -> Vec<Finding> {
@@ -37,6 +52,19 @@ fn unsupported() -> Vec<Finding> {
         "events",
         "the faulting page, its buffer and the pending kernels; no waves",
     )]
+}
+
+fn without_waves() -> Vec<Finding> {
+    vec![
+        Limited.on(
+            "place",
+            "the pending kernels and their launch stacks; no line for a trap or a hang",
+        ),
+        Limited.on(
+            "access",
+            "only as a candidate, where a replay of the launch finds it",
+        ),
+    ]
 }
 
 fn supported(isa: &'static Isa, upgrade: Option<&str>) -> Vec<Finding> {

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use rocr_debug_report::code::disassembler;
 use rocr_debug_report::printable;
 
 /// What to examine.
@@ -84,7 +85,11 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let gpus = driver::gpus();
     let trial = trial::run(arguments.runtime.as_deref());
 
-    let mut findings = vec![checks::driver(&version)];
+    if let Ok(trial) = &trial {
+        disassembler::look_beside(trial.path.as_ref());
+    }
+
+    let mut findings = vec![checks::driver(&version), checks::preemption()];
     findings.extend(gpus.iter().map(checks::gpu));
     findings.extend(checks::runtime_and_agent(&trial));
     findings.extend(checks::disassemblers(&gpus));

@@ -30,6 +30,7 @@ struct Report {
     hang: Option<Hang>,
     #[serde(default)]
     dispatch: Dispatch,
+    copy: Option<Transfer>,
     #[serde(default)]
     library_paths: Vec<LibraryPath>,
 }
@@ -39,6 +40,12 @@ struct Report {
 struct Dispatch {
     kernel: Option<String>,
     launch_stack: Vec<Frame>,
+}
+
+#[derive(Deserialize)]
+struct Transfer {
+    #[serde(default)]
+    stack: Vec<Frame>,
 }
 
 #[derive(Deserialize)]
@@ -140,12 +147,14 @@ impl Sighting {
         let (cause, kernel, mut frames) = match report.hang {
             Some(hang) => stall(hang),
             None => {
-                let status = report.message.filter(|_| report.kind == "queue_error");
+                let status = report
+                    .message
+                    .filter(|_| matches!(&*report.kind, "queue_error" | "hardware_exception"));
                 let cause = report.cause.map(|cause| cause.kind).or(status);
                 (cause, report.culprit.kernel, report.culprit.frames)
             }
         };
-        let mut launch = report.dispatch.launch_stack;
+        let mut launch = (report.copy).map_or(report.dispatch.launch_stack, |copy| copy.stack);
         // Which launch a process that moves was caught in is chance.
         if is_stall && (frames.is_empty() || report.dispatch.kernel != kernel) {
             launch.clear();

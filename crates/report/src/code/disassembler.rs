@@ -4,6 +4,8 @@ mod comgr;
 mod llvm;
 
 use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use rocr_debug_snapshot::Missing;
 use rocr_debug_snapshot::bytes::{Field, bit, u32_at};
@@ -19,6 +21,13 @@ const LLVM_VERSIONS: std::ops::RangeInclusive<u32> = 14..=24;
 
 /// gfx10's image instructions with separate address registers.
 pub(super) const MAX_INSTRUCTION_BYTES: usize = 20;
+
+static RUNTIME: OnceLock<PathBuf> = OnceLock::new();
+
+/// Has a comgr beside this runtime tried last. A wheel keeps one there, under any of its names.
+pub fn look_beside(runtime: &Path) {
+    RUNTIME.get_or_init(|| runtime.to_owned());
+}
 
 trait Engine {
     /// The size and text of the instruction that `code` starts with.
@@ -166,13 +175,15 @@ fn libraries(choice: &OsStr, wave64: bool) -> Vec<OsString> {
             format!("libLLVM-{version}.so.1").into(),
         ]
     });
+    let names = COMGR_SONAMES.into_iter().chain(["libamd_comgr.so"]);
+    let beside = names.filter_map(|name| Some(RUNTIME.get()?.with_file_name(name).into()));
     match choice.to_str() {
         Some("none") => Vec::new(),
-        Some("comgr") => comgr.into(),
+        Some("comgr") => comgr.into_iter().chain(beside).collect(),
         Some("llvm") => llvm.collect(),
         // comgr cannot be told the wave size, and would print half of each lane mask.
-        Some("") if wave64 => llvm.chain(comgr).collect(),
-        Some("") => comgr.into_iter().chain(llvm).collect(),
+        Some("") if wave64 => llvm.chain(comgr).chain(beside).collect(),
+        Some("") => comgr.into_iter().chain(llvm).chain(beside).collect(),
         _ => vec![choice.to_owned()],
     }
 }

@@ -76,6 +76,8 @@ pub fn gpu(snapshot: &Snapshot, waves: &[Wave]) -> Option<GpuName> {
         index,
         node: gpu.node,
         isa: gpu.isa.clone(),
+        pci: (snapshot.platform.as_ref())
+            .and_then(|it| Some(it.gpus.get(index as usize)?.pci.clone())),
     })
 }
 

@@ -182,6 +182,11 @@ impl<'s> Buffers<'s> {
         (address < mapping.end).then_some(mapping)
     }
 
+    /// Whether the host's mappings are known.
+    pub fn has_host_mappings(&self) -> bool {
+        !self.snapshot.host_mappings.is_empty()
+    }
+
     /// Whether an address is in no buffer that a GPU can reach, nor in the runtime's own memory.
     pub fn is_unmapped(&self, address: u64, gpu: usize) -> bool {
         match self.live(address) {
@@ -258,7 +263,7 @@ mod tests {
             host_mappings: vec![HostMapping {
                 start: 0x1000,
                 end: 0x2000,
-                name: String::new(),
+                ..HostMapping::default()
             }],
             ..Snapshot::default()
         };

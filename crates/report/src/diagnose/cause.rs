@@ -4,12 +4,13 @@
 mod rules;
 mod wording;
 
-use rocr_debug_emulate::instruction::MemoryOp;
+use rocr_debug_emulate::instruction::{Addressing, MemoryOp};
 use rocr_debug_emulate::memory::Space;
-use rocr_debug_snapshot::{Allocation, Snapshot};
+use rocr_debug_snapshot::{Allocation, Incident, Snapshot};
 
-use super::access::{Suspect, is_misaligned};
+use super::access::{BadAccess, Suspect, is_misaligned};
 use super::buffers::{Buffers, end};
+use super::copy_fault::BadCopy;
 use super::derivation::Derivation;
 use super::host_stacks::HostStacks;
 use super::launch::{Launches, Packet};
@@ -17,11 +18,14 @@ use super::names::{Names, Pointer};
 use super::why::Why;
 use crate::code::LoadedCode;
 use crate::model::{Access, Buffer, Cause, CauseKind, Dispatch, Missing};
+use crate::wave::Reasons;
 use rules::{BELOW_MAPPINGS, Doubt, Facts, Finding, Region};
 use wording::Wording;
 
 /// `s_load_dwordx16`
 const MAX_ACCESS_SIZE: u64 = 64;
+/// From a fault to its report.
+const LONGEST_FAULT_DELAY_NS: u64 = 1_000_000_000;
 
 /// What the earlier stages found.
 pub struct Case<'c> {
@@ -37,6 +41,8 @@ pub struct Case<'c> {
     pub access: Option<Access>,
     pub packet: Option<Packet<'c>>,
     pub dispatch: Option<&'c Dispatch>,
+    /// In place of a suspect.
+    pub copy: Option<BadCopy<'c>>,
 }
 
 /// A cause, and the offset among the arguments of the pointer that it blames.
@@ -83,10 +89,11 @@ impl Case<'_> {
                 ..Cause::new(kind, evidence)
             }
         };
-        match (
-            self.suspect.and_then(Suspect::access).map(|it| it.space),
-            deep,
-        ) {
+        let access = self.suspect.and_then(Suspect::access);
+        if let Some(cause) = access.and_then(|it| self.misplaced_base(it, stack_size)) {
+            return Ok((cause, None));
+        }
+        match (access.map(|it| self.meant_space(it)), deep) {
             (Some(Space::Private(_)) | None, Some(deep)) => Ok(deep),
             (Some(Space::Private(offset)), None) => {
                 let size = (stack_size.filter(|&size| u64::from(offset) >= size))
@@ -119,6 +126,56 @@ impl Case<'_> {
         }
     }
 
+    /// Where an access would have gone, had the GPU added its offset before choosing the aperture.
+    fn meant_space(&self, access: &BadAccess) -> Space {
+        match self.operation() {
+            Some(op) if op.addressing == Addressing::Flat => Space::of(access.flat),
+            _ => access.space,
+        }
+    }
+
+    /// A valid access to shared memory or the stack, whose base register lies outside the aperture.
+    fn misplaced_base(&self, access: &BadAccess, stack_size: Option<u64>) -> Option<Cause> {
+        let meant = Some(self.meant_space(access)).filter(|&it| it != access.space)?;
+        let (offset, size, place) = match meant {
+            Space::Shared(offset) => (
+                offset,
+                self.packet?.fields.group_segment_size.into(),
+                "a block's shared memory",
+            ),
+            Space::Private(offset) => (offset, stack_size?, "the thread's stack"),
+            Space::Global(_) => return None,
+        };
+        let evidence = wording::misplaced_base(offset, place);
+        (u64::from(offset) < size).then(|| Cause::new(CauseKind::CompilerBug, evidence))
+    }
+
+    /// When the guilty launch or copy was asked for.
+    fn asked_ns(&self) -> Option<u64> {
+        let of_copy = self.copy.map(|it| it.copy.transfer.asked.time_ns);
+        of_copy.or_else(|| self.launches.time(&self.packet?))
+    }
+
+    /// Whether it is certain that this very access faulted on this page.
+    fn is_proved(&self, address: u64) -> bool {
+        // A store of a wave that has ended may have met the gap between two buffers at one address.
+        let was_vacant = |it: &Allocation| {
+            let freed = it.freed.as_ref().map_or(0, |it| it.time_ns);
+            self.snapshot.time_ns.saturating_sub(freed) < LONGEST_FAULT_DELAY_NS
+        };
+        match self.suspect {
+            Some(it) => {
+                let has_faulted = it
+                    .emulated
+                    .wave
+                    .reasons
+                    .intersects(Reasons::MEMORY_VIOLATION);
+                self.page.is_some() && it.is_proved() && has_faulted
+            }
+            None => self.copy.is_some() && !self.buffers.freed(address).is_some_and(was_vacant),
+        }
+    }
+
     fn operation(&self) -> Option<MemoryOp> {
         let suspect = self.suspect?;
         let instruction = suspect.emulated.program.at(suspect.access()?.pc)?;
@@ -127,8 +184,13 @@ impl Case<'_> {
 
     fn in_global_memory(&self, why: Option<&(Why, &Derivation)>) -> Verdict {
         let access = self.suspect.and_then(Suspect::access);
-        let address = (access.map(|access| access.address).or(self.page))
-            .ok_or_else(|| unknown("the driver gives no address for an aperture violation"))?;
+        let byte = (access.map(|it| it.address)).or(self.copy.map(|it| it.address));
+        let address = (byte.or(self.page)).ok_or_else(|| {
+            unknown(match self.snapshot.incident {
+                Incident::MemoryFault { .. } => "the driver gave no address",
+                _ => "the driver gives no address for an aperture violation",
+            })
+        })?;
         // An access may begin in its buffer, and end on the faulting page.
         let address = (self
             .page
@@ -162,19 +224,42 @@ impl Case<'_> {
             first: self.derivation.and_then(|it| it.first_use.home),
             unwrapped: &unwrapped.unwrap_or_default(),
             is_graph: self.dispatch.is_some_and(|dispatch| dispatch.graph),
+            has_xnack: self.snapshot.has_xnack(),
+            proved_at: self.asked_ns().filter(|_| self.is_proved(address)),
         };
         let found = why.map(|(why, it)| {
             let own = why.names.pointers(it.address);
             let early = it.early_turn.filter(|_| own.candidates.is_empty());
             early.map_or(own, |early| why.names.pointers(early))
         });
-        let pointers = found.as_ref().map_or(&[][..], |it| &it.candidates);
+        let of_copy = self.copy.map(|it| {
+            Pointer::named(
+                it.pointer,
+                if it.access == Access::Read {
+                    "its source"
+                } else {
+                    "its destination"
+                },
+            )
+        });
+        let pointers = found
+            .as_ref()
+            .map_or(of_copy.as_slice(), |it| &it.candidates);
         let wording = |pointer| Wording {
             address,
-            to_the_byte: access.is_some(),
+            to_the_byte: byte.is_some(),
             pointer,
             gpu,
-            launch_time: self.packet.and_then(|packet| self.launches.time(&packet)),
+            asked: self.asked_ns().map(|time| {
+                (
+                    time,
+                    if self.copy.is_some() {
+                        "copy"
+                    } else {
+                        "launch"
+                    },
+                )
+            }),
             stacks: self.stacks,
             library_paths: &self.snapshot.library_paths,
             is_openmp: (self.dispatch.and_then(|it| it.kernel.as_deref()))
@@ -242,6 +327,7 @@ impl Case<'_> {
             Finding::Outside(Region { range, .. }) | Finding::Wrapped(Region { range, .. }, _) => {
                 why.of_address(derivation, range.address..end(range))
             }
+            Finding::LostMapping(_) => Vec::new(),
             _ => pointer.map(|it| why.of_pointer(it)).unwrap_or_default(),
         });
         let cause = Cause {
@@ -276,6 +362,7 @@ impl Case<'_> {
         pointer: Option<&Pointer>,
     ) -> (Cause, Option<u64>) {
         let address = self.suspect.and_then(Suspect::access).map(|it| it.address);
+        let address = address.or(self.copy.map(|it| it.address));
         let field = pointer.and_then(|pointer| pointer.field.as_ref());
         let cause = Cause {
             allocation: region.map(|region| self.buffer(region)),
@@ -284,7 +371,8 @@ impl Case<'_> {
             pointer: pointer.and_then(|pointer| pointer.name.clone()),
             ..cause
         };
-        (cause, field.map(|field| field.offset))
+        let is_guilty = cause.kind != CauseKind::LostMapping;
+        (cause, field.filter(|_| is_guilty).map(|field| field.offset))
     }
 }
 

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use rocr_debug_emulate::instruction::{self, Instruction};
+use rocr_debug_emulate::memory::Space;
 use rocr_debug_snapshot::Incident;
 
 use super::access::{BadAccess, Suspect, is_misaligned};
@@ -16,9 +17,9 @@ use crate::model::{Access, Address, CandidateAccess, Confidence, Culprit, Frame,
 use crate::wave::Reasons;
 
 const MAX_CANDIDATES: usize = 8;
-const STOPPED_JUST_AFTER: &str = "in precise mode, the wave stopped just after it";
 
-/// With no wave to go by, names the kernels that were pending, or else those that ended last.
+/// With no wave to go by, names the kernels that were pending. For a page fault it adds those that
+/// ended last, whose store may have been in flight.
 pub fn among_launches(
     scope: &Scope,
     launches: &Launches,
@@ -27,8 +28,11 @@ pub fn among_launches(
 ) -> Option<Culprit> {
     let pending = scope.pending.iter();
     let mut candidates: Vec<_> = pending.map(|packet| launches.candidate(packet)).collect();
-    if candidates.is_empty() && kind == Kind::MemoryFault {
-        candidates = launches.last_finished(scope.gpu);
+    let only = scope.only_suspect();
+    if kind == Kind::MemoryFault
+        && (only.is_none() && scope.is_page_fault() || candidates.is_empty())
+    {
+        candidates.extend(launches.last_finished(scope.gpu));
     }
     if !matches!(kind, Kind::QueueError | Kind::HardwareException) {
         let why = match scope.incident {
@@ -39,11 +43,10 @@ pub fn among_launches(
         };
         missing.note(Missing::new("the guilty wave", why));
     }
-    let only = scope.only_pending();
     (!candidates.is_empty()).then(|| Culprit {
         kernel: only.and_then(|packet| launches.brief(&packet).kernel),
         confidence: Some(Confidence::Candidate),
-        evidence: only.map(|_| "no other kernel can have been running".to_owned()),
+        evidence: only.map(|_| "no other launch was pending".to_owned()),
         candidate_kernels: candidates,
         ..Culprit::default()
     })
@@ -122,6 +125,10 @@ impl<'a> Blame<'a> {
         if lacks_line {
             let why = "the compiler recorded none for this instruction, as when it moves a load out of a loop or merges two";
             self.missing.note(Missing::new("source line", why));
+        } else if hoisted::has_line_of_clause(self.emulated, pc) == Some(true) {
+            let why = "the compiler records one line for a group of accesses, and this is not its first; it may belong to a line nearby";
+            self.missing
+                .note(Missing::new("certainty of the line", why));
         }
         frames
     }
@@ -147,13 +154,25 @@ impl<'a> Blame<'a> {
             .before(self.emulated.wave.pc)
     }
 
-    /// The access that precise memory reporting stopped the wave after.
+    /// The access that precise memory reporting stopped the wave after, or with XNACK on.
     fn precise_access(&self) -> Option<Rc<Instruction>> {
         let applies = self.emulated.snapshot.runtime.precise_memory
             && self.emulated.wave.reasons.intersects(Reasons::MEMORY);
+        let stopped_on = || {
+            self.emulated
+                .replayed_access()
+                .or_else(|| self.just_executed())
+        };
         applies
-            .then(|| self.just_executed())?
+            .then(stopped_on)?
             .filter(|last| last.memory.is_some())
+    }
+
+    fn how_stopped(&self) -> &'static str {
+        match self.emulated.replayed_access() {
+            Some(_) => "with XNACK on, the wave stopped at it",
+            None => "in precise mode, the wave stopped just after it",
+        }
     }
 
     fn blame_precisely(&self, instruction: &Instruction) -> Culprit {
@@ -166,7 +185,7 @@ impl<'a> Blame<'a> {
                 .as_ref()
                 .map(|memory| access_kind(memory.access)),
             confidence: Some(Confidence::Exact),
-            evidence: Some(STOPPED_JUST_AFTER.to_owned()),
+            evidence: Some(self.how_stopped().to_owned()),
             ..self.culprit()
         }
     }
@@ -252,13 +271,15 @@ impl<'a> Blame<'a> {
         let place = match op.is_some_and(|op| is_misaligned(op, access.address)) {
             _ if has_page => "on the faulting page",
             true => "off its alignment",
+            false if Space::of(access.flat) != access.space => {
+                "in an aperture, and its base register outside"
+            }
             false => "outside every aperture",
         };
-        let is_precise = self
-            .precise_access()
-            .is_some_and(|last| last.address == access.pc);
+        let stopped_at = (self.emulated.replayed_access()).or_else(|| self.precise_access());
+        let is_precise = stopped_at.is_some_and(|it| it.address == access.pc);
         let (confidence, mut evidence) = match &suspect.verdict.hit {
-            _ if is_precise => (Confidence::Exact, STOPPED_JUST_AFTER.to_owned()),
+            _ if is_precise => (Confidence::Exact, self.how_stopped().to_owned()),
             None => (
                 Confidence::Candidate,
                 "its wave faulted, and no buffer holds its address".to_owned(),

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use rocr_debug_emulate::definitions::Definitions;
 use rocr_debug_emulate::expression::Expression;
-use rocr_debug_emulate::instruction::Reg;
+use rocr_debug_emulate::instruction::{Instruction, Reg};
 use rocr_debug_emulate::memory::{Memory, Space};
 use rocr_debug_emulate::program::Program;
 use rocr_debug_emulate::trace::{ADD_THREAD_ID, Slicer, Surroundings, Trace};
@@ -20,7 +20,7 @@ use rocr_debug_snapshot::packet::{DispatchPacket, PACKET_SIZE};
 use super::grid::Threads;
 use crate::code::{Kernel, LoadedCode};
 use crate::process_memory::{PAGE_SIZE, ProcessMemory};
-use crate::wave::Wave;
+use crate::wave::{Reasons, Wave};
 
 /// Each page read is kept for the core file, so a gather may not touch all of memory.
 const MAX_PAGES: usize = 512;
@@ -95,6 +95,22 @@ impl<'a> EmulatedWave<'a> {
 
     pub fn threads(&self) -> Option<Threads> {
         Threads::of(&self.wave, self.packet.as_ref()?)
+    }
+
+    /// The access that the wave stopped on. With XNACK its pc goes back for a replay, and stays
+    /// there when the driver gives up (ROCgdb's `precise-memory.exp`).
+    pub fn replayed_access(&self) -> Option<Rc<Instruction>> {
+        let has_xnack =
+            (self.wave.registers).map_or(self.snapshot.has_xnack(), |it| it.allows_replay());
+        let is_replayed = has_xnack && self.wave.reasons.intersects(Reasons::MEMORY_VIOLATION);
+        let instruction = is_replayed.then(|| self.program.at(self.wave.pc))?;
+        instruction.filter(|it| it.memory.is_some())
+    }
+
+    /// The first instruction that the wave has not begun.
+    pub fn next_pc(&self) -> u64 {
+        self.replayed_access()
+            .map_or(self.wave.pc, |access| access.next)
     }
 
     /// The stack bytes that each thread has.

@@ -1,22 +1,17 @@
 //! A memory fault: what its page implies, and where to look for it.
 
-use rocr_debug_snapshot::Incident;
-
 use super::access::{self, Fault, Suspect};
 use super::buffers::{Buffers, has_gpu};
 use super::emulator::Emulator;
-use super::launch::Launches;
+use super::launch::{Launches, Packet};
 use super::scope::Scope;
 use crate::wave::{Reasons, Wave};
 
-/// Pending launches that are replayed when no wave explains a fault.
+/// Pending launches, and then finished ones, that are replayed when no wave explains a fault.
 const MAX_REPLAYED_LAUNCHES: usize = 4;
 
 pub fn of<'a>(scope: &Scope, buffers: &'a Buffers<'a>, launches: &Launches) -> Fault<'a> {
-    let page = match *scope.incident {
-        Incident::MemoryFault { page, .. } => Some(page),
-        _ => None,
-    };
+    let page = scope.incident.page();
     let read_only = |page| {
         let by_ledger = buffers
             .live(page)
@@ -43,12 +38,13 @@ pub fn of<'a>(scope: &Scope, buffers: &'a Buffers<'a>, launches: &Launches) -> F
 }
 
 /// Looks among the waves that faulted, then among the others, whose store may yet be in flight,
-/// and then among the threads that have ended.
+/// and then among the threads that have ended: of the pending launches, and of the `finished`.
 pub fn find<'a>(
     emulator: &Emulator<'a>,
     scope: &Scope<'a>,
     fault: &Fault,
     faulted: &[&Wave<'a>],
+    finished: &dyn Fn() -> Vec<Packet<'a>>,
 ) -> Option<Suspect<'a>> {
     let mut suspect = access::among(emulator, fault, faulted.to_vec());
     if let Some(suspect) = suspect.as_mut().filter(|suspect| !suspect.is_proved()) {
@@ -67,8 +63,10 @@ pub fn find<'a>(
         .filter(|wave| !wave.reasons.intersects(Reasons::MEMORY))
         .collect();
     let ended = || {
-        let mut pending = scope.pending.iter().take(MAX_REPLAYED_LAUNCHES);
-        pending.find_map(|packet| access::in_launch(emulator, fault, packet.position, packet.index))
+        let replay = |it: &Packet| access::in_launch(emulator, fault, it.position, it.index);
+        let among =
+            |launches: &[Packet]| launches.iter().take(MAX_REPLAYED_LAUNCHES).find_map(replay);
+        among(&scope.pending).or_else(|| among(&finished()))
     };
     let unmarked = access::among(emulator, fault, others).filter(Suspect::is_proved);
     unmarked

@@ -1,5 +1,6 @@
 //! Tells stuck from slow, from two samples of each queue, and names what is being waited for.
 
+mod copies;
 mod holder;
 mod observe;
 mod origin;
@@ -13,6 +14,8 @@ use rocr_debug_snapshot::{Queue, Snapshot};
 
 use super::blocks::{self, Moment};
 use super::budget::Budget;
+use super::buffers::Buffers;
+use super::copies::Carrier;
 use super::emulated_wave::EmulatedWave;
 use super::emulator::Emulator;
 use super::host_stacks::HostStacks;
@@ -47,6 +50,7 @@ pub struct Samples<'b, 'a> {
     pub emulator: &'b Emulator<'a>,
     pub stacks: &'a HostStacks<'a>,
     pub launches: &'a Launches<'a>,
+    pub buffers: &'b Buffers<'a>,
 }
 
 impl<'a> Samples<'_, 'a> {
@@ -83,7 +87,32 @@ impl<'a> Samples<'_, 'a> {
                 .filter(|index| !has_waves.contains(index))
                 .filter_map(|index| self.queue_finding(index)),
         );
-        findings.sort_by_key(|finding| finding.kind);
+        let interval = |queue: &Queue| {
+            let earlier = queue.earlier.as_ref()?;
+            queue.state.time_ns.checked_sub(earlier.time_ns)
+        };
+        let interval_ms = queues
+            .iter()
+            .filter_map(interval)
+            .min()
+            .map(|time| time / 1_000_000);
+        let signals = self.signals();
+        for queue in queues {
+            if let Some(first) = findings.iter_mut().find(|it| it.queue == queue.id) {
+                first.waiters = copies::waiters(Carrier::Kernel(queue), self.snapshot, &signals);
+            }
+        }
+        findings.extend(self.snapshot.copy_queues.iter().filter_map(|queue| {
+            copies::finding(queue, self.snapshot, &signals, interval_ms.unwrap_or(0))
+        }));
+        // What waits for a copy comes after that copy.
+        findings.sort_by_key(|finding| {
+            let follows_copy = finding
+                .signals
+                .iter()
+                .any(|it| it.completed_by_copy.is_some());
+            (follows_copy, finding.kind)
+        });
 
         let activities: BTreeSet<_> = findings
             .iter()
@@ -97,10 +126,12 @@ impl<'a> Samples<'_, 'a> {
             Some(_) => Progress::Stuck,
         };
         if state == Progress::Unknown {
-            missing.note(Missing::new(
-                "progress",
-                "some queue's waves could not be compared between two samples",
-            ));
+            let is_copy = |it: &Finding| it.copy_engine && it.kind == Activity::Unknown;
+            let why = match findings.iter().any(is_copy) {
+                true => "a copy engine stayed at one packet, which a large copy may do",
+                false => "some queue's waves could not be compared between two samples",
+            };
+            missing.note(Missing::new("progress", why));
         }
         let first_wave = groups.values().next().map(|group| group[0].wave);
         let culprit = findings
@@ -117,17 +148,6 @@ impl<'a> Samples<'_, 'a> {
                 ..Culprit::default()
             });
 
-        let interval = |queue: &Queue| {
-            queue
-                .state
-                .time_ns
-                .checked_sub(queue.earlier.as_ref()?.time_ns)
-        };
-        let interval_ms = queues
-            .iter()
-            .filter_map(interval)
-            .min()
-            .map(|time| time / 1_000_000);
         Comparison {
             hang: Hang {
                 state,
@@ -136,6 +156,15 @@ impl<'a> Samples<'_, 'a> {
             },
             culprit,
             first_wave,
+        }
+    }
+
+    fn signals(&self) -> Signals<'_> {
+        Signals {
+            queues: &self.snapshot.queues,
+            memory: self.memory,
+            launches: self.launches,
+            buffers: self.buffers,
         }
     }
 
@@ -242,7 +271,7 @@ impl<'a> Samples<'_, 'a> {
                 .find(is_awaited)
                 .map(|other| self.frames(other, other.site()))
                 .unwrap_or_default(),
-            signals: Vec::new(),
+            ..Finding::default()
         }
     }
 
@@ -257,12 +286,7 @@ impl<'a> Samples<'_, 'a> {
         let signals = if is_empty || moved == Some(true) {
             Vec::new()
         } else {
-            let signals = Signals {
-                queues: &self.snapshot.queues,
-                memory: self.memory,
-                launches: self.launches,
-            };
-            signals.awaited_by(queue)
+            self.signals().awaited_by(queue)
         };
         let head = self
             .launches
@@ -278,8 +302,11 @@ impl<'a> Samples<'_, 'a> {
             _ => Activity::Unknown,
         };
         let kernel = head.and_then(|packet| self.launches.brief(&packet).kernel);
+        let mut copies = self.launches.copies.iter().filter(|_| queue.internal);
+        let copy = copies.find(|it| it.carrier.is(Carrier::Kernel(queue)));
         Some(Finding {
             kind,
+            copy: copy.map(|it| self.signals().describe(it)),
             queue: queue.id,
             kernel,
             signals,

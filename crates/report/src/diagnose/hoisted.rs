@@ -1,6 +1,6 @@
-//! Tells a load that the compiler may have moved out of a loop.
+//! Tells an access whose line the compiler has lost.
 //!
-//! LLVM takes such a load's line away (`Instruction::updateLocationAfterHoist`), and the line table
+//! LLVM takes the line of a load that it moves out of a loop away (`Instruction::updateLocationAfterHoist`), and the line table
 //! then counts it to whatever came before. The sign is a row of the table that begins with an
 //! instruction which has nothing to do with the load.
 
@@ -35,6 +35,17 @@ pub fn frames(emulated: &EmulatedWave, pc: u64, callers: &[u64]) -> (Vec<Frame>,
         (frame.line, frame.column, frame.source) = (None, None, None);
     }
     (frames, true)
+}
+
+/// Whether an access follows another in an `s_clause`, and has only that one's line. LLVM makes one
+/// bundle of a clause, with one row in the table.
+pub fn has_line_of_clause(emulated: &EmulatedWave, pc: u64) -> Option<bool> {
+    let body = emulated.program.body(pc)?;
+    let rows = emulated.code.code_file(pc)?.line_rows(pc..pc + 1);
+    let earlier = std::iter::successors(body.before(pc), |it| body.before(it.address));
+    let (before, head) = earlier.enumerate().find(|(_, it)| it.memory.is_none())?;
+    let others = u64::from_str_radix(head.text.strip_prefix("s_clause 0x")?, 16).ok()?;
+    Some((1..=others).contains(&(before as u64)) && rows.first()?.range.start < pc)
 }
 
 fn is_suspect(emulated: &EmulatedWave, pc: u64) -> Option<bool> {

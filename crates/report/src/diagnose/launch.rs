@@ -17,6 +17,7 @@ use rocr_debug_snapshot::{self as snapshot, HostEvent, Queue, Snapshot};
 
 use super::blocks::Moment;
 use super::buffers::Buffers;
+use super::copies::{self, Unfinished};
 use super::grid;
 use super::host_stacks::HostStacks;
 use crate::code::LoadedCode;
@@ -48,6 +49,8 @@ pub struct Launches<'s> {
     snapshot: &'s Snapshot,
     code: &'s LoadedCode<'s>,
     pub stacks: &'s HostStacks<'s>,
+    /// The copies and fills that had not finished.
+    pub copies: Vec<Unfinished<'s>>,
     /// The queue ids and packet indices that have waves.
     running: HashSet<(u64, u64)>,
 }
@@ -67,6 +70,7 @@ impl<'s> Launches<'s> {
             snapshot,
             code,
             stacks,
+            copies: copies::unfinished(snapshot, code, stacks.memory),
             running,
         }
     }
@@ -215,14 +219,21 @@ impl<'s> Launches<'s> {
             .filter(move |record| queues.contains(&record.queue))
     }
 
+    fn finished(&self, gpu: Option<u32>) -> impl Iterator<Item = &'s snapshot::Dispatch> {
+        let state = |it: &snapshot::Dispatch| self.launch(it.queue, it.packet_index, None).state;
+        self.records(gpu)
+            .filter(move |it| state(it) == LaunchState::Done)
+    }
+
+    pub fn has_finished_any(&self, gpu: Option<u32>) -> bool {
+        self.finished(gpu).next().is_some()
+    }
+
     /// The last finished launch of each queue, newest first, with their stacks.
     pub fn last_finished(&self, gpu: Option<u32>) -> Vec<Launch> {
         let (mut queues, mut launches) = (HashSet::new(), Vec::new());
-        for record in self.records(gpu) {
-            if launches.len() < MAX_HISTORY
-                && self.launch(record.queue, record.packet_index, None).state == LaunchState::Done
-                && queues.insert(record.queue)
-            {
+        for record in self.finished(gpu) {
+            if launches.len() < MAX_HISTORY && queues.insert(record.queue) {
                 let launch = self.launch(
                     record.queue,
                     record.packet_index,
@@ -235,6 +246,28 @@ impl<'s> Launches<'s> {
             }
         }
         launches
+    }
+
+    /// The last few finished launches of a GPU's queues, if their packets and arguments are as they
+    /// were. A wave can end, and the next launch begin, before the driver hears of its bad store.
+    pub fn just_finished(&self, gpu: Option<u32>, memory: &ProcessMemory) -> Vec<Packet<'s>> {
+        let intact = |record: &snapshot::Dispatch| {
+            let position = self
+                .snapshot
+                .queues
+                .iter()
+                .position(|it| it.id == record.queue)?;
+            let packet = self.packet(position, record.packet_index)?;
+            let now = memory.read(packet.fields.kernarg_address, record.arguments.len())?;
+            let is_same = self
+                .record(&packet)
+                .is_some_and(|it| std::ptr::eq(it, record));
+            (is_same && !now.is_empty() && now == record.arguments).then_some(packet)
+        };
+        self.finished(gpu)
+            .take(MAX_HISTORY)
+            .filter_map(intact)
+            .collect()
     }
 
     fn history(&self, packet: &Packet) -> Vec<Launch> {

@@ -32,6 +32,20 @@ pub struct Pointer {
 }
 
 impl Pointer {
+    /// One that no kernel has, and that has no type.
+    pub fn named(value: u64, name: &str) -> Self {
+        Self {
+            value,
+            name: Some(name.to_owned()),
+            element: None,
+            is_opaque: true,
+            is_declared: true,
+            field: None,
+            place: None,
+            words: None,
+        }
+    }
+
     /// The number or the pointer that begins at an address, in the array that this points to.
     pub fn member_at(&self, address: u64) -> Option<&Member> {
         let element = self.element.as_ref()?;

@@ -106,6 +106,7 @@ impl<'m> Replay<'_, 'm> {
     fn follow(&self, trace: &mut Trace, mut pc: u64) -> Ending {
         let emulated = self.emulated;
         let (mut limit, mut is_past_goal, mut spent) = (self.manner.steps, false, 0);
+        let (stop, stopped_on) = (emulated.next_pc(), emulated.replayed_access());
         let mut turns: HashMap<u64, u32> = HashMap::new();
         while trace.steps().len() < limit {
             let cost = trace.evaluations() + trace.steps().len() / APPENDS_FOR_STEP;
@@ -124,7 +125,11 @@ impl<'m> Replay<'_, 'm> {
             let can_tell = is_past_goal
                 || ends
                 || emulated.wave.registers.is_some() && !self.manner.is_goal_sure;
-            if pc == emulated.wave.pc
+            let last = trace.steps().last().map(|it| it.instruction.address);
+            if pc == stop
+                && stopped_on
+                    .as_ref()
+                    .is_none_or(|it| Some(it.address) == last)
                 && can_tell
                 && !emulated.is_hypothetical()
                 && agrees(emulated, trace, !is_past_goal)

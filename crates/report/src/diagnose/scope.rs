@@ -3,7 +3,8 @@
 use rocr_debug_snapshot::{Incident, Snapshot};
 
 use super::launch::{Launches, Packet};
-use crate::wave::{Reasons, Wave};
+use crate::process_memory::PAGE_SIZE;
+use crate::wave::{self, Reasons, Wave};
 
 pub struct Scope<'a> {
     pub incident: &'a Incident,
@@ -12,6 +13,8 @@ pub struct Scope<'a> {
     pub waves: Vec<&'a Wave<'a>>,
     /// The launches that can have started.
     pub pending: Vec<Packet<'a>>,
+    /// Whether something else than those is as likely to be behind it.
+    has_other_suspects: bool,
 }
 
 impl<'a> Scope<'a> {
@@ -37,7 +40,25 @@ impl<'a> Scope<'a> {
         };
         let mut pending = launches.started(gpu);
         pending.retain(|packet| concerns(packet.queue.gpu, Some(packet.queue.id)));
+        let page = snapshot.incident.page().map(|it| it / PAGE_SIZE);
+        // A faulted wave halts as a rule. If all are known and none has, another has ended.
+        let are_known = matches!(snapshot.incident, Incident::MemoryFault { .. })
+            && pending
+                .iter()
+                .all(|it| wave::are_all_saved(snapshot, it.queue));
+        let is_on_page = |it: &Packet| Some(it.fields.kernel_object / PAGE_SIZE) == page;
+        let has_other_suspects = match snapshot.incident {
+            Incident::HardwareException { .. } => true,
+            // The packet processor has faulted on a kernel's descriptor.
+            _ if pending.iter().any(is_on_page) => {
+                pending.retain(is_on_page);
+                false
+            }
+            _ if are_known => !launches.copies.is_empty() || launches.has_finished_any(gpu),
+            _ => false,
+        };
         Self {
+            has_other_suspects,
             incident: &snapshot.incident,
             gpu,
             waves: waves.iter().filter(concerned).collect(),
@@ -52,11 +73,15 @@ impl<'a> Scope<'a> {
             .collect()
     }
 
-    /// The pending launch, if no other can have been running.
-    pub fn only_pending(&self) -> Option<Packet<'a>> {
+    pub fn is_page_fault(&self) -> bool {
+        matches!(self.incident, Incident::MemoryFault { .. })
+    }
+
+    /// The pending launch, if nothing else is as likely to be guilty.
+    pub fn only_suspect(&self) -> Option<Packet<'a>> {
         self.pending
             .first()
             .copied()
-            .filter(|_| self.pending.len() == 1)
+            .filter(|_| self.pending.len() == 1 && !self.has_other_suspects)
     }
 }

@@ -35,11 +35,11 @@ pub enum Frontier {
 }
 
 impl Way {
-    /// The way of no steps; none if the code at the stop cannot be read.
+    /// The way of no steps, or of the access that the wave stopped on; none if the code at the stop cannot be read.
     pub fn at_stop(emulated: &EmulatedWave) -> Option<Self> {
         emulated.program.at(emulated.wave.pc)?;
         Some(Self {
-            steps: Vec::new(),
+            steps: emulated.replayed_access().into_iter().collect(),
             start: emulated.wave.pc,
             callers: emulated.callers().into_iter().rev().collect(),
         })
@@ -140,7 +140,7 @@ impl Way {
         for (index, instruction) in self.steps.iter().enumerate().rev() {
             let next = index
                 .checked_sub(1)
-                .map_or(emulated.wave.pc, |later| self.steps[later].address);
+                .map_or_else(|| emulated.next_pc(), |later| self.steps[later].address);
             trace.append(instruction, Some(next));
         }
         // What an unfinished load leaves in its destination is not defined.

@@ -79,6 +79,9 @@ pub struct LastGiven {
     /// The host stack that asked for it, innermost first, without the runtime's frames.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stack: Vec<Frame>,
+    /// Whether it had not finished, though it was asked for before this launch.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pending: bool,
 }
 
 /// A class of memory bug.
@@ -111,6 +114,10 @@ pub enum CauseKind {
     BadCall,
     /// A trap that a comparison led to.
     FailedCheck,
+    /// A valid access that faulted all the same: a bug of the driver or the firmware.
+    LostMapping,
+    /// A valid access that the compiler turned into one that faults.
+    CompilerBug,
     /// A value that a later release wrote.
     #[serde(untagged)]
     #[schemars(skip)]

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::Unrecognised;
-use super::{Address, Buffer, Frame, Launch};
+use super::{Address, Buffer, Frame, Launch, Transfer, Waiter};
 
 /// What two samples of the queues show.
 #[skip_serializing_none]
@@ -83,8 +83,13 @@ pub enum Activity {
 pub struct Finding {
     /// What they are doing.
     pub kind: Activity,
-    /// The HSA queue's id.
+    /// The HSA queue's id; 0 for a copy engine.
     pub queue: u64,
+    /// Whether it is of a copy engine's queue.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub copy_engine: bool,
+    /// The copy or the fill that the queue is at.
+    pub copy: Option<Transfer>,
     /// The kernel's demangled name.
     pub kernel: Option<String>,
     /// How many waves.
@@ -105,6 +110,9 @@ pub struct Finding {
     /// The signals that the queue waits for.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub signals: Vec<Signal>,
+    /// The host threads that wait for the queue. Only its first finding has them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub waiters: Vec<Waiter>,
 }
 
 /// A word that a loop reads again and again.
@@ -130,7 +138,7 @@ pub struct Poll {
     pub holder: Option<[u32; 3]>,
 }
 
-/// A signal that a barrier packet waits for.
+/// A signal that a barrier packet or a copy waits for.
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Signal {
@@ -144,4 +152,6 @@ pub struct Signal {
     pub completed_by_queue: Option<u64>,
     /// The kernel that must end first.
     pub completed_by: Option<Launch>,
+    /// The copy that completes it.
+    pub completed_by_copy: Option<Transfer>,
 }

@@ -32,16 +32,22 @@ impl Report {
                 .flat_map(|it| &mut it.pointers);
             buffers.extend(pointers.flat_map(|pointer| &mut pointer.allocation));
         }
+        stacks.extend(self.copy.as_mut().map(|copy| &mut copy.stack));
         for finding in self.hang.iter_mut().flat_map(|hang| &mut hang.findings) {
             stacks.extend([&mut finding.frames, &mut finding.waiting_for]);
             let polls = finding.polls.iter_mut().chain(&mut finding.read_once);
             buffers.extend(polls.flat_map(|it| &mut it.allocation));
-            launches.extend(
-                finding
-                    .signals
-                    .iter_mut()
-                    .flat_map(|it| &mut it.completed_by),
-            );
+            stacks.extend(finding.copy.as_mut().map(|copy| &mut copy.stack));
+            stacks.extend(finding.waiters.iter_mut().map(|waiter| &mut waiter.stack));
+            for signal in &mut finding.signals {
+                launches.extend(&mut signal.completed_by);
+                stacks.extend(
+                    signal
+                        .completed_by_copy
+                        .as_mut()
+                        .map(|copy| &mut copy.stack),
+                );
+            }
         }
         stacks.extend(self.wave_groups.iter_mut().map(|group| &mut group.frames));
         stacks.extend(launches.into_iter().map(|launch| &mut launch.launch_stack));

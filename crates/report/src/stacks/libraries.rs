@@ -87,6 +87,9 @@ pub(crate) fn kernel_library(
     if let Some(rule) = rule_for(paths, None, kernel.map(short_name).as_deref()) {
         return library_named_by(rule);
     }
+    if kernel.is_some_and(|it| it.starts_with("__amd_rocclr_")) {
+        return Some(RUNTIME.to_owned());
+    }
     let modules = || launch.iter().filter_map(|frame| frame.module.as_deref());
     let judge = Judge::new(modules().chain(file), paths);
     let launcher = || {

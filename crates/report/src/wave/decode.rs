@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use rocr_debug_snapshot::amd_queue;
 use rocr_debug_snapshot::bytes::{Field, u32_at, u64_at};
 use rocr_debug_snapshot::isa::Isa;
-use rocr_debug_snapshot::{Gpu, Missing, Queue, QueueState, Snapshot};
+use rocr_debug_snapshot::{Gpu, Incident, Missing, Queue, QueueState, Snapshot};
 
 use super::launch::{LaunchIds, PacketFinder, has_launch_ids};
 use super::save_area::{self, SavedWave};
@@ -70,6 +70,7 @@ impl<'s> WaveDecoder<'_, 's> {
         let convention = Convention::of(&snapshot.runtime, gpu);
         let has_ids = has_launch_ids(&snapshot.runtime, gpu, isa);
         let mut packets = PacketFinder::new(code, state);
+        let first = waves.len();
         for (xcc, area) in (0..).zip(&state.save_areas) {
             let mut saved = Vec::new();
             if let Err(corruption) = save_area::decode(isa, &area.bytes, &mut saved) {
@@ -120,6 +121,26 @@ impl<'s> WaveDecoder<'_, 's> {
                 packets.place(&mut wave, ids);
                 waves.push(wave);
             }
+        }
+        // After a reset the driver gives the last save, however old. ROCm 5 does not hear of one.
+        let is_dump = matches!(
+            snapshot.incident,
+            Incident::Requested | Incident::Hang { .. }
+        );
+        let is_orphan = |wave: &Wave| wave.packet_index.is_none() && wave.reasons.is_empty();
+        let saved = &waves[first..];
+        if is_dump
+            && state.slots() != 0
+            && !saved.is_empty()
+            && saved.iter().all(is_orphan)
+            && !packets.has_candidate(saved[0].site())
+        {
+            let why = format!(
+                "the save area of queue {} holds only waves of a launch that has ended, as after a reset",
+                queue.id
+            );
+            missing.note(Missing::new("wave state", why));
+            waves.truncate(first);
         }
     }
 

@@ -110,6 +110,11 @@ impl<'a> PacketFinder<'a> {
         }
     }
 
+    /// Whether any pending packet can have a wave at `pc`.
+    pub fn has_candidate(&self, pc: u64) -> bool {
+        self.state.pending().any(|index| self.could_run(index, pc))
+    }
+
     fn named(&self, id: PacketId, pc: u64) -> Option<u64> {
         let slots = match id {
             PacketId::Slot(slot) | PacketId::Converted(slot) => [Some(slot), None],

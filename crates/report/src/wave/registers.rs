@@ -144,6 +144,12 @@ impl<'s> Registers<'s> {
             || bit(self.status(), STATUS_FATAL_HALT_BIT)
     }
 
+    /// Whether XNACK is on (KFD `cwsr_trap_handler_gfx9.asm: SQ_WAVE_STATUS_ALLOW_REPLAY_MASK`).
+    pub(crate) fn allows_replay(&self) -> bool {
+        const ALLOW_REPLAY_BIT: u32 = 22;
+        !self.isa.has_wave32 && bit(self.status(), ALLOW_REPLAY_BIT)
+    }
+
     pub(super) fn exception_registers(&self) -> ExceptionRegisters {
         let layout = &self.isa.registers;
         ExceptionRegisters {

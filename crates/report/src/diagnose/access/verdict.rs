@@ -86,6 +86,15 @@ pub fn is_misaligned(op: &MemoryOp, address: u64) -> bool {
 fn space_of(access: &AccessRecord, address: u64) -> Space {
     match access.op.addressing {
         Addressing::Global | Addressing::Scalar => Space::Global(address),
+        // The aperture is chosen before the instruction's offset is added (llvm-project 153001).
+        Addressing::Flat
+            if matches!(
+                Space::of(address.wrapping_add_signed(-access.op.offset)),
+                Space::Global(_)
+            ) =>
+        {
+            Space::Global(address)
+        }
         _ => Space::of(address),
     }
 }

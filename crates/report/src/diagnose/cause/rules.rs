@@ -56,6 +56,14 @@ pub enum Finding<'s> {
     /// The pointer is the low half of this buffer's.
     Truncated(Region),
     Reserved(Region),
+    /// Registered memory that the host no longer has.
+    Unmapped(Region),
+    /// With XNACK: outside the host mapping that holds the pointer.
+    BeyondHost(&'s HostMapping),
+    /// With XNACK: a write to a mapping that the host may only read.
+    ReadOnlyHost(&'s HostMapping),
+    /// Inside a buffer that this GPU should have been able to reach.
+    LostMapping(Region),
     Wild,
 }
 
@@ -69,9 +77,15 @@ impl Finding<'_> {
             | Self::NotShared(region)
             | Self::OtherGpu(region)
             | Self::Truncated(region)
+            | Self::Unmapped(region)
+            | Self::LostMapping(region)
             | Self::Reserved(region) => Some(region),
             Self::ReadOnly(region) => region.as_ref(),
-            Self::Null(_) | Self::Host(_) | Self::Wild => None,
+            Self::Null(_)
+            | Self::Host(_)
+            | Self::BeyondHost(_)
+            | Self::ReadOnlyHost(_)
+            | Self::Wild => None,
         }
     }
 
@@ -79,7 +93,9 @@ impl Finding<'_> {
     pub fn holds(&self, address: u64) -> bool {
         match self {
             Self::Null(_) => (address as i64).unsigned_abs() < BELOW_MAPPINGS,
-            Self::Host(mapping) => (mapping.start..mapping.end).contains(&address),
+            Self::Host(mapping) | Self::ReadOnlyHost(mapping) => {
+                (mapping.start..mapping.end).contains(&address)
+            }
             _ => self.region().is_some_and(|it| holds(&it.range, address)),
         }
     }
@@ -94,6 +110,8 @@ pub enum Doubt {
     Beside(Box<Region>),
     /// The pointer or the address is in a code object, and in no variable.
     InCode,
+    /// With XNACK the GPU should have been given this host memory.
+    Retried,
     NoPointer,
 }
 
@@ -117,6 +135,9 @@ pub struct Facts<'s> {
     pub unwrapped: &'s [u64],
     /// Whether the arguments are a graph's, and so may be older than any buffer.
     pub is_graph: bool,
+    pub has_xnack: bool,
+    /// When the launch or the copy was asked for, if this access is proved to be the fault's.
+    pub proved_at: Option<u64>,
 }
 
 fn one(finding: Finding) -> Findings {
@@ -139,7 +160,22 @@ impl<'s> Facts<'s> {
         match self.region_at(pointer) {
             Some(own) if holds(&own.range, self.address) => self.inside(own),
             Some(own) => Ok(self.outside(own, pointer)),
-            None => self.dangling(pointer),
+            None => (self.dangling(pointer)?.into_iter())
+                .map(|finding| self.under_xnack(finding))
+                .collect(),
+        }
+    }
+
+    /// With XNACK a GPU reaches whatever the host can (KFD `svm_range_restore_pages`).
+    fn under_xnack(&self, finding: Finding<'s>) -> Result<Finding<'s>, Doubt> {
+        match (finding, self.buffers.host(self.address)) {
+            (finding, _) if !self.has_xnack => Ok(finding),
+            (Finding::Host(_), Some(it)) if it.is_read_only && self.may_write => {
+                Ok(Finding::ReadOnlyHost(it))
+            }
+            (Finding::Host(own), Some(it)) if own == it => Err(Doubt::Retried),
+            (Finding::Host(own), _) => Ok(Finding::BeyondHost(own)),
+            (finding, _) => Ok(finding),
         }
     }
 
@@ -252,9 +288,34 @@ impl<'s> Facts<'s> {
             && self.buffers.host(self.address).is_some()
         {
             one(Finding::NotShared(region))
+        } else if self.is_unmapped_pin(range) {
+            one(Finding::Unmapped(region))
+        } else if self.should_be_mapped() {
+            one(Finding::LostMapping(region))
         } else {
             Err(Doubt::Reachable(region.into()))
         }
+    }
+
+    fn is_unmapped_pin(&self, range: &Allocation) -> bool {
+        let offset = self.address.wrapping_sub(range.address);
+        let host = range.host_address.map(|host| host.wrapping_add(offset));
+        self.buffers.has_host_mappings() && host.is_some_and(|it| self.buffers.host(it).is_none())
+    }
+
+    /// Whether the runtime mapped the address for this GPU before the launch, and for good. Access
+    /// to other memory may have been given later, or its pages changed by the program.
+    fn should_be_mapped(&self) -> bool {
+        let holder = (self.proved_at).and_then(|time| self.buffers.holder(self.address, time));
+        holder
+            .filter(|it| it.freed.is_none())
+            .is_some_and(|it| match it.kind {
+                AllocationKind::Device => it.gpu == Some(self.gpu as u32),
+                AllocationKind::Host => {
+                    has_gpu(it.accessible_by, self.gpu) && self.buffers.host(self.address).is_some()
+                }
+                _ => false,
+            })
     }
 
     /// The pointer is in `own`, and the address is not.

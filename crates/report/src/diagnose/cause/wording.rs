@@ -17,7 +17,8 @@ pub struct Wording<'w> {
     pub to_the_byte: bool,
     pub pointer: Option<&'w Pointer>,
     pub gpu: usize,
-    pub launch_time: Option<u64>,
+    /// When the program asked for the work, and what that is.
+    pub asked: Option<(u64, &'static str)>,
     pub stacks: &'w HostStacks<'w>,
     pub library_paths: &'w [LibraryPath],
     /// Whether the kernel is an OpenMP region.
@@ -27,13 +28,15 @@ pub struct Wording<'w> {
 pub fn kind(finding: &Finding, address: u64) -> CauseKind {
     match finding {
         Finding::Null(_) => CauseKind::NullPointer,
-        Finding::Freed(_) => CauseKind::UseAfterFree,
+        Finding::Freed(_) | Finding::Unmapped(_) => CauseKind::UseAfterFree,
+        Finding::BeyondHost(mapping) if address < mapping.start => CauseKind::Underrun,
+        Finding::LostMapping(_) => CauseKind::LostMapping,
         Finding::Outside(region) if address < region.range.address => CauseKind::Underrun,
-        Finding::Outside(_) => CauseKind::Overrun,
+        Finding::Outside(_) | Finding::BeyondHost(_) => CauseKind::Overrun,
         Finding::Wrapped(..) => CauseKind::IndexWrap,
         Finding::Host(_) | Finding::Registered(_) | Finding::NotShared(_) => CauseKind::HostMemory,
         Finding::OtherGpu(_) => CauseKind::OtherGpu,
-        Finding::ReadOnly(_) => CauseKind::ReadOnly,
+        Finding::ReadOnly(_) | Finding::ReadOnlyHost(_) => CauseKind::ReadOnly,
         Finding::Truncated(_) | Finding::Reserved(_) | Finding::Wild => CauseKind::Wild,
     }
 }
@@ -68,6 +71,12 @@ pub fn shared_memory(offset: u32, size: u32) -> String {
     format!(
         "byte {offset} of a block's shared memory, which has {}",
         bytes(size.into())
+    )
+}
+
+pub fn misplaced_base(offset: u32, place: &str) -> String {
+    format!(
+        "byte {offset} of {place}, which is valid; but the GPU goes by the register before it adds the instruction's offset (LLVM 153001)"
     )
 }
 
@@ -149,6 +158,28 @@ impl Wording<'_> {
                 "{} that is reserved, and not mapped there",
                 self.place_in(region)
             )),
+            Finding::Unmapped(region) => through(format!(
+                "{} of registered host memory, which the program has since freed or unmapped",
+                self.place_in(region)
+            )),
+            Finding::BeyondHost(mapping) => through(match self.address.checked_sub(mapping.end) {
+                Some(0) => "just past the end of the host memory that it points into".to_owned(),
+                Some(distance) => format!(
+                    "{} past the end of the host memory that it points into",
+                    bytes(distance)
+                ),
+                None => format!(
+                    "{} before the host memory that it points into",
+                    bytes(mapping.start.wrapping_sub(self.address))
+                ),
+            }),
+            Finding::ReadOnlyHost(_) => {
+                through("host memory that the program may only read".to_owned())
+            }
+            Finding::LostMapping(region) => through(format!(
+                "{} that is allocated, and that this GPU was given",
+                self.place_in(region)
+            )),
             Finding::Wild => through(match self.pointer {
                 Some(pointer) => format!("the pointer {:#x} belongs to no buffer", pointer.value),
                 None => "computed from no buffer's pointer".to_owned(),
@@ -214,7 +245,7 @@ impl Wording<'_> {
     pub fn doubt(&self, doubt: &Doubt) -> String {
         match doubt {
             Doubt::Reachable(region) => format!(
-                "the address is {} that, by the ledger, this GPU can reach",
+                "the address is {} that this GPU should be able to reach",
                 self.place_in(region)
             ),
             Doubt::Beside(region) => {
@@ -232,6 +263,9 @@ impl Wording<'_> {
                 )
             }
             Doubt::InCode => "it leads to a loaded code object, which should be mapped".to_owned(),
+            Doubt::Retried => {
+                "the address is host memory, which with XNACK on the GPU should reach".to_owned()
+            }
             Doubt::NoPointer => "the pointer that the address came from is not known".to_owned(),
         }
     }
@@ -328,11 +362,13 @@ impl Wording<'_> {
 
     fn freed(&self, region: &Region) -> String {
         let Allocation { freed, kind, .. } = &region.range;
-        let when = match freed.as_ref().map(|it| it.time_ns).zip(self.launch_time) {
-            Some((freed, launched)) if freed <= launched => {
-                format!(" {} before this launch", duration(launched - freed))
+        let when = match freed.as_ref().map(|it| it.time_ns).zip(self.asked) {
+            Some((freed, (asked, work))) if freed <= asked => {
+                format!(" {} before this {work}", duration(asked - freed))
             }
-            Some((freed, launched)) => format!(" {} after this launch", duration(freed - launched)),
+            Some((freed, (asked, work))) => {
+                format!(" {} after this {work}", duration(freed - asked))
+            }
             None => String::new(),
         };
         let how = if *kind == AllocationKind::Mapped {

@@ -43,7 +43,7 @@ impl Observed<'_> {
 #[derive(Clone, Default)]
 struct Outlook {
     spin: Option<Rc<Spin>>,
-    /// Whether it may have found none for want of memory that a core file lacks.
+    /// Whether it may have found none for want of memory that cannot be read.
     lacked_memory: bool,
 }
 
@@ -129,10 +129,12 @@ pub fn observe<'a>(
         let place = (wave.queue, wave.packet_index, wave.pc);
         let budget = &budgets[usize::from(first_at.contains_key(&place))];
         let own = (!wave.halted && budget.spend(STEPS_TO_START)).then(|| {
-            let gaps = memory.gaps();
-            let spin = spin::look_ahead(&emulator.load(wave), budget).map(Rc::new);
+            let (gaps, failures) = (memory.gaps(), memory.failures());
+            let ahead = spin::look_ahead(&emulator.load(wave), budget);
+            let is_blind = ahead.is_err() && memory.failures() != failures;
+            let spin = ahead.ok().flatten().map(Rc::new);
             Outlook {
-                lacked_memory: spin.is_none() && memory.gaps() != gaps,
+                lacked_memory: is_blind || spin.is_none() && memory.gaps() != gaps,
                 spin,
             }
         });

@@ -3,8 +3,10 @@
 use rocr_debug_snapshot::Queue;
 use rocr_debug_snapshot::bytes::{u32_at, u64_at};
 
+use crate::diagnose::buffers::Buffers;
+use crate::diagnose::copies::{SIGNAL_VALUE, Unfinished};
 use crate::diagnose::launch::Launches;
-use crate::model::{Address, Signal};
+use crate::model::{Address, Signal, Transfer};
 use crate::process_memory::ProcessMemory;
 
 const TYPE_VENDOR: u8 = 0;
@@ -12,14 +14,13 @@ const TYPE_BARRIER_AND: u8 = 3;
 const TYPE_BARRIER_OR: u8 = 5;
 const FORMAT_BARRIER_VALUE: u8 = 2;
 const COMPLETION_SIGNAL_OFFSET: usize = 56;
-/// In `amd_signal_t`.
-const VALUE_OFFSET: u64 = 8;
 
 /// Reads signals, and finds the packets that complete them.
 pub struct Signals<'a> {
     pub queues: &'a [Queue],
     pub memory: &'a ProcessMemory<'a>,
     pub launches: &'a Launches<'a>,
+    pub buffers: &'a Buffers<'a>,
 }
 
 impl Signals<'_> {
@@ -43,6 +44,18 @@ impl Signals<'_> {
         }
     }
 
+    /// Those of some signals that have not come to zero.
+    pub fn unfinished(&self, handles: impl Iterator<Item = u64>) -> Vec<Signal> {
+        let signals = handles
+            .filter(|&handle| handle != 0)
+            .filter_map(|handle| self.signal(handle, "== 0".to_owned()));
+        signals.filter(|signal| signal.value != 0).collect()
+    }
+
+    pub fn describe(&self, copy: &Unfinished) -> Transfer {
+        copy.describe(self.buffers, self.launches.stacks)
+    }
+
     fn awaited_value(&self, packet: &[u8]) -> Option<Signal> {
         let (wanted, mask) = (u64_at(packet, 16)? as i64, u64_at(packet, 24)? as i64);
         let mut signal = self.signal(u64_at(packet, 8)?, String::new())?;
@@ -64,13 +77,16 @@ impl Signals<'_> {
     }
 
     fn signal(&self, handle: u64, condition: String) -> Option<Signal> {
-        let value = self.memory.read_u64(handle.wrapping_add(VALUE_OFFSET))? as i64;
+        let value = self.memory.read_u64(handle.wrapping_add(SIGNAL_VALUE))? as i64;
+        let mut copies = self.launches.copies.iter();
+        let copy = copies.rfind(|it| it.part.is_some_and(|part| part.signal == handle));
         let mut signal = Signal {
             handle: Address(handle),
             value,
             condition,
             completed_by_queue: None,
             completed_by: None,
+            completed_by_copy: copy.map(|it| self.describe(it)),
         };
         for (position, queue) in self.queues.iter().enumerate() {
             let state = &queue.state;
@@ -130,6 +146,7 @@ mod tests {
             queues: &snapshot.queues,
             memory: &memory,
             launches,
+            buffers: &Buffers::new(&snapshot),
         }
         .awaited_by(&snapshot.queues[0])
     }

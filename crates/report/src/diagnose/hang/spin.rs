@@ -6,7 +6,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 
-use rocr_debug_emulate::instruction::{Access, Reg};
+use rocr_debug_emulate::instruction::{Access, Flow, Reg};
 use rocr_debug_emulate::memory::{Memory, Space};
 use rocr_debug_emulate::trace::{AccessRecord, StackAtStart, Trace};
 use rocr_debug_emulate::value::{Value, lanes_of};
@@ -76,8 +76,11 @@ pub fn from_stop<'m>(emulated: &'m EmulatedWave, instead: &[(Reg, Value)]) -> Tr
     trace
 }
 
+/// A wave could not be run on: its code, or what decides a branch, is not known.
+pub struct Lost;
+
 /// The spin that a wave is in, if it is in one.
-pub fn look_ahead(emulated: &EmulatedWave, budget: &Budget) -> Option<Spin> {
+pub fn look_ahead(emulated: &EmulatedWave, budget: &Budget) -> Result<Option<Spin>, Lost> {
     let mut trace = from_stop(emulated, &[]);
     let (mut pc, mut passes) = (emulated.wave.pc, Vec::new());
     while trace.steps().len() < MAX_STEPS && passes.len() <= TURNS * MAX_PASSES && budget.spend(1) {
@@ -88,13 +91,17 @@ pub fn look_ahead(emulated: &EmulatedWave, budget: &Budget) -> Option<Spin> {
                 (0..Reg::COUNT as u16).for_each(|number| trace.work_out(Reg(number)));
                 let [first, second, third] = [1, 2, 3].map(|turn| passes[turn * period]);
                 if let Some(spin) = repeats(emulated, &mut trace, first..second, second..third) {
-                    return Some(spin);
+                    return Ok(Some(spin));
                 }
             }
         }
-        pc = trace.execute(&emulated.program.at(pc)?)?;
+        let instruction = emulated.program.at(pc).ok_or(Lost)?;
+        if instruction.flow == Flow::End {
+            break;
+        }
+        pc = trace.execute(&instruction).ok_or(Lost)?;
     }
-    None
+    Ok(None)
 }
 
 fn pcs<'t>(trace: &'t Trace, steps: &Range<usize>) -> impl Iterator<Item = u64> + use<'t> {
@@ -219,7 +226,7 @@ mod tests {
             "s_endpgm",
         ];
         emulator.program_or(gfx908(), 64, Assembly(0, lines));
-        let spin = look_ahead(&emulator.load(&wave()), &Budget::new(1000))?;
+        let spin = look_ahead(&emulator.load(&wave()), &Budget::new(1000)).ok()??;
         Some(
             spin.polls
                 .iter()

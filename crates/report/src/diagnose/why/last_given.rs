@@ -20,6 +20,9 @@ impl Why<'_> {
     /// keep many arrays in one buffer, so a pointer elsewhere in the buffer does not count.
     pub(super) fn last_given(&self, span: RangeInclusive<u64>) -> Option<LastGiven> {
         let (snapshot, buffers) = (self.names.emulated.snapshot, self.names.buffers);
+        if let Some(pending) = self.pending_copy(*span.end()) {
+            return Some(pending);
+        }
         // The host writes its own memory unseen.
         let buffer = buffers
             .live(*span.end())
@@ -83,6 +86,28 @@ impl Why<'_> {
         is_last.then(|| LastGiven {
             what,
             stack: self.launches.stacks.frames_of(event),
+            pending: false,
+        })
+    }
+
+    /// A copy to an address that was asked for before this launch, and had not finished while the
+    /// launch ran. So nothing ordered the two.
+    fn pending_copy(&self, address: u64) -> Option<LastGiven> {
+        let launched = self.launches.time(&self.packet?)?;
+        let copy = self.launches.copies.iter().rfind(|it| {
+            let Transfer {
+                destination,
+                size,
+                asked,
+                ..
+            } = it.transfer;
+            address.wrapping_sub(*destination) < *size && asked.time_ns < launched
+        })?;
+        let copy = copy.describe(self.names.buffers, self.launches.stacks);
+        Some(LastGiven {
+            what: copy.what,
+            stack: copy.stack,
+            pending: true,
         })
     }
 

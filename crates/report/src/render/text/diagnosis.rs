@@ -1,8 +1,10 @@
 //! The headline and the rows of the diagnosis.
 
 mod arguments;
+mod copy;
 mod hang;
 mod launch;
+mod platform;
 mod why;
 
 use super::page::{Page, counted, shortened};
@@ -22,13 +24,25 @@ pub(super) fn write(report: &Report, failures: &MissingLog, page: &mut Page) {
         page.headline("GPU report");
     }
     page.part(failures, "the text of the launch", |page| {
-        launch::write(report, page)
+        launch::write(report, page);
+        platform::write(report, page);
     });
 }
 
 fn findings(report: &Report, page: &mut Page) {
     page.headline(headline(report));
-    if launch::comes_first(report) {
+    platform::blame(report, page);
+    if let Some(copy) = &report.copy {
+        copy::write(
+            if copy.source.is_some() {
+                "copy"
+            } else {
+                "fill"
+            },
+            copy,
+            page,
+        );
+    } else if launch::comes_first(report) {
         report.dispatch.iter().for_each(|it| launch::site(it, page));
     }
     if let Some(message) = report
@@ -41,8 +55,11 @@ fn findings(report: &Report, page: &mut Page) {
     match (&report.hang, &report.culprit) {
         (Some(state), _) => hang::write(state, page),
         (None, Some(culprit)) => {
-            place(culprit, page);
-            thread(culprit, page);
+            // The inside of the runtime's copy kernel tells its user nothing.
+            if report.copy.is_none() {
+                place(culprit, page);
+                thread(culprit, page);
+            }
             address(report, culprit, page);
             report
                 .cause
@@ -70,6 +87,15 @@ fn headline(report: &Report) -> String {
         Kind::Unrecognised(kind) => format!("GPU {kind}"),
         Kind::Hang | Kind::Requested => return hang::headline(report),
     };
+    if report
+        .cause
+        .as_ref()
+        .is_some_and(|it| it.kind == CauseKind::LostMapping)
+    {
+        return what;
+    } else if let Some(copy) = &report.copy {
+        return format!("{what} in {}", copy.what);
+    }
     match culprit.and_then(|culprit| culprit.kernel.as_deref()) {
         Some(kernel) if culprit.is_some_and(|culprit| !culprit.candidate_kernels.is_empty()) => {
             format!("{what}, probably in {}", short_name(kernel))
@@ -137,6 +163,8 @@ fn fault_summary(report: &Report) -> String {
         CauseKind::Wild => format!(": {verb} {to} a wild address"),
         CauseKind::Misaligned => ": misaligned atomic".to_owned(),
         CauseKind::BadCall => ": call through a bad pointer".to_owned(),
+        CauseKind::LostMapping => format!(": a valid {verb} faulted, which is the platform's bug"),
+        CauseKind::CompilerBug => format!(": a valid {verb} was miscompiled"),
         CauseKind::FailedCheck => String::new(),
         CauseKind::Unrecognised(kind) => format!(": {kind}"),
     }

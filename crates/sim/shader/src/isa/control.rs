@@ -235,7 +235,13 @@ fn write_named(unit: &mut Unit, name: Named, mask: u32, bits: u32) {
         Named::Register(TrapStatus) | Named::ScratchBase(_)
             if unit.wave.target.family == Family::Gfx12 && !unit.wave.is_privileged() => {}
         Named::Register(Status) if (bits & mask) >> STATUS_ECC_ERR & 1 != 0 => {
-            unit.event = Some(Event::Erratum("writing ECC_ERR causes a fatal halt"));
+            // The runtime's own handler does so from garbage, if no first level comes before it.
+            if unit.setup.is_first_level {
+                unit.wave
+                    .set_register(Status, value | 1 << STATUS_FATAL_HALT);
+            } else {
+                unit.event = Some(Event::Erratum("writing ECC_ERR causes a fatal halt"));
+            }
         }
         Named::Register(HardwareId | HardwareId2 | XccId)
         | Named::ApertureBases

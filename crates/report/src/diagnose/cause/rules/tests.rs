@@ -30,6 +30,7 @@ impl Scene {
             start,
             end: start + size,
             name: String::new(),
+            is_read_only: false,
         });
         self
     }
@@ -47,6 +48,8 @@ impl Scene {
             first: self.first,
             unwrapped: &self.unwrapped,
             is_graph: self.is_graph,
+            has_xnack: false,
+            proved_at: None,
         };
         let name = |debug: String| debug.split('(').next().unwrap().to_owned();
         let describe = |finding: &Finding| {

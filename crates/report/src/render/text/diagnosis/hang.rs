@@ -2,8 +2,8 @@
 
 mod poll;
 
-use super::coordinates;
 use super::launch::name;
+use super::{coordinates, copy};
 use crate::model::{Activity, Finding, Hang, Kind, Progress, Report, Signal};
 use crate::render::text::page::{Page, counted};
 use crate::render::text::stack;
@@ -54,6 +54,8 @@ fn summary(finding: &Finding) -> String {
         .map(|_| format!(" in {}", name(&finding.kernel)))
         .unwrap_or_default();
     match finding.waves {
+        0 if let Some(copy) = &finding.copy => format!("{} {doing}", copy.what),
+        0 if finding.copy_engine => format!("a copy engine {doing}"),
         0 => format!("queue {} {doing}{kernel}", finding.queue),
         waves => format!("{} {doing}{kernel}", counted(waves, "wave")),
     }
@@ -101,6 +103,7 @@ fn write_finding(finding: &Finding, page: &mut Page) {
         page.more(place);
         stack::device_callers(&finding.frames, page);
     }
+    finding.copy.iter().for_each(|it| copy::write("", it, page));
     poll::write(finding, page);
     if let Some(place) = stack::leading_position(&finding.waiting_for) {
         page.more(format!("a wave of the same block is at {place} instead"));
@@ -110,6 +113,10 @@ fn write_finding(finding: &Finding, page: &mut Page) {
         .iter()
         .take(2)
         .for_each(|signal| write_signal(signal, page));
+    for waiter in finding.waiters.iter().take(2) {
+        let lead = format!("host thread {} waits for it   ", waiter.thread);
+        stack::host_row("", &lead, &waiter.stack, page);
+    }
 }
 
 fn write_signal(signal: &Signal, page: &mut Page) {
@@ -117,6 +124,14 @@ fn write_signal(signal: &Signal, page: &mut Page) {
         "signal {} is {}; the queue goes on when it is {}",
         signal.handle, signal.value, signal.condition
     ));
+    if let Some(copy) = &signal.completed_by_copy {
+        return stack::host_row(
+            "",
+            &format!("{} completes it   ", copy.what),
+            &copy.stack,
+            page,
+        );
+    }
     match (signal.completed_by_queue, &signal.completed_by) {
         (Some(queue), Some(launch)) => {
             let lead = format!(

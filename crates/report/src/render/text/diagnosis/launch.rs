@@ -1,6 +1,6 @@
 //! The rows about the launch: its sizes, its arguments, its stack and its neighbours.
 
-use super::arguments;
+use super::{arguments, platform};
 use crate::model::{Dispatch, Frame, Launch, LaunchState, Report};
 use crate::render::text::page::Page;
 use crate::render::text::stack;
@@ -14,7 +14,7 @@ pub(super) fn write(report: &Report, page: &mut Page) {
         Some(rank) => format!("rank {rank} on {}", report.process.host),
         None => format!("pid {} on {}", report.process.pid, report.process.host),
     };
-    let Some(dispatch) = &report.dispatch else {
+    let Some(dispatch) = report.dispatch.as_ref().filter(|_| report.copy.is_none()) else {
         candidates(
             report
                 .culprit
@@ -25,13 +25,13 @@ pub(super) fn write(report: &Report, page: &mut Page) {
         let gpu = report
             .gpu
             .as_ref()
-            .map(|gpu| format!("GPU {} ({}), ", gpu.index, gpu.isa));
+            .map(|gpu| platform::gpu(report, gpu.index, &gpu.isa) + ", ");
         return page.row("process", gpu.unwrap_or_default() + &process);
     };
     let gpu = dispatch
         .gpu
         .zip(dispatch.isa.as_ref())
-        .map(|(gpu, isa)| format!("GPU {gpu} ({isa}), "))
+        .map(|(gpu, isa)| platform::gpu(report, gpu, isa) + ", ")
         .unwrap_or_default();
     let (kernel, grid, block) = (
         name(&dispatch.kernel),

@@ -36,8 +36,16 @@ pub(super) fn write(cause: &Cause, page: &mut Page) {
         };
         page.row(take(&mut label), text);
         if let Some(given) = &input.last_given {
-            let lead = format!("last given to {}  ", short_name(&given.what));
+            let lead = match given.pending {
+                true => format!("{} into it had not finished  ", given.what),
+                false => format!("last given to {}  ", short_name(&given.what)),
+            };
             stack::host_row("", &lead, &given.stack, page);
+            if given.pending {
+                page.more(
+                    "nothing made this launch wait for that: use one stream for both, or an event",
+                );
+            }
         }
     }
 }
