@@ -10,7 +10,7 @@ use std::{fs, thread};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::harness::{Outcome, Running, Runtime, rocr_debug, rocr_sim};
+use crate::harness::{Outcome, Running, Runtime, rocr_debug, rocr_sim, unknowns};
 use crate::record::{driver, target};
 
 const TRUTH: &str = "truth.jsonl";
@@ -69,6 +69,15 @@ impl Replay<'_> {
     pub fn command(&self, agent_options: &[&str]) -> Vec<String> {
         let text = |path: &Path| path.to_str().unwrap().to_owned();
         let mut words = vec![text(&rocr_sim())];
+        if !agent_options.is_empty() && crate::setting("MIXED").is_some() {
+            let name = format!(
+                "{:?} {} {:?}",
+                self.launch.file_name(),
+                self.pointer,
+                self.spoil
+            );
+            words.extend(unknowns::mixed(crc32fast::hash(name.as_bytes()).into()));
+        }
         words.extend(["--gpu", self.isa, "--truth", TRUTH, "--"].map(String::from));
         if !agent_options.is_empty() {
             words.extend([text(&rocr_debug()), "run".into()]);

@@ -17,7 +17,8 @@ use std::io::{self, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{iter, thread};
 
-use crate::harness::{Run, Target, full_matrix, on_hardware, pairings, targets};
+use crate::harness::{Run, Target, full_matrix, on_hardware, pairings, targets, unknowns};
+pub use diagnosed::Diagnosed;
 use score::Score;
 
 const ISAS: [&str; 6] = [
@@ -28,14 +29,6 @@ const GENERATED: u64 = 200;
 /// How many of those one build runs: by default, and in the full matrix.
 const SHARES: [u64; 2] = [3, 50];
 const BUILDS_AT_ONCE: usize = 4;
-
-/// Where hardware behaviour is not known, the simulator's readings of it.
-const UNKNOWNS: [(&str, &[&str]); 4] = [
-    ("failed-load", &["keep", "zero", "garbage"]),
-    ("run-on", &["longest", "varied", "shortest"]),
-    ("store-in-flight", &["trap", "late", "end"]),
-    ("good-lanes", &["complete", "drop"]),
-];
 
 /// Each ISA, on its newest runtime, at each level of optimisation.
 fn builds() -> Vec<(Target, &'static str)> {
@@ -55,20 +48,14 @@ fn builds() -> Vec<(Target, &'static str)> {
 
 /// Simulator options that give each seed its own mix of readings.
 fn readings(seed: u64, build: usize) -> Vec<String> {
-    let mut rng = fastrand::Rng::with_seed(seed * 100 + build as u64);
-    let reading = |(switch, readings): &(&str, &[&str])| {
+    let mut options = unknowns::mixed(seed * 100 + build as u64);
+    options.retain(|option| match &**option {
         // Only the wave itself reports an aperture violation, so one that has ended goes unnoticed.
-        let is_silent = |reading: &&&str| **reading == "end" && generator::violates_aperture(seed);
-        let readings: Vec<_> = readings
-            .iter()
-            .filter(|reading| !is_silent(reading))
-            .collect();
-        format!(
-            "--unknown={switch}={}",
-            readings[rng.usize(..readings.len())]
-        )
-    };
-    UNKNOWNS.iter().map(reading).collect()
+        "--unknown=store-in-flight=end" => !generator::violates_aperture(seed),
+        "--xnack" => !generator::uses_host_memory(seed),
+        _ => true,
+    });
+    options
 }
 
 /// A run that fails outright counts as wrong, so that the rest of the table is still made.

@@ -57,6 +57,30 @@ fn it_names_each_limit_with_its_remedy() {
 }
 
 #[test]
+fn it_names_what_the_machine_keeps_from_a_report() {
+    for target in simulated(&["gfx942"]) {
+        assert_finding(&doctor(&target).finish(), "ok", "preemption", "9 s");
+        let outcome = doctor(&target)
+            .sim(["--no-cwsr", "--no-pcie-atomics"])
+            .env(
+                "PYTORCH_HIP_ALLOC_CONF",
+                "max_split_size_mb:64,expandable_segments:True",
+            )
+            .finish();
+        outcome.assert_success();
+        assert_finding(&outcome, "limited", "preemption", "cwsr_enable");
+        assert_finding(&outcome, "limited", "GPU node-1", "PCIe atomics");
+        assert_finding(&outcome, "limited", "access", "candidate");
+        assert_finding(
+            &outcome,
+            "limited",
+            "environment",
+            "cannot read such tensors",
+        );
+    }
+}
+
+#[test]
 fn a_problem_gives_status_1() {
     for target in simulated(&["gfx908"]) {
         let not_a_runtime = Run::new("vector_add", &target)

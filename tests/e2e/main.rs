@@ -20,6 +20,7 @@ mod instructions;
 mod launcher;
 mod ledger;
 mod library;
+mod machine;
 mod merge;
 mod python;
 mod reading;

@@ -1,13 +1,6 @@
 // Faulty: a kernel uses memory or code that is gone, or never came. The argument names how.
+#include "chunks.h"
 #include "truth.h"
-
-struct ChunkProperties {
-  int type, handle_type, location_type, gpu;
-  char rest[16];
-};
-struct ChunkAccess {
-  int location_type, gpu, flags;
-};
 
 // As ROCm 6 has them.
 extern "C" {
@@ -15,11 +8,6 @@ hipError_t hipMallocAsync(void **, size_t, hipStream_t);
 hipError_t hipFreeAsync(void *, hipStream_t);
 hipError_t hipDeviceGetDefaultMemPool(void **, int gpu);
 hipError_t hipMemPoolTrimTo(void *pool, size_t);
-hipError_t hipMemAddressReserve(char **, size_t, size_t alignment, void *hint, uint64_t flags);
-hipError_t hipMemCreate(void **chunk, size_t, const ChunkProperties *, uint64_t flags);
-hipError_t hipMemMap(void *, size_t, size_t offset, void *chunk, uint64_t flags);
-hipError_t hipMemSetAccess(void *, size_t, const ChunkAccess *, size_t count);
-hipError_t hipMemUnmap(void *, size_t);
 hipError_t hipModuleLoadData(void **module, const void *image);
 hipError_t hipModuleGetFunction(void **function, void *module, const char *name);
 hipError_t hipModuleLaunchKernel(void *function, unsigned, unsigned, unsigned, unsigned, unsigned,
@@ -87,15 +75,7 @@ void unmapped_chunk() {
   const size_t size = 2 * MiB;
   char *pool;
   CHECK(hipMemAddressReserve(&pool, 1024 * MiB, 0, nullptr, 0));
-  for (char *place = pool; place < pool + 2 * size; place += size) {
-    const int pinned = 1, on_gpu = 1, read_write = 3;
-    const ChunkProperties properties = {pinned, 0, on_gpu, 0};
-    const ChunkAccess access = {on_gpu, 0, read_write};
-    void *chunk;
-    CHECK(hipMemCreate(&chunk, size, &properties, 0));
-    CHECK(hipMemMap(place, size, 0, chunk, 0));
-    CHECK(hipMemSetAccess(place, size, &access, 1));
-  }
+  for (char *place = pool; place < pool + 2 * size; place += size) map_chunk(place, size);
   float *tensor = (float *)(pool + MiB);
   fill<<<1, 64>>>({tensor}, MiB / 2);
   synchronize();

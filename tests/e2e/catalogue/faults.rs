@@ -4,9 +4,9 @@ use rocr_debug_report::stacks::short_name;
 use serde_json::{Value, json};
 
 use super::{hip_pairings, wave64_pairings};
+use crate::harness::unknowns::SWITCHES;
 use crate::harness::{
-    Outcome, Program, Run, Target, full_matrix, on_each, on_hardware, pairings, pairings_of,
-    rocr_sim, skip,
+    Outcome, Program, Run, Target, full_matrix, on_each, on_hardware, pairings, pairings_of, skip,
 };
 use crate::report::missing;
 
@@ -314,21 +314,6 @@ fn faults_in_wave64() {
     }
 }
 
-/// Each `SWITCH=READING` of the simulator but the defaults, which all other tests use.
-fn other_readings() -> Vec<String> {
-    let mut choices = Vec::new();
-    for line in Outcome::of(rocr_sim(), ["--list-unknowns"]).stdout.lines() {
-        let words: Vec<&str> = line.split(' ').collect();
-        choices.extend(
-            words[2..]
-                .iter()
-                .map(|reading| format!("{}={reading}", words[0])),
-        );
-    }
-    assert!(!choices.is_empty());
-    choices
-}
-
 #[test]
 fn faults_under_every_reading_of_unknown_hardware() {
     if on_hardware() {
@@ -338,13 +323,15 @@ fn faults_under_every_reading_of_unknown_hardware() {
         true => pairings(),
         false => pairings_of(&["gfx908", "gfx1100", "gfx1201"]),
     };
-    let choices = other_readings();
+    // All other tests use the defaults.
+    let choices: Vec<_> = SWITCHES.iter().flat_map(|options| &options[1..]).collect();
+    assert!(!choices.is_empty());
     on_each(targets, |target| {
         for fault in all_or([MEMORY_FAULT, BAD_STORE]) {
             for choice in &choices {
                 let program = Program::new(fault.program).plain_hsa();
-                let run = Run::new(program, target).sim(["--unknown", choice]);
-                let wave_ends = match &**choice {
+                let run = Run::new(program, target).sim([choice]);
+                let wave_ends = match choice.trim_start_matches("--unknown=") {
                     "store-in-flight=end" => fault.program == "bad_store",
                     // From gfx11 a wave gives up its VGPRs before its end, and is not saved then.
                     "store-in-flight=late" => {

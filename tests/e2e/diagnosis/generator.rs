@@ -24,6 +24,11 @@ pub fn violates_aperture(seed: u64) -> bool {
     Kernel::new(seed).bug == "aperture"
 }
 
+/// Whether the kernel's bug is none with XNACK on.
+pub fn uses_host_memory(seed: u64) -> bool {
+    Kernel::new(seed).bug == "host_memory"
+}
+
 fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
 }

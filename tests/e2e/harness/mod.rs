@@ -10,6 +10,7 @@ mod product;
 mod program;
 mod run;
 pub mod target;
+pub mod unknowns;
 
 use std::io::Write;
 use std::path::Path;

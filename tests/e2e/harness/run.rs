@@ -108,6 +108,12 @@ impl Run {
         self
     }
 
+    /// Simulates this GPU, though the program is compiled for the target's.
+    pub fn in_place_of_the_gpu(mut self, isa: &'static str) -> Self {
+        self.gpus[0] = isa;
+        self
+    }
+
     /// Puts a command such as `gdb --args` or `mpirun` after the simulator and before the rest.
     pub fn under(mut self, wrapper: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
         self.wrapper.extend(owned(wrapper));

@@ -109,6 +109,7 @@ fn any_one_call_may_stall() {
         for target in on("gfx908") {
             let mut running = steps(&target, "spin quit read release")
                 .sim(injection(call, "stall"))
+                .sim(["--preemption-timeout=1000"])
                 .spawn();
             running.wait_for("End of disassembly");
             let outcome = running.finish();

@@ -60,7 +60,7 @@ fn library(source: &str, flags: &[&str]) -> PathBuf {
     library
 }
 
-fn c_library(name: &str) -> PathBuf {
+pub fn c_library(name: &str) -> PathBuf {
     library(&format!("{name}.c"), &["-xc"])
 }
 
@@ -79,7 +79,7 @@ pub fn dump(running: &Running) -> Outcome {
 }
 
 /// Loads the other tool, told what it `does`, before the agent.
-fn after_other_tool(run: Run, does: &str) -> Run {
+pub fn after_other_tool(run: Run, does: &str) -> Run {
     run.env(
         "HSA_TOOLS_LIB",
         format!("{:?} {:?}", other_tool(), crate::harness::agent_library()),

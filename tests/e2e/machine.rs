@@ -1,0 +1,38 @@
+//! Where a real machine differs from the simulator's simplest form. Each test makes the simulator
+//! behave as the driver's or the runtime's source says.
+
+mod copies;
+mod hardware;
+mod memory;
+mod platform;
+mod stops;
+
+use serde_json::Value;
+
+use crate::harness::{Run, Target, simulated};
+
+/// The size whose mapping the programs expect to lose.
+const LOSE_MAPPING: &str = "--lose-mapping=6291456";
+
+/// One fat binary serves all these tests.
+const ISAS: &[&str] = &["gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1201"];
+
+/// Some simulated GPUs, on ROCm 6.
+fn on(isas: &[&str]) -> Vec<Target> {
+    let mut targets = simulated(ISAS);
+    targets.retain(|it| isas.contains(&it.isa) && !it.runtime.is_old());
+    targets
+}
+
+/// A case of `machine/kernels.hip`.
+fn case(name: &str, target: &Target) -> Run {
+    Run::new("machine/kernels", target).args([name])
+}
+
+#[track_caller]
+fn assert_blames_no_kernel(report: &Value) {
+    assert_eq!(
+        [&report["culprit"]["kernel"], &report["dispatch"]],
+        [&Value::Null; 2]
+    );
+}
