@@ -120,7 +120,7 @@ fn each_module_of_the_agent_uses_only_the_groups_above_it() {
 #[test]
 fn no_modules_of_the_products_crates_form_a_circle() {
     for name in [
-        "bundle", "cli", "emulate", "host", "launcher", "report", "snapshot",
+        "bundle", "check", "cli", "emulate", "host", "launcher", "report", "snapshot",
     ] {
         let imports = imports(&repository().join("crates").join(name).join("src"));
         assert_eq!(in_circles(imports), Imports::new(), "in {name}");

@@ -1,0 +1,117 @@
+//! Reads an instruction's operands.
+
+use rocr_debug_emulate::instruction::{Modifier, Place, Reg, Source};
+
+use super::Thread;
+use super::state::State;
+use super::values::{Cases, Leaf, only};
+use crate::algebra::{Condition, Form};
+use crate::formula::Number;
+use crate::span::Int;
+use crate::unknown::{Doubt, Reason};
+
+/// Whether an operand is one bit for each thread.
+pub fn is_bit(source: Source) -> bool {
+    matches!(source, Source::Place(Place::Mask(_) | Place::Word(Reg::SCC)))
+}
+
+pub fn bits_of(source: Source) -> u32 {
+    match source {
+        Source::Place(Place::Pair(_)) | Source::Modified(Place::Pair(_), _) | Source::Constant(_) => 64,
+        _ => 32,
+    }
+}
+
+impl Thread<'_> {
+    /// The thread's lane, if that is known.
+    pub(super) fn lane(&mut self) -> Option<Form> {
+        let lanes = self.lanes().into();
+        Some(self.values.algebra.remainder(self.ids.number?, lanes))
+    }
+
+    /// The thread's bit of the mask in a register, and in the next if waves are that wide.
+    pub(super) fn mask(&mut self, state: &State, first: Reg, care: Condition) -> Condition {
+        let (low, high, mut unknown) = (state.get(first), state.get(first.plus(1)), None);
+        let cases = self.values.read(low, care);
+        let own = self.values.bit(&cases, &mut unknown);
+        if self.lanes() == 32 || first == Reg::SCC || low == high {
+            return own;
+        }
+        let cases = self.values.read(high, care);
+        let other = self.values.bit(&cases, &mut unknown);
+        if own == other {
+            return own;
+        }
+        let is_high = match self.lane() {
+            Some(lane) => self.values.algebra.at_least_zero(lane.plus(-32)),
+            None => self.values.either(Reason::OtherThreads.into()),
+        };
+        self.values.algebra.choose(is_high, other, own)
+    }
+
+    /// Whether a bit is set in any active lane, as far as the thread's own bit says.
+    pub(super) fn in_any_lane(&mut self, own: Condition, active: Condition) -> Condition {
+        let own = self.values.algebra.given(own, active);
+        let uses = self.values.algebra.uses_of(own);
+        if !uses.varies_by_lane {
+            return own;
+        }
+        let doubt = if uses.doubt == Doubt::NONE { Reason::OtherThreads.into() } else { uses.doubt };
+        let in_others = self.values.either(doubt);
+        self.values.algebra.or(own, in_others)
+    }
+
+    /// An operand. A bit is read as 0 or 1.
+    pub(super) fn input(&mut self, state: &State, source: Source, care: Condition) -> Cases {
+        match source {
+            Source::Constant(value) => only(Leaf::number(Form::constant(value.into()))),
+            Source::Unknown => only(Leaf::Unknown(Reason::Instruction.into())),
+            Source::Place(Place::Mask(first) | Place::Word(first @ Reg::SCC)) => self.bit_as_number(state, first, care),
+            Source::Place(Place::Word(register)) => self.values.read(state.get(register), care),
+            Source::Place(Place::Pair(first)) => {
+                let [low, high] = [0, 1].map(|half| self.values.read(state.get(first.plus(half)), care));
+                self.values.each([&low, &high], care, |values, halves| values.pair(halves))
+            }
+            Source::Modified(place, modifier) => {
+                let whole = self.input(state, Source::Place(place), care);
+                self.values.each([&whole], care, |values, [leaf]| {
+                    let form = match leaf.as_number() {
+                        Ok((form, _)) => form,
+                        Err(doubt) => return Leaf::Unknown(doubt),
+                    };
+                    let algebra = &mut values.algebra;
+                    Leaf::number(match modifier {
+                        Modifier::Field { shift, bits, signed } => {
+                            let field = Number((shift + bits).into(), signed).of(algebra, form);
+                            algebra.quotient(field, 1 << shift)
+                        }
+                        Modifier::Sign { bit, absolute, negated } => {
+                            let form = if absolute { algebra.unsigned(form, bit.into()) } else { form };
+                            form.plus(Int::from(negated) << bit)
+                        }
+                    })
+                })
+            }
+        }
+    }
+
+    fn bit_as_number(&mut self, state: &State, first: Reg, care: Condition) -> Cases {
+        let is_one_cell = self.lanes() == 32 || first == Reg::SCC || state.get(first) == state.get(first.plus(1));
+        let mut cases = self.values.read(state.get(first), care);
+        if is_one_cell && cases.iter().all(|it| matches!(it.1, Leaf::Carry(_) | Leaf::Unknown(_))) {
+            for (_, leaf) in &mut cases {
+                if let Leaf::Carry(form) = *leaf {
+                    *leaf = Leaf::number(form);
+                }
+            }
+            return cases;
+        }
+        let is_set = self.mask(state, first, care);
+        let algebra = &mut self.values.algebra;
+        let is_set = algebra.given(is_set, care);
+        match algebra.uses_of(is_set).doubt {
+            Doubt::NONE => only(Leaf::number(algebra.select(is_set, Form::constant(1), Form::ZERO))),
+            doubt => only(Leaf::Unknown(doubt)),
+        }
+    }
+}
