@@ -2,6 +2,7 @@
 
 mod access;
 mod copy_queues;
+mod launch;
 mod live;
 mod queue;
 mod raised;
@@ -15,6 +16,8 @@ use rocr_debug_snapshot::kfd::{DOORBELL_MASK, DeviceEntry};
 use rocr_debug_snapshot::{self as snapshot, Incident, Missing, Platform, Snapshot};
 use zerocopy::IntoBytes;
 
+pub use launch::{OneLaunch, of_launch};
+pub use live::LiveProcess;
 pub use queue::QueueIndices;
 pub use raised::raised_errors;
 
@@ -25,7 +28,6 @@ use crate::ledger::{blocks, buffers, calls, code_objects, graphs, launches, wait
 use crate::stack;
 use crate::sys::{clock, process_memory};
 use access::Access;
-use live::LiveProcess;
 use stop::Stopped;
 
 /// How long the queues run between the two samples that tell stuck from slow.
@@ -95,6 +97,7 @@ impl<'a> Capture<'a> {
         let target = LiveProcess {
             objects: or_missing(code_objects::all(), &mut missing),
             placeholders: or_missing(live::placeholders(&allocations), &mut missing),
+            copies: Vec::new(),
         };
         let handlers = agent.devices.iter().map(|device| &device.trap_handler);
         missing.extend(
@@ -103,17 +106,10 @@ impl<'a> Capture<'a> {
                 .filter_map(|(index, handler)| handler.missing(index)),
         );
         let dispatches = or_missing(launches::dispatches(&allocations, &queues), &mut missing);
-        let launched = || dispatches.iter().map(|it| &it.launched);
-        let graphs = or_missing(graphs::replayed(launched()), &mut missing);
-        let captured = graphs.captures.iter().flatten().map(|it| &it.launched);
-        let blocks = or_missing(blocks::concerning(launched().chain(captured)), &mut missing);
-        let autograd_nodes = or_missing(AUTOGRAD_NODES.around(launched()), &mut missing);
-        let backward_calls = or_missing(BACKWARD_CALLS.all(), &mut missing);
         let (transfers, queued_copies) = or_missing(calls::copies(), &mut missing);
         let runtime = describe_runtime(agent, &access, &mut missing);
         let (major, minor) = runtime.kfd_version;
         let snapshot = Snapshot {
-            process: agent.settings.process.clone(),
             time_ns,
             unix_time_ns: unix_time.as_nanos() as u64,
             runtime,
@@ -140,18 +136,11 @@ impl<'a> Capture<'a> {
             } else {
                 Vec::new()
             },
-            unloaded_code: or_missing(code_objects::unloaded(), &mut missing),
-            blocks,
-            backward_calls: backward_calls.into_iter().map(|it| it.0).collect(),
-            autograd_nodes,
-            graphs,
-            // After the stacks that refer to them.
-            host_modules: stack::modules(),
-            python: stack::python_lines(&mut missing),
             host_mappings,
-            library_paths: agent.settings.options.library_paths.clone(),
             missing,
+            ..Snapshot::default()
         };
+        let snapshot = with_history(agent, snapshot);
         Self {
             snapshot,
             target,
@@ -169,7 +158,10 @@ impl<'a> Capture<'a> {
                 queue.gpu == gpu
             }
             Incident::Abort => true,
-            Incident::Breakpoint | Incident::Hang { .. } | Incident::Requested => false,
+            Incident::Breakpoint
+            | Incident::BadAccess(_)
+            | Incident::Hang { .. }
+            | Incident::Requested => false,
         };
         let ended: Vec<_> = self.snapshot.queues.iter().filter(ended).collect();
         for (index, device) in (0..).zip(&self.agent.devices) {
@@ -184,6 +176,31 @@ impl<'a> Capture<'a> {
             ring.mark_reported();
         }
         ended.iter().map(|queue| queue.id).collect()
+    }
+}
+
+/// Adds what the host has done around a snapshot's launches, and what its stacks refer to.
+fn with_history(agent: &Agent, mut snapshot: Snapshot) -> Snapshot {
+    let mut missing = std::mem::take(&mut snapshot.missing);
+    let launched = || snapshot.dispatches.iter().map(|it| &it.launched);
+    let graphs = or_missing(graphs::replayed(launched()), &mut missing);
+    let captured = graphs.captures.iter().flatten().map(|it| &it.launched);
+    let blocks = or_missing(blocks::concerning(launched().chain(captured)), &mut missing);
+    let autograd_nodes = or_missing(AUTOGRAD_NODES.around(launched()), &mut missing);
+    let backward_calls = or_missing(BACKWARD_CALLS.all(), &mut missing);
+    Snapshot {
+        process: agent.settings.process.clone(),
+        unloaded_code: or_missing(code_objects::unloaded(), &mut missing),
+        blocks,
+        backward_calls: backward_calls.into_iter().map(|it| it.0).collect(),
+        autograd_nodes,
+        graphs,
+        // After the stacks that refer to them.
+        host_modules: stack::modules(),
+        python: stack::python_lines(&mut missing),
+        library_paths: agent.settings.options.library_paths.clone(),
+        missing,
+        ..snapshot
     }
 }
 

@@ -1,7 +1,7 @@
 //! What the runtime, the dynamic loader and the program's allocators call.
 #![allow(unsafe_code)]
 
-use std::ffi::c_char;
+use std::ffi::{c_char, c_int, c_void};
 use std::ptr::NonNull;
 use std::sync::Once;
 use std::{env, panic, slice};
@@ -18,7 +18,7 @@ use crate::reporter::INBOX;
 use crate::sys::boundary::{self, aside, contain};
 use crate::sys::environment;
 use crate::sys::loader::Library;
-use crate::{helper, hooks, lifecycle};
+use crate::{agent, checker, helper, hooks, lifecycle};
 
 /// From ROCm 5.3, any loaded library that exports this is a tool. Low values load first.
 #[unsafe(no_mangle)]
@@ -100,8 +100,19 @@ fn register_process_handlers() {
             hooks::signals::uninstall();
         }
     }
-    extern "C" fn at_exit() {
+    extern "C" fn at_exit(status: c_int, _: *mut c_void) {
+        contain(|| agent::current().inspect(|agent| checker::finish(agent)));
         contain(|| INBOX.finish_before_exit());
+        if let Some(code) = contain(checker::exit_code)
+            .flatten()
+            .filter(|_| status == 0)
+        {
+            // SAFETY: glibc lets a handler call `exit`, and then runs the others with the new status.
+            unsafe { libc::exit(code.into()) };
+        }
+    }
+    unsafe extern "C" {
+        fn on_exit(handler: extern "C" fn(c_int, *mut c_void), data: *mut c_void) -> c_int;
     }
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
@@ -111,7 +122,7 @@ fn register_process_handlers() {
         // SAFETY: the library is never unloaded, so both functions stay callable.
         unsafe {
             libc::pthread_atfork(None, None, Some(in_forked_child));
-            libc::atexit(at_exit);
+            on_exit(at_exit, std::ptr::null_mut());
         }
     });
 }

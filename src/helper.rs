@@ -5,6 +5,7 @@
 //! run as a program, once for each report, and is told what to write over a socket.
 
 mod breakpoints;
+mod checks;
 mod client;
 mod launcher;
 mod protocol;
@@ -12,6 +13,7 @@ mod questions;
 mod report_writer;
 mod server;
 
+pub use checks::{Checks, Launched};
 pub use client::Helper;
 pub use launcher::Launcher;
 pub use protocol::{Resumption, Summary, Task};

@@ -33,7 +33,7 @@ pub fn install(agent: &Agent, gpus: &[Gpu]) {
     virtual_memory::install(table);
     transfers::install(table);
     hip::install();
-    pytorch::install();
+    pytorch::install(agent.settings.options.guard);
     launches::install(table);
     waits::install(table);
     events::install(table);

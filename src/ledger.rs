@@ -9,6 +9,7 @@ pub mod buffers;
 pub mod calls;
 mod clock;
 pub mod code_objects;
+pub mod extents;
 pub mod graphs;
 pub mod host_buffers;
 mod launch_log;
@@ -21,7 +22,9 @@ pub mod spans;
 pub mod thread;
 pub mod waits;
 
-use rocr_debug_snapshot::Missing;
+use rocr_debug_snapshot::{HostEvent, Missing};
+
+pub use launch_log::LaunchLog;
 
 use crate::hsa::Gpu;
 use crate::stack;
@@ -46,6 +49,14 @@ pub fn reset() {
     calls::reset();
     waits::reset();
     code_objects::reset();
+}
+
+/// An event of the ledgers', with its time as a report has it.
+pub fn in_nanoseconds(event: &HostEvent) -> HostEvent {
+    HostEvent {
+        time_ns: clock::to_nanoseconds()(event.time_ns),
+        ..event.clone()
+    }
 }
 
 fn stuck(what: &str) -> Missing {

@@ -31,6 +31,8 @@ mod debugger;
 
 mod reporter;
 
+mod checker;
+
 mod hooks;
 
 mod lifecycle;

@@ -8,7 +8,7 @@ use crate::debugger::lists;
 use crate::hsa::{Runtime, Table};
 use crate::log::log;
 use crate::settings::Settings;
-use crate::{hooks, ledger, reporter};
+use crate::{checker, hooks, ledger, reporter};
 
 /// Why the agent does nothing in this process.
 #[derive(Debug, thiserror::Error)]
@@ -49,6 +49,7 @@ pub fn start(table: Table) -> Result<(), StartError> {
     let gpus: Vec<_> = agent.devices.iter().map(|it| it.gpu.clone()).collect();
     lists::add_gpus(&agent);
     ledger::open(&gpus);
+    checker::start(&agent);
     hooks::install(&agent, &gpus);
     log!(Info, "loaded, on {} GPUs", agent.devices.len());
     Ok(())
@@ -59,6 +60,7 @@ pub fn stop() -> bool {
     let Some(agent) = agent::replace(None) else {
         return true;
     };
+    checker::finish(&agent);
     let reporter_ended = reporter::stop();
     hooks::signals::uninstall();
     agent.release_gpus();

@@ -1,6 +1,7 @@
 //! The one reporting thread.
 
 mod breakpoints;
+pub mod errands;
 mod hang_watch;
 mod inbox;
 mod output;

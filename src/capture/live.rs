@@ -1,10 +1,11 @@
 //! Answers the diagnosis's questions from the live process.
 
+use std::io::Read;
 use std::ops::Range;
 use std::sync::Arc;
 
 use rocr_debug_snapshot::target::{SharedBytes, Target};
-use rocr_debug_snapshot::{Allocation, AllocationKind, CodeObject, HostMapping, Missing};
+use rocr_debug_snapshot::{Allocation, AllocationKind, CodeObject, HostMapping, Missing, Region};
 
 use crate::ledger::code_objects::Entry;
 use crate::sys::{allocator, maps, process_memory};
@@ -15,12 +16,32 @@ pub struct LiveProcess {
     pub(super) objects: Vec<Arc<Entry>>,
     /// From [`placeholders`].
     pub(super) placeholders: Vec<Range<u64>>,
+    /// Stand for the memory that they were taken from.
+    pub(super) copies: Vec<Region>,
 }
 
 impl LiveProcess {
     pub(super) fn code_objects(&self) -> Result<Vec<CodeObject>, Missing> {
         allocator::collect(self.objects.iter().map(|entry| entry.object.clone()))
             .map_err(|why| Missing::new("code objects", why.to_string()))
+    }
+
+    /// Makes some more ranges unreadable, each given by its start and its size.
+    pub(super) fn hide(&mut self, more: Vec<(u64, u64)>) {
+        self.placeholders.extend(
+            more.into_iter()
+                .map(|(start, size)| start..start.saturating_add(size)),
+        );
+        self.placeholders.sort_unstable_by_key(|it| it.start);
+        self.placeholders.dedup_by(|next, kept| {
+            let overlaps = next.start <= kept.end;
+            kept.end = if overlaps {
+                kept.end.max(next.end)
+            } else {
+                kept.end
+            };
+            overlaps
+        });
     }
 
     /// The code object with this id.
@@ -34,6 +55,15 @@ impl LiveProcess {
 
 impl Target for LiveProcess {
     fn read_memory(&self, address: u64, buffer: &mut [u8]) -> usize {
+        let end = address.saturating_add(buffer.len() as u64);
+        let overlaps =
+            |it: &&Region| it.address < end && address < it.address + it.bytes.len() as u64;
+        // What lies before a copy is another launch's, or has changed since.
+        if let Some(copy) = self.copies.iter().find(overlaps) {
+            let offset = address.checked_sub(copy.address);
+            let mut rest = offset.map_or(&[][..], |it| &copy.bytes[it as usize..]);
+            return rest.read(buffer).unwrap_or(0);
+        }
         let next = self.placeholders.partition_point(|it| it.end <= address);
         let room =
             (self.placeholders.get(next)).map_or(u64::MAX, |it| it.start.saturating_sub(address));

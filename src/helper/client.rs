@@ -3,14 +3,15 @@
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
-use rocr_debug_snapshot::Missing;
 use rocr_debug_snapshot::target::Target;
+use rocr_debug_snapshot::{Missing, Snapshot};
 use serde::de::DeserializeOwned;
 
 use super::launcher::{Launcher, Process, why_lost};
 use super::protocol::{self, CHUNK, Case, Message, Reply, Task};
 use super::report_writer::ReportWriter;
-use crate::capture::Capture;
+use crate::capture::LiveProcess;
+use crate::ledger::code_objects::Entry;
 use crate::sys::{allocator, environment, maps};
 
 /// What decoding the waves in this process may need, beside a few times their save areas.
@@ -18,7 +19,8 @@ const ROOM_TO_DECODE: usize = 64 << 20;
 
 /// The helper for one capture, or what stands in for it.
 pub struct Helper<'a> {
-    capture: &'a Capture<'a>,
+    snapshot: &'a Snapshot,
+    target: &'a LiveProcess,
     launcher: &'a Launcher,
     progress: fn(),
     state: State<'a>,
@@ -39,9 +41,15 @@ type Outcome = Result<(), String>;
 
 impl<'a> Helper<'a> {
     /// Nothing starts before the first task. `progress` is called on each sign of life.
-    pub fn new(capture: &'a Capture, launcher: &'a Launcher, progress: fn()) -> Self {
+    pub fn new(
+        snapshot: &'a Snapshot,
+        target: &'a LiveProcess,
+        launcher: &'a Launcher,
+        progress: fn(),
+    ) -> Self {
         Self {
-            capture,
+            snapshot,
+            target,
             launcher,
             progress,
             state: State::NotStarted,
@@ -68,7 +76,7 @@ impl<'a> Helper<'a> {
                         (self.progress)();
                         out.write_all(bytes)
                     };
-                    let why = match converse(helper, self.capture, task, write) {
+                    let why = match converse(helper, self.target, task, write) {
                         Ok(outcome) => return outcome,
                         Err(error) => why_lost(&error),
                     };
@@ -102,23 +110,11 @@ impl<'a> Helper<'a> {
             Ok(helper) => helper,
             Err(error) => return self.without_helper(&error),
         };
-        let library = |start: &[u8]| {
-            let is_named = |it: &PathBuf| {
-                it.file_name()
-                    .is_some_and(|it| it.as_encoded_bytes().starts_with(start))
-            };
-            let mappings = self.undiagnosed.is_none().then(maps::read)?.ok()?;
-            mappings.map(|mapping| mapping.name).find(is_named)
-        };
-        let case = Case {
-            undiagnosed: self.undiagnosed.clone(),
-            comgr: library(b"libamd_comgr"),
-            runtime: library(b"libhsa-runtime64"),
-        };
+        let case = case(self.undiagnosed.clone());
         let socket = helper.socket.get_mut();
         (self.progress)();
         match protocol::send(&mut *socket, &case)
-            .and_then(|()| protocol::send_snapshot(socket, &self.capture.snapshot))
+            .and_then(|()| protocol::send_snapshot(socket, self.snapshot))
         {
             Ok(()) => State::Running(helper),
             Err(error) => self.after_losing_helper(&why_lost(&error)),
@@ -135,9 +131,7 @@ impl<'a> Helper<'a> {
 
     fn without_helper(&self, error: &io::Error) -> State<'a> {
         let why = format!("no helper process could be started: {error}");
-        let Capture {
-            snapshot, target, ..
-        } = self.capture;
+        let (snapshot, target) = (self.snapshot, self.target);
         let areas = snapshot.queues.iter().flat_map(|it| &it.state.save_areas);
         let needed = ROOM_TO_DECODE + 4 * areas.map(|area| area.bytes.len()).sum::<usize>();
         match allocator::zeroed(needed) {
@@ -151,6 +145,36 @@ impl<'a> Helper<'a> {
     }
 }
 
+pub(super) fn case(undiagnosed: Option<Missing>) -> Case {
+    let library = |start: &[u8]| {
+        let is_named = |it: &PathBuf| {
+            it.file_name()
+                .is_some_and(|it| it.as_encoded_bytes().starts_with(start))
+        };
+        let mappings = undiagnosed.is_none().then(maps::read)?.ok()?;
+        mappings.map(|mapping| mapping.name).find(is_named)
+    };
+    Case {
+        comgr: library(b"libamd_comgr"),
+        runtime: library(b"libhsa-runtime64"),
+        undiagnosed,
+        is_for_checks: false,
+    }
+}
+
+pub(super) fn memory(size: usize, read: impl FnOnce(&mut [u8]) -> usize) -> Reply {
+    let mut bytes = vec![0; size.min(CHUNK)];
+    let count = read(&mut bytes);
+    bytes.truncate(count);
+    Ok(bytes.into())
+}
+
+pub(super) fn send_code_object(out: impl Write, entry: Result<&Entry, String>) -> io::Result<()> {
+    let file = || entry.as_ref().map(|it| &it.storage).map_err(String::clone);
+    let read = |offset, chunk: &mut [u8]| file()?.read(offset, chunk);
+    protocol::send_file(out, file().map(|it| it.size), read)
+}
+
 fn undiagnosed(why: &str) -> Missing {
     Missing::new("diagnosis", why)
 }
@@ -158,7 +182,7 @@ fn undiagnosed(why: &str) -> Missing {
 /// Fails if the helper is lost. If `write` fails, the rest of the output is dropped.
 fn converse(
     helper: &mut Process,
-    capture: &Capture,
+    target: &LiveProcess,
     task: &Task,
     mut write: impl FnMut(&[u8]) -> io::Result<()>,
 ) -> io::Result<Outcome> {
@@ -168,17 +192,14 @@ fn converse(
     loop {
         let reply: Reply = match protocol::receive(&mut *socket)? {
             Message::ReadMemory { address, size } => {
-                let mut bytes = vec![0; size.min(CHUNK)];
-                let count = capture.target.read_memory(address, &mut bytes);
-                bytes.truncate(count);
-                Ok(bytes.into())
+                memory(size, |bytes| target.read_memory(address, bytes))
             }
             Message::ReadCodeObject { id } => {
-                let entry = capture.target.entry(id);
-                let file = || entry.as_ref().map(|it| &it.storage).map_err(String::clone);
-                let read = |offset, chunk: &mut [u8]| file()?.read(offset, chunk);
-                protocol::send_file(socket.get_mut(), file().map(|it| it.size), read)?;
+                send_code_object(socket.get_mut(), target.entry(id))?;
                 continue;
+            }
+            Message::ReadSnapshot | Message::IsGpus { .. } | Message::Checked(_) => {
+                Err("no launch is being checked".into())
             }
             Message::ReadVariable { name } => environment::get(&name)
                 .map(Into::into)

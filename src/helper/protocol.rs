@@ -7,6 +7,7 @@ use std::io::{self, BufWriter, Read, Write};
 use std::path::PathBuf;
 
 use rocr_debug_report::View;
+use rocr_debug_snapshot::check::Answer;
 use rocr_debug_snapshot::{Missing, Snapshot};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -25,6 +26,8 @@ pub struct Case {
     pub comgr: Option<PathBuf>,
     /// The runtime's library, which may have a comgr beside it.
     pub runtime: Option<PathBuf>,
+    /// Whether questions about launches follow, in place of a snapshot and tasks.
+    pub is_for_checks: bool,
 }
 
 /// Something to write. Each stands alone, so that a second helper can take over from the first.
@@ -86,6 +89,12 @@ pub enum Message {
     ReadCodeObject { id: u64 },
     /// Asks for a [`Reply`] with the value of an environment variable.
     ReadVariable { name: String },
+    /// Asks for the snapshot of the launch that is being checked.
+    ReadSnapshot,
+    /// Asks for a [`Reply`] of one byte: whether the runtime has given a GPU that memory.
+    IsGpus { address: u64 },
+    /// The end of a launch's check.
+    Checked(Box<Answer>),
     /// The next part of what the task writes.
     Output(ByteBuf),
     /// The task's end, or why it was refused.

@@ -11,9 +11,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rocr_debug_report::check::{self, Checker};
 use rocr_debug_report::code::disassembler;
-use rocr_debug_snapshot::CodeObject;
 use rocr_debug_snapshot::target::{SharedBytes, Target};
+use rocr_debug_snapshot::{CodeObject, Snapshot};
 use rustix::event::PollFlags;
 use rustix::process::DumpableBehavior;
 use rustix::stdio;
@@ -67,8 +68,11 @@ fn perform_tasks(socket: &UnixStream) -> io::Result<()> {
         undiagnosed,
         comgr,
         runtime,
+        is_for_checks,
     } = protocol::receive(&mut input)?;
-    let snapshot = protocol::receive_snapshot(&mut input)?;
+    let snapshot = (!is_for_checks)
+        .then(|| protocol::receive_snapshot(&mut input))
+        .transpose()?;
     // SAFETY: the program has loaded this library too. A later search for its soname finds it.
     let _comgr = comgr.map(|path| unsafe { libloading::Library::new(path) });
     runtime
@@ -79,7 +83,10 @@ fn perform_tasks(socket: &UnixStream) -> io::Result<()> {
     let program = Program {
         socket,
         input: RefCell::new(input),
-        pid: snapshot.process.pid,
+        pid: snapshot.as_ref().map(|it| it.process.pid),
+    };
+    let Some(snapshot) = snapshot else {
+        return check_launches(&program);
     };
     let mut writer = ReportWriter::new(&snapshot, &program, undiagnosed);
     loop {
@@ -91,11 +98,22 @@ fn perform_tasks(socket: &UnixStream) -> io::Result<()> {
     }
 }
 
+fn check_launches(program: &Program) -> io::Result<()> {
+    let mut checker = Checker::new(program);
+    loop {
+        let question = protocol::receive(&mut *program.input.borrow_mut())?;
+        protocol::send(
+            program.socket,
+            &Message::Checked(Box::new(checker.answer(&question))),
+        )?;
+    }
+}
+
 /// The program, as reached through its agent.
 struct Program<'a> {
     socket: &'a UnixStream,
     input: RefCell<BufReader<&'a UnixStream>>,
-    pid: u32,
+    pid: Option<u32>,
 }
 
 impl Program<'_> {
@@ -135,7 +153,20 @@ impl Target for Program<'_> {
     }
 
     fn executable(&self) -> Option<PathBuf> {
-        Some(format!("/proc/{}/exe", self.pid).into())
+        Some(format!("/proc/{}/exe", self.pid?).into())
+    }
+}
+
+impl check::Process for Program<'_> {
+    fn snapshot(&self) -> Option<Snapshot> {
+        protocol::send(self.socket, &Message::ReadSnapshot).ok()?;
+        protocol::receive_snapshot(&mut *self.input.borrow_mut()).ok()
+    }
+
+    fn is_gpus(&self, address: u64) -> bool {
+        !self
+            .ask(&Message::IsGpus { address })
+            .is_ok_and(|it| it[..] == [0])
     }
 }
 

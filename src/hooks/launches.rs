@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use crate::checker;
 use crate::hsa::sys::{hsa_queue_t, hsa_signal_t, hsa_signal_value_t};
 use crate::hsa::table::core_slot;
 use crate::hsa::{Hook, Table};
@@ -54,7 +55,12 @@ unsafe extern "C" fn store<const ORDER: usize>(signal: hsa_signal_t, value: hsa_
 unsafe extern "C" fn ring(signal: hsa_signal_t, value: hsa_signal_value_t, previous: Store) {
     // SAFETY: the caller is storing to the signal, so it is valid.
     if let Some(log) = unsafe { launches::log_of(signal.handle) } {
-        contain(|| thread::with(|thread| log.ring(thread, value as u64)));
+        let check = |packets, thread: &mut _| {
+            if checker::is_on() {
+                checker::launched(log, packets, thread);
+            }
+        };
+        contain(|| thread::with(|thread| log.ring(thread, value as u64, check)));
     }
     // SAFETY: the arguments are the caller's.
     unsafe { previous(signal, value) }

@@ -16,7 +16,7 @@ use crate::log::log;
 use crate::stack;
 use crate::sys::boundary::contain;
 use crate::sys::loader::Library;
-use crate::sys::{imports, symbols};
+use crate::sys::{environment, imports, symbols};
 
 /// The caching allocator calls this under its lock, for each block that it gives or gets back.
 const REPORT_USAGE: &CStr = c"_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE";
@@ -39,13 +39,22 @@ type Evaluate = unsafe extern "C-unwind" fn(Word, Word, Node, Word, Word);
 /// A C++ object starts with its virtual table.
 type Node = *const *const *const u64;
 
+/// Whether `--guard` is on, and the allocator in its way.
+static IS_GUARDING: AtomicBool = AtomicBool::new(false);
 static PYTORCH_EVALUATE: AtomicUsize = AtomicUsize::new(0);
 static PYTORCH_REPORT_USAGE: AtomicUsize = AtomicUsize::new(0);
 static PYTORCH_ALLOCATE: AtomicUsize = AtomicUsize::new(0);
 static PYTORCH_EXECUTE: AtomicUsize = AtomicUsize::new(0);
 
 /// PyTorch may be imported before or after HIP starts. Either way its libraries turn up in stacks.
-pub fn install() {
+pub fn install(is_guarding: bool) {
+    let is_uncached = [
+        "PYTORCH_NO_HIP_MEMORY_CACHING",
+        "PYTORCH_NO_CUDA_MEMORY_CACHING",
+    ]
+    .map(environment::get);
+    let is_uncached = is_uncached.iter().flatten().any(|it| it != b"0");
+    IS_GUARDING.store(is_guarding && !is_uncached, Ordering::Relaxed);
     stack::watch_modules(hook_if_pytorch);
 }
 
@@ -66,6 +75,12 @@ fn hook_if_pytorch(library: &Library) {
         stems.iter().any(|stem| is_named(library, stem)) && !seen.swap(true, Ordering::Relaxed)
     };
     if is_first(&["libc10_hip", "libc10_cuda"], &SEEN[0]) {
+        if IS_GUARDING.load(Ordering::Relaxed) {
+            log!(
+                Warning,
+                "--guard cannot see inside PyTorch's caching allocator; use --check, or set PYTORCH_NO_HIP_MEMORY_CACHING=1"
+            );
+        }
         if hook_blocks(library).is_none() {
             log!(Info, "cannot watch PyTorch's tensors");
         } else if hook_sizes(library).is_none() {

@@ -134,6 +134,21 @@ impl Runtime {
         NonNull::new(memory()).ok_or(Status::Unavailable)
     }
 
+    /// False only if the runtime says that it has given no GPU the memory at an address.
+    pub fn knows_memory_at(&self, address: u64) -> bool {
+        let info = Cell::new(slots::PointerInfo {
+            struct_size: size_of::<slots::PointerInfo>() as u32,
+            kind: 0,
+            agent_base: 0,
+            host_base: 0,
+            size: 0,
+        });
+        let (ask, none) = (self.table.get(slots::POINTER_INFO), ptr::null_mut());
+        // SAFETY: the structure gives its size, and no list of agents is asked for.
+        let status = ask.map(|ask| unsafe { ask(address, Some(&info), none, none, none) });
+        status.is_none_or(|it| check(it).is_err()) || info.get().kind != 0
+    }
+
     /// Frees what [`Runtime::allocate_for`] gave.
     ///
     /// # Safety

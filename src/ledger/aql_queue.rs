@@ -90,6 +90,13 @@ impl Queue {
             .load(Ordering::Acquire)
     }
 
+    /// Where a packet lies.
+    pub fn packet_address(&self, index: u64) -> u64 {
+        self.ring
+            .wrapping_add((index & (self.size - 1)) as usize)
+            .addr() as u64
+    }
+
     /// Where the arguments are, if the packet now in that place is a launch.
     #[inline]
     pub fn kernarg_address(&self, index: u64) -> u64 {

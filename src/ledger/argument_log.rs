@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use super::host_buffers::Known;
 use crate::sys::allocator::{self, OutOfMemory};
+use crate::sys::process_memory;
 use crate::sys::wait::{lock, lock_within};
 
 const LAUNCHES: u64 = 256;
@@ -64,4 +65,20 @@ impl ArgumentLog {
     fn entry(&self, packet_index: u64) -> &Mutex<Entry> {
         &self.0[(packet_index % LAUNCHES) as usize]
     }
+}
+
+/// All the arguments of a packet that the calling thread is about to ring for, wherever they are.
+pub fn read(address: u64, size: usize, buffers: &mut Known) -> Vec<u8> {
+    let mut bytes = vec![0; size];
+    let count = match buffers.bytes_from(address).min(size as u64) as usize {
+        0 => process_memory::read(address, &mut bytes),
+        count => {
+            let source = ptr::with_exposed_provenance::<u8>(address as usize);
+            // SAFETY: as in `ArgumentLog::keep`.
+            unsafe { source.copy_to_nonoverlapping(bytes.as_mut_ptr(), count) };
+            count
+        }
+    };
+    bytes.truncate(count);
+    bytes
 }

@@ -17,8 +17,6 @@ const MAX_BYTES: u64 = 1024;
 const UNKNOWN_SIZE: u64 = 4096;
 /// How many of a queue's pending launches get their arguments. The rest have not started.
 const PENDING: u64 = 64;
-/// Where a kernel's descriptor has `kernarg_size` (LLVM `AMDHSAKernelDescriptor.h`).
-const SIZE_IN_DESCRIPTOR: u64 = 8;
 
 /// The arguments that a launch's memory holds now.
 struct Found<'d> {
@@ -111,7 +109,7 @@ impl Sizes {
         let (loaded, size) = (*self.known.entry(kernel).or_insert_with(|| {
             let place = self.code.partition_point(|(range, _)| range.end <= kernel);
             let &(_, loaded) = self.code.get(place).filter(|it| it.0.contains(&kernel))?;
-            let size: u32 = process_memory::value(kernel + SIZE_IN_DESCRIPTOR)?;
+            let size: u32 = process_memory::value(kernel + code_objects::SIZE_IN_DESCRIPTOR)?;
             Some((loaded, size.into()))
         }))?;
         (loaded <= ticks && size != 0).then_some(size)

@@ -9,7 +9,8 @@ use std::sync::{Arc, Mutex};
 use rocr_debug_snapshot::{Allocation, AllocationKind, Blocks, HostEvent, Missing};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::{clock, graphs, thread};
+use super::extents::{self, Extents, Listed};
+use super::{buffers, clock, graphs, thread};
 use crate::sys::allocator::{self, OutOfMemory};
 use crate::sys::boundary::{aside, contain};
 use crate::sys::wait::{HOOK_LOCK_LIMIT, lock, lock_within};
@@ -52,6 +53,8 @@ struct Book {
     /// Oldest first, and those of captures apart.
     freed: [VecDeque<(Block, HostEvent)>; 2],
     forgotten: u64,
+    /// By [`Owner`].
+    extents: [Extents; 2],
 }
 
 impl Book {
@@ -60,6 +63,7 @@ impl Book {
             live: FxHashMap::with_hasher(FxBuildHasher),
             freed: [VecDeque::new(), VecDeque::new()],
             forgotten: 0,
+            extents: [Extents::new(), Extents::new()],
         }
     }
 
@@ -80,6 +84,13 @@ impl Book {
             .and_then(|()| ordinary.try_reserve(1))
             .and_then(|()| captured.try_reserve(1))
             .map_err(|_| OutOfMemory.into())
+    }
+
+    /// Returns the block that it replaces.
+    #[inline]
+    fn add(&mut self, owner: Owner, block: Block) -> Option<Block> {
+        self.extents[owner as usize].add(block.address, block.size, block.kind);
+        self.live.insert((block.address, owner), block)
     }
 
     #[inline]
@@ -166,7 +177,8 @@ pub fn tensor_allocated(address: u64, size: u64) {
             allocated,
             is_for_graphs: graphs::is_capturing(),
         };
-        update(|book| _ = book.live.insert((address, Owner::PyTorch), block));
+        buffers::cut(address);
+        update(|book| _ = book.add(Owner::PyTorch, block));
         Some(())
     });
 }
@@ -181,9 +193,11 @@ pub fn declared(address: u64, size: u64, label: Option<Arc<str>>) {
         allocated: thread::event(),
         is_for_graphs: graphs::is_capturing(),
     };
+    buffers::cut(address);
     update(|book| {
+        book.extents[Owner::PyTorch as usize].cut(address);
         let (event, is_captured) = (block.allocated.clone(), block.is_for_graphs);
-        if let Some(replaced) = book.live.insert((address, Owner::Program), block) {
+        if let Some(replaced) = book.add(Owner::Program, block) {
             book.remember(replaced, event, is_captured);
         }
     });
@@ -200,10 +214,18 @@ pub fn freed(address: u64, owner: Owner) {
         let event = event.unwrap_or_else(thread::event);
         update(|book| {
             if let Some(block) = book.live.remove(&(address, owner)) {
+                book.extents[owner as usize].remove(address);
                 book.remember(block, event, graphs::is_capturing());
             }
         });
     });
+}
+
+/// Fills in the live block at each address.
+pub fn look_up(addresses: &[u64], found: &mut [Option<Listed>]) {
+    if let Ok(book) = &*lock(&BOOK) {
+        extents::look_up(&book.extents, addresses, found);
+    }
 }
 
 /// The blocks that can concern some launches.

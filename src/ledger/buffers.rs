@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use rocr_debug_snapshot::{Allocation, AllocationKind, Missing};
 
+use super::extents::{self, Extents, Listed};
 use super::ranges::{Journal, Name, bit};
 use super::{clock, probes, thread};
 use crate::hsa::Gpu;
@@ -111,6 +112,46 @@ fn with_room(
 pub fn update<T>(change: impl FnOnce(&mut Book) -> T) -> Option<T> {
     let mut book = contain(|| lock(&BOOK))?;
     aside(|| with_room(&mut book).ok()?.map(change)).flatten()
+}
+
+/// [`update`] for short work on the lists of `--check`, which mostly needs no stack of ours.
+fn with_extents(mut work: impl FnMut(&mut [Extents; 2])) {
+    let at_once = contain(|| {
+        Some(work(
+            &mut lock(&BOOK)
+                .as_mut()
+                .ok()?
+                .as_mut()?
+                .journal
+                .settled()?
+                .extents,
+        ))
+    });
+    if at_once.flatten().is_none() {
+        update(|book| work(&mut book.journal.ranges().extents));
+    }
+}
+
+/// Fills in the range at each address for which none has been found.
+pub fn look_up(addresses: &[u64], found: &mut [Option<Listed>]) {
+    if found.iter().any(Option::is_none) {
+        with_extents(|lists| extents::look_up(lists, addresses, found));
+    }
+}
+
+/// The runtime's range at an address, under any blocks.
+pub fn holder(address: u64) -> Option<Listed> {
+    let mut found = None;
+    with_extents(|lists| found = lists[0].at(address));
+    found
+}
+
+/// Notes that an allocator has made a block at an address.
+#[inline]
+pub(super) fn cut(address: u64) {
+    if extents::are_kept() {
+        with_extents(|lists| lists[0].cut(address));
+    }
 }
 
 /// [`update`] for the calls that are frequent, which only add to the journal's batch.

@@ -16,8 +16,11 @@ pub use storage::Storage;
 use unloaded::Unloaded;
 
 use super::clock;
-use crate::sys::allocator;
 use crate::sys::wait::{HOOK_LOCK_LIMIT, lock, lock_within};
+use crate::sys::{allocator, process_memory};
+
+/// Where a kernel's descriptor has `kernarg_size` (LLVM `AMDHSAKernelDescriptor.h`).
+pub(super) const SIZE_IN_DESCRIPTOR: u64 = 8;
 
 static LISTS: Mutex<Lists> = Mutex::new(Lists::new());
 static LOADED_SO_FAR: AtomicU64 = AtomicU64::new(0);
@@ -33,6 +36,18 @@ pub struct Entry {
     loaded_ticks: u64,
     /// By the address of the kernel's descriptor.
     kernel_names: Mutex<BTreeMap<u64, Option<String>>>,
+    /// Likewise.
+    argument_sizes: Mutex<BTreeMap<u64, Option<u32>>>,
+}
+
+impl Entry {
+    /// The size of the arguments of the kernel with this descriptor, while the object is loaded.
+    pub fn argument_bytes(&self, kernel_object: u64) -> Option<u32> {
+        let read = || process_memory::value(kernel_object + SIZE_IN_DESCRIPTOR);
+        *lock(&self.argument_sizes)
+            .entry(kernel_object)
+            .or_insert_with(read)
+    }
 }
 
 struct Lists {
@@ -110,6 +125,11 @@ pub fn is_known(load_base: u64) -> bool {
     lock(&LISTS).by_address.contains_key(&load_base)
 }
 
+/// The object that is loaded at an address.
+pub fn containing(address: u64) -> Option<Arc<Entry>> {
+    lock(&LISTS).containing(address).cloned()
+}
+
 /// The id for the next object.
 pub fn new_id() -> u64 {
     LOADED_SO_FAR.fetch_add(1, Ordering::Relaxed) + 1
@@ -123,6 +143,7 @@ pub fn add(executable: u64, object: CodeObject, storage: Storage, saved: Option<
         saved,
         loaded_ticks: clock::ticks(),
         kernel_names: Mutex::default(),
+        argument_sizes: Mutex::default(),
     });
     let mut lists = lock(&LISTS);
     lists
@@ -151,7 +172,7 @@ pub(super) fn reset() {
 
 /// The mangled name of the kernel with this descriptor. This parses, so it is for tracers only.
 pub(super) fn kernel_name(kernel_object: u64) -> Option<String> {
-    let entry = lock(&LISTS).containing(kernel_object).cloned()?;
+    let entry = containing(kernel_object)?;
     if let Some(name) = lock(&entry.kernel_names).get(&kernel_object) {
         return name.clone();
     }

@@ -11,7 +11,7 @@ use std::time::Duration;
 use rocr_debug_snapshot::{Dispatch, HostEvent, HostStack};
 
 use super::aql_queue::Queue;
-use super::argument_log::ArgumentLog;
+use super::argument_log::{self, ArgumentLog};
 use super::thread::Thread;
 use super::{clock, probes};
 use crate::sys::allocator::{self, OutOfMemory};
@@ -64,20 +64,24 @@ impl LaunchLog {
         })
     }
 
-    /// Notes that `thread` is about to ring the doorbell for the packets up to `last`.
+    /// Notes that `thread` is about to ring the doorbell for the packets up to `last`, and then
+    /// shows those to `noted`.
     #[inline]
-    pub fn ring(&self, thread: &mut Thread, last: u64) {
+    pub fn ring(&self, thread: &mut Thread, last: u64, noted: impl Fn(Range<u64>, &mut Thread)) {
         let end = last.wrapping_add(1);
         let mut reserved = false;
         while let Some(packets) = thread.reservations.take(self.queue.address(), end) {
             reserved = true;
-            self.record(packets, thread);
+            self.record(packets.clone(), thread);
+            noted(packets, thread);
         }
         match (reserved, self.has_reservations.load(Relaxed)) {
             (true, false) => self.has_reservations.store(true, Relaxed),
             (false, false) => {
                 let end = end.min(self.queue.write_index());
-                self.record(self.unrung.fetch_max(end, Relaxed)..end, thread);
+                let packets = self.unrung.fetch_max(end, Relaxed)..end;
+                self.record(packets.clone(), thread);
+                noted(packets, thread);
             }
             (_, true) => {}
         }
@@ -163,7 +167,13 @@ impl LaunchLog {
         })
     }
 
-    fn launched(&self, index: u64) -> Option<HostEvent> {
+    /// As many of the arguments as can be read, of a packet that `thread` is about to ring for.
+    pub fn read_arguments(address: u64, size: usize, thread: &mut Thread) -> Vec<u8> {
+        argument_log::read(address, size, &mut thread.host_buffers)
+    }
+
+    /// Who rang for a packet, with the time in ticks.
+    pub fn launched(&self, index: u64) -> Option<HostEvent> {
         let entry = lock_within(self.entry(index), Duration::from_millis(20))?;
         let stack = entry
             .stack

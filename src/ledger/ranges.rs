@@ -11,6 +11,7 @@ use rocr_debug_snapshot::AllocationKind::{Mapped, Pooled};
 use rocr_debug_snapshot::{Allocation, AllocationKind, HostEvent};
 use rustc_hash::FxHashMap;
 
+use super::extents::Extents;
 use crate::sys::allocator::{self, OutOfMemory};
 
 /// How many freed ranges of each [`Class`] are remembered.
@@ -120,6 +121,8 @@ pub struct Ranges {
     others: BTreeMap<(u8, u64, u64), Allocation>,
     others_added: u64,
     freed: [VecDeque<Allocation>; 4],
+    /// The runtime's ranges, and then the blocks of its pools.
+    pub extents: [Extents; 2],
 }
 
 /// How many changes wait in a [`Journal`] at most.
@@ -145,6 +148,11 @@ impl Journal {
 
     pub fn free(&mut self, name: Name, event: HostEvent) {
         self.changes.push(Change::Free(name, event));
+    }
+
+    /// The ranges, unless a change is waiting.
+    pub fn settled(&mut self) -> Option<&mut Ranges> {
+        self.changes.is_empty().then_some(&mut self.ranges)
     }
 
     /// Whether it is time to call [`Self::ranges`].
@@ -184,6 +192,10 @@ impl Journal {
 
 impl Ranges {
     fn add(&mut self, name: Name, range: Allocation) {
+        self.extents[usize::from(range.kind == Pooled)].add(range.address, range.size, range.kind);
+        if range.kind == Pooled {
+            self.extents[0].cut(range.address);
+        }
         match name {
             Name::Buffer(address) => self.buffers.insert(address, range),
             Name::Other(kind, address) => {
@@ -220,6 +232,7 @@ impl Ranges {
                 .and_then(|key| self.others.remove(&key)),
         };
         if let Some(range) = range {
+            self.extents[usize::from(range.kind == Pooled)].remove(range.address);
             if matches!(name, Name::Buffer(_) | Name::Other(Mapped, _)) {
                 let span = range.address..range.address.saturating_add(range.size);
                 for block in self.addresses(Pooled, span) {

@@ -27,11 +27,19 @@ pub struct Output {
 }
 
 /// Writes the JSON and the core file, and says which of them could not be.
-pub fn write_data(settings: &Settings, helper: &mut Helper, view: View) -> Vec<Missing> {
-    let options = &settings.options;
+pub fn write_data(
+    settings: &Settings,
+    helper: &mut Helper,
+    view: View,
+    with_core: bool,
+) -> Vec<Missing> {
+    let (options, core) = (
+        &settings.options,
+        settings.options.core.clone().filter(|_| with_core),
+    );
     let files = [
         ("JSON file", &options.json, Contents::Json, Task::Json(view)),
-        ("core file", &options.core, Contents::Core, Task::Core),
+        ("core file", &core, Contents::Core, Task::Core),
     ];
     let failures = files
         .into_iter()
@@ -61,16 +69,7 @@ impl Output {
         view: View,
         mut missing: Vec<Missing>,
     ) {
-        let mut stream = Sink::Stderr;
-        let path = match &settings.text {
-            TextOutput::Stderr => None,
-            TextOutput::Stdout => {
-                stream = Sink::Stdout;
-                None
-            }
-            TextOutput::File(name) => Some(settings.path(name)),
-            TextOutput::WaveStateDump(directory) => Some(directory.join("ROCm_Wave_State_Dump")),
-        };
+        let (path, stream) = destination(settings);
         if let Some(path) = path {
             let task = Task::Text(view, missing.clone());
             match self.add_to(settings.writer, &path, |out| helper.write(&task, out)) {
@@ -87,6 +86,18 @@ impl Output {
         }
     }
 
+    /// Writes text that is no report to the same place.
+    pub fn write_plain(&mut self, settings: &Settings, text: &str) {
+        let (path, stream) = destination(settings);
+        let write = |out: &mut dyn Write| {
+            out.write_all(text.as_bytes())
+                .map_err(|error| error.to_string())
+        };
+        if path.is_none_or(|path| self.add_to(settings.writer, &path, write).is_err()) {
+            let _ = write(&mut Pieces(&stream));
+        }
+    }
+
     fn add_to(&mut self, writer: Writer, wanted: &Path, render: impl Render) -> Result<(), String> {
         let is_good = |(name, file): &(PathBuf, Opened)| {
             name == wanted && file.sink.is_open() && file.path.exists()
@@ -98,6 +109,18 @@ impl Output {
         fill(&file, render)?;
         self.text_file = Some((wanted.to_owned(), file.kept()));
         Ok(())
+    }
+}
+
+/// The file for the text, if there is one, and the stream to use otherwise.
+fn destination(settings: &Settings) -> (Option<PathBuf>, Sink) {
+    match &settings.text {
+        TextOutput::Stderr => (None, Sink::Stderr),
+        TextOutput::Stdout => (None, Sink::Stdout),
+        TextOutput::File(name) => (Some(settings.path(name)), Sink::Stderr),
+        TextOutput::WaveStateDump(directory) => {
+            (Some(directory.join("ROCm_Wave_State_Dump")), Sink::Stderr)
+        }
     }
 }
 

@@ -8,6 +8,7 @@ use std::time::Instant;
 use rocr_debug_report::View;
 use rocr_debug_snapshot::Incident;
 
+use super::errands::{self, Errand};
 use super::hang_watch::HangWatch;
 use super::inbox::Request;
 use super::output::{self, Output};
@@ -63,6 +64,9 @@ impl Worker {
             while INBOX.is_open() {
                 self.waker.collect();
                 INBOX.serve_all(|request| self.serve(request));
+                errands::serve_one(|errand| {
+                    _ = INBOX.reporting(|| contain(|| self.run_errand(errand)))
+                });
                 self.serve_debugger();
                 self.serve_breakpoints(true);
                 self.watch_for_hangs();
@@ -108,6 +112,28 @@ impl Worker {
                 reply.inspect(|unanswered| output::reply(unanswered, None));
                 then_die_of.into_iter().for_each(signal::terminate);
                 self.waker.count_dump();
+            }
+        }
+    }
+
+    fn view(&self) -> View {
+        let options = &self.agent.settings.options;
+        View {
+            format: options.format.unwrap_or_default(),
+            all: options.all,
+            registers: options.registers,
+            colour: false,
+        }
+    }
+
+    fn run_errand(&mut self, errand: Errand) {
+        let (settings, view) = (&self.agent.settings, self.view());
+        match errand {
+            Errand::Write(text) => self.output.write_plain(settings, &text),
+            Errand::Report(snapshot, target) => {
+                let mut helper = Helper::new(&snapshot, &target, &self.launcher, made_progress);
+                let missing = output::write_data(settings, &mut helper, view, false);
+                self.output.write_text(settings, &mut helper, view, missing);
             }
         }
     }
@@ -191,13 +217,7 @@ impl Worker {
         reply: &mut Option<Sink>,
         wanted: impl FnOnce(&Summary) -> bool,
     ) {
-        let options = &self.agent.settings.options;
-        let view = View {
-            format: options.format.unwrap_or_default(),
-            all: options.all,
-            registers: options.registers,
-            colour: false,
-        };
+        let view = self.view();
         let failed = self.failed_queues.clone();
         let made = self.while_stopped(
             |agent| capture(agent, incident, &failed),
@@ -240,7 +260,7 @@ impl Worker {
         reply: &mut Option<Sink>,
     ) {
         let settings = &self.agent.settings;
-        let missing = output::write_data(settings, helper, view);
+        let missing = output::write_data(settings, helper, view, true);
         if settings.options.save_code_objects.is_some() {
             let used: Vec<u64> = helper.value(&Task::UsedCodeObjects).unwrap_or_default();
             for entry in used
@@ -277,7 +297,7 @@ impl Worker {
                 work(
                     self,
                     &capture,
-                    &mut Helper::new(&capture, &launcher, made_progress),
+                    &mut Helper::new(&capture.snapshot, &capture.target, &launcher, made_progress),
                 )
             });
             self.spares = Spares::take();

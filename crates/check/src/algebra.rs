@@ -64,7 +64,7 @@ impl Algebra {
             known: FxHashMap::default(),
             diagram: Diagram::new(),
             assumed: (Condition::TRUE, Facts::default()),
- narrowings: Cell::new(0),
+            narrowings: Cell::new(0),
             is_spent: false,
         };
         algebra.push(Kind::Sum(Rc::new([])), Span::only(0), Uses::default());
@@ -269,7 +269,10 @@ impl Algebra {
 
     /// An operation that has no algebra. Its inputs are unsigned.
     pub fn function(&mut self, op: Op, inputs: [Form; 3], bits: u32) -> Form {
-        self.atom(Kind::Function(Operation(op), Box::new(inputs), bits), Span::unsigned(bits))
+        self.atom(
+            Kind::Function(Operation(op), Box::new(inputs), bits),
+            Span::unsigned(bits),
+        )
     }
 
     pub fn entry(&mut self, table: Table, index: Form) -> Form {
@@ -281,7 +284,8 @@ impl Algebra {
     /// Its range, given what is assumed.
     pub fn span(&self, form: Form) -> Span {
         let span = self.assumed.1.span(self, form);
-        self.narrowings.set(self.narrowings.get() + u64::from(span != self.whole_span(form)));
+        self.narrowings
+            .set(self.narrowings.get() + u64::from(span != self.whole_span(form)));
         span
     }
 

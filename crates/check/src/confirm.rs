@@ -43,8 +43,8 @@ pub enum Wrong {
     Outside(Range<u64>),
     /// It is not within the block's shared memory.
     OutsideShared,
-    /// It is in this buffer, which had been freed.
-    Freed(Range<u64>),
+    /// It is in a buffer that had been freed.
+    Freed,
     /// It is in host memory that the GPU cannot reach.
     Host,
     /// It is an offset from a null pointer.
@@ -55,12 +55,19 @@ pub enum Wrong {
 
 /// `from_first_lane` are the instructions at which the thread takes another lane's value.
 pub fn replay(plan: Plan, position: Position, from_first_lane: &FirstLanes) -> Run {
-    let run = |position, given: &FirstLanes| thread::run(Plan { replay: Some((position, given)), ..plan });
+    let run = |position, given: &FirstLanes| {
+        thread::run(Plan {
+            replay: Some((position, given)),
+            ..plan
+        })
+    };
     let mut given = from_first_lane.clone();
     if !given.is_empty() {
         let first = position.first_of_wave(plan.launch, plan.code.program.dialect.lanes);
         let values = run(first, &FirstLanes::default()).first_lanes;
-        given.iter_mut().for_each(|(pc, value)| *value = values.get(pc).copied().flatten());
+        given
+            .iter_mut()
+            .for_each(|(pc, value)| *value = values.get(pc).copied().flatten());
     }
     run(position, &given)
 }
@@ -114,7 +121,9 @@ pub fn confirm(plan: Plan, replayed: &mut Run, suspect: &Suspect) -> Option<Find
 fn wrong(plan: Plan, suspect: &Suspect, pointer: Option<Pointer>, address: u64) -> Option<Wrong> {
     match suspect.through {
         Through::Shared => return Some(Wrong::OutsideShared),
-        Through::Pointer(_) if !suspect.home.is_empty() => return Some(Wrong::Outside(suspect.home.clone())),
+        Through::Pointer(_) if !suspect.home.is_empty() => {
+            return Some(Wrong::Outside(suspect.home.clone()));
+        }
         _ => {}
     }
     let is_null = match pointer {
@@ -124,7 +133,7 @@ fn wrong(plan: Plan, suspect: &Suspect, pointer: Option<Pointer>, address: u64) 
     match plan.world.place(address) {
         // With its pointer unknown, an access may be meant for any buffer.
         Place::Buffer(_) | Place::Tensor(_) | Place::Unlisted => None,
-        Place::Freed(range) => Some(Wrong::Freed(range)),
+        Place::Freed(_) => Some(Wrong::Freed),
         Place::Host if suspect.home.is_empty() => Some(Wrong::Host),
         _ if is_null => Some(Wrong::Null),
         _ => Some(Wrong::Wild),

@@ -5,7 +5,6 @@ use rocr_debug_emulate::instruction::{Assign, NumberKind, Op};
 use crate::algebra::{AND, Algebra, Form, OR, XOR};
 use crate::span::{Int, Span};
 
-
 /// How the bits of an input are read: how many, and whether with a sign.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Number(pub u32, pub bool);
@@ -81,8 +80,14 @@ impl Formula {
             None => (text, index),
         };
         let mnemonic = text.split([' ', '\t']).next().unwrap_or(text);
-        let name = (["s_", "v_dual_", "v_"].iter().find_map(|it| mnemonic.strip_prefix(it))).unwrap_or("");
-        let name = (["_e32", "_e64", "_sdwa"].iter().find_map(|it| name.strip_suffix(it))).unwrap_or(name);
+        let name = (["s_", "v_dual_", "v_"]
+            .iter()
+            .find_map(|it| mnemonic.strip_prefix(it)))
+        .unwrap_or("");
+        let name = (["_e32", "_e64", "_sdwa"]
+            .iter()
+            .find_map(|it| name.strip_suffix(it)))
+        .unwrap_or(name);
         let writes_part = text.contains("dst_sel:") && !text.contains("dst_sel:DWORD");
         match assign.op {
             Op::Add => Self::Add,
@@ -95,10 +100,15 @@ impl Formula {
             },
             _ if index != 0 || writes_part => Self::None,
             Op::Function(_) if name.ends_with("16") && !name.starts_with("pack") => {
-                let writes_high = text.contains("1]") || text.split(',').next().is_some_and(|it| it.ends_with(".h"));
-                half(name).filter(|_| !writes_high).map_or(Self::None, Self::Half)
+                let writes_high = text.contains("1]")
+                    || text.split(',').next().is_some_and(|it| it.ends_with(".h"));
+                half(name)
+                    .filter(|_| !writes_high)
+                    .map_or(Self::None, Self::Half)
             }
-            Op::Function(_) | Op::Product(_) | Op::Accumulate(_) => named(name, mnemonic.starts_with('s')),
+            Op::Function(_) | Op::Product(_) | Op::Accumulate(_) => {
+                named(name, mnemonic.starts_with('s'))
+            }
             _ => Self::None,
         }
     }
@@ -108,7 +118,9 @@ impl Formula {
         let count = |form: Form, bits: u32| Some(form.value()? as u32 & ((1 << bits) - 1));
         let shifted = |algebra: &mut Algebra, form, count: u32| {
             let power = Form::constant(1 << count);
-            algebra.can_multiply(form, power).then(|| algebra.times(form, 1 << count))
+            algebra
+                .can_multiply(form, power)
+                .then(|| algebra.times(form, 1 << count))
         };
         Some(match self {
             Self::None => return None,
@@ -161,7 +173,8 @@ impl Formula {
             }
             Self::Extreme(number, is_greatest, count) => {
                 let [a, b, c] = [a, b, c].map(|it| number.of(algebra, it));
-                ([b, c][..count - 1].iter()).fold(a, |best, &it| extreme(algebra, best, it, is_greatest))
+                ([b, c][..count - 1].iter())
+                    .fold(a, |best, &it| extreme(algebra, best, it, is_greatest))
             }
             Self::Median(number) => {
                 let [a, b, c] = [a, b, c].map(|it| number.of(algebra, it));
@@ -176,7 +189,11 @@ impl Formula {
             }
             Self::Field(number, is_scalar) => {
                 let low = count(b, number.0.ilog2())?;
-                let width = if is_scalar { (b.value()? >> 16) as u32 & 127 } else { count(c, 5)? };
+                let width = if is_scalar {
+                    (b.value()? >> 16) as u32 & 127
+                } else {
+                    count(c, 5)?
+                };
                 if width == 0 || low + width > number.0 {
                     return None;
                 }
@@ -238,8 +255,8 @@ pub const HIGH_HALF: Span = Span::unsigned(16);
 fn flag(name: &str) -> Formula {
     match name {
         "add_u32" | "add_co_u32" | "addc_u32" | "addc_co_u32" | "add_co_ci_u32" => Formula::Carry,
-        "sub_u32" | "sub_co_u32" | "subrev_co_u32" | "subb_u32" | "subb_co_u32" | "sub_co_ci_u32"
-        | "subbrev_co_u32" | "subrev_co_ci_u32" => Formula::Borrow,
+        "sub_u32" | "sub_co_u32" | "subrev_co_u32" | "subb_u32" | "subb_co_u32"
+        | "sub_co_ci_u32" | "subbrev_co_u32" | "subrev_co_ci_u32" => Formula::Borrow,
         _ => Formula::None,
     }
 }
@@ -265,9 +282,8 @@ fn named(name: &str, is_scalar: bool) -> Formula {
     let number = Number(bits, suffix.starts_with('i'));
     match stem {
         "mul" | "mulk" | "mul_lo" => Formula::Multiply,
-        "mul_u32" | "mul_i32" | "mad_u32" | "mad_i32" | "mad_u64" | "mad_i64" | "mad_co_u64" | "mad_co_i64" => {
-            Formula::MultiplyOf(number)
-        }
+        "mul_u32" | "mul_i32" | "mad_u32" | "mad_i32" | "mad_u64" | "mad_i64" | "mad_co_u64"
+        | "mad_co_i64" => Formula::MultiplyOf(number),
         "mul_hi" | "mul_hi_u32" | "mul_hi_i32" => Formula::MultiplyHigh(number),
         "lshl_add" if bits == 64 => Formula::ShiftLeft(3),
         "lshl" | "lshlrev" | "lshl_add" => Formula::ShiftLeft(bits.ilog2()),

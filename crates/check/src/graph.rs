@@ -62,7 +62,9 @@ impl Graph {
                 continue;
             }
             let instruction = program.at(pc);
-            let exit = instruction.as_ref().map_or(Some(Exit::Lost), |it| exit_of(program, it));
+            let exit = instruction
+                .as_ref()
+                .map_or(Some(Exit::Lost), |it| exit_of(program, it));
             match &exit {
                 Some(exit) => {
                     starts.extend(exit.successors());
@@ -114,7 +116,11 @@ impl Graph {
             (block.exit.successors().iter()).for_each(|&next| sources[next].push(index));
         }
         for (header, block) in self.0.iter_mut().enumerate() {
-            let mut open: Vec<_> = sources[header].iter().copied().filter(|&it| it >= header).collect();
+            let mut open: Vec<_> = sources[header]
+                .iter()
+                .copied()
+                .filter(|&it| it >= header)
+                .collect();
             block.members.extend((!open.is_empty()).then_some(header));
             while let Some(member) = open.pop() {
                 if member < header {
@@ -132,8 +138,14 @@ impl Graph {
 fn exit_of(program: &Program, instruction: &Instruction) -> Option<Exit<u64>> {
     Some(match instruction.flow {
         Flow::Next | Flow::Call(_) => return None,
-        Flow::Branch { target, condition: None } => Exit::Go(target),
-        Flow::Branch { target, condition: Some(condition) } => {
+        Flow::Branch {
+            target,
+            condition: None,
+        } => Exit::Go(target),
+        Flow::Branch {
+            target,
+            condition: Some(condition),
+        } => {
             let mut both = [target, instruction.next];
             both.rotate_left(condition.taken_if_set.into());
             Exit::Branch(condition, both)
@@ -175,14 +187,19 @@ fn steps(program: &Program, instructions: Vec<Rc<Instruction>>) -> Vec<Step> {
     let step = |instruction: Rc<Instruction>| {
         let assigns = instruction.assigns.iter().enumerate();
         let step = Step {
-            formulas: assigns.map(|(index, it)| Formula::of(&instruction.text, index, it)).collect(),
+            formulas: assigns
+                .map(|(index, it)| Formula::of(&instruction.text, index, it))
+                .collect(),
             is_scc_dead,
             instruction,
         };
         let Instruction { assigns, flow, .. } = &*step.instruction;
         is_scc_dead |= assigns.iter().any(|it| it.to == Place::Word(Reg::SCC));
         is_scc_dead &= !matches!(flow, Flow::Branch { .. })
-            && step.instruction.reads(program.dialect).all(|it| it != Reg::SCC);
+            && step
+                .instruction
+                .reads(program.dialect)
+                .all(|it| it != Reg::SCC);
         step
     };
     let mut steps: Vec<_> = instructions.into_iter().rev().map(step).collect();

@@ -42,11 +42,16 @@ impl Ids {
         });
         let in_wave = match launch.block.iter().product::<u32>() <= lanes {
             true => Some(digits.len()),
-            false => counts.position(|count| count == lanes).map(|place| place + 1),
+            false => counts
+                .position(|count| count == lanes)
+                .map(|place| place + 1),
         };
         let (mut thread, mut all) = ([Form::ZERO; 3], Vec::new());
         for (place, &(axis, weight, size)) in digits.iter().enumerate() {
-            let digit = algebra.variable(Span::new(0, Int::from(size) - 1), in_wave.is_none_or(|it| place < it));
+            let digit = algebra.variable(
+                Span::new(0, Int::from(size) - 1),
+                in_wave.is_none_or(|it| place < it),
+            );
             thread[axis] = algebra.add_times(thread[axis], digit, weight);
             all.push(digit);
         }
@@ -54,32 +59,53 @@ impl Ids {
             1 => Form::ZERO,
             _ => algebra.variable(Span::new(0, Int::from(count) - 1), false),
         });
-        Self::new(algebra, launch, block, thread, in_wave.map(|it| all[..it].to_vec()))
+        Self::new(
+            algebra,
+            launch,
+            block,
+            thread,
+            in_wave.map(|it| all[..it].to_vec()),
+        )
     }
 
     pub fn of_one(algebra: &mut Algebra, launch: &Launch, position: Position) -> Self {
-        let [block, thread] = [position.block, position.thread].map(|it| it.map(|it| Form::constant(it.into())));
+        let [block, thread] =
+            [position.block, position.thread].map(|it| it.map(|it| Form::constant(it.into())));
         Self::new(algebra, launch, block, thread, None)
     }
 
-    fn new(algebra: &mut Algebra, launch: &Launch, block: [Form; 3], thread: [Form; 3], lane_digits: Option<Vec<Form>>) -> Self {
+    fn new(
+        algebra: &mut Algebra,
+        launch: &Launch,
+        block: [Form; 3],
+        thread: [Form; 3],
+        lane_digits: Option<Vec<Form>>,
+    ) -> Self {
         let mut flat = |ids: [Form; 3], sizes: [u32; 3]| {
-            (0..3).rev().fold(Form::ZERO, |outer, axis| algebra.add_times(ids[axis], outer, sizes[axis].into()))
+            (0..3).rev().fold(Form::ZERO, |outer, axis| {
+                algebra.add_times(ids[axis], outer, sizes[axis].into())
+            })
         };
         let (number, block_number) = (flat(thread, launch.block), flat(block, blocks(launch)));
         let mut exists = Condition::TRUE;
         for axis in 0..3 {
             let global = algebra.add_times(thread[axis], block[axis], launch.block[axis].into());
-            let is_inside = algebra.at_least(Form::constant(Int::from(launch.grid[axis]) - 1), global);
+            let is_inside =
+                algebra.at_least(Form::constant(Int::from(launch.grid[axis]) - 1), global);
             exists = algebra.and(exists, is_inside);
         }
         let is_whole = |axis: usize| launch.grid[axis].is_multiple_of(launch.block[axis]);
-        let keeps_shape = (0..2).all(|axis| is_whole(axis) || launch.block[axis + 1..].iter().all(|&it| it == 1));
+        let keeps_shape =
+            (0..2).all(|axis| is_whole(axis) || launch.block[axis + 1..].iter().all(|&it| it == 1));
         Self {
             block,
             thread,
             number: keeps_shape.then_some(number),
-            order: algebra.add_times(number, block_number, launch.block.iter().product::<u32>().into()),
+            order: algebra.add_times(
+                number,
+                block_number,
+                launch.block.iter().product::<u32>().into(),
+            ),
             exists,
             lane_digits: lane_digits.filter(|_| keeps_shape),
         }
@@ -98,7 +124,11 @@ impl Position {
         let ([x, y, z], [width, height, _]) = (self.thread, launch.block);
         let first = (x + width * (y + height * z)) / lanes * lanes;
         Self {
-            thread: [first % width, first / width % height, first / width / height],
+            thread: [
+                first % width,
+                first / width % height,
+                first / width / height,
+            ],
             ..self
         }
     }

@@ -61,8 +61,6 @@ pub struct Judge<'a> {
     pub doubt: Doubt,
     /// The sites on which more work could settle some of those.
     pub curable: Doubt,
-    /// The buffers that shifted or unknown pointers were found to belong to.
-    pub elsewhere: Vec<Range<u64>>,
 }
 
 fn has_doubt(algebra: &Algebra, id: Id) -> bool {
@@ -79,18 +77,39 @@ impl<'a> Judge<'a> {
             suspects: Vec::new(),
             doubt: Doubt::NONE,
             curable: Doubt::NONE,
-            elsewhere: Vec::new(),
         }
     }
 
     /// The accesses with known addresses, by what they go through.
     pub fn uses(&mut self) -> Vec<(Through, Vec<Use>)> {
         let mut groups: Vec<(Through, Vec<Use>)> = Vec::new();
-        let Run { algebra, touches, bases, .. } = &mut *self.run;
-        for (touch, &Touch { guard, size, target, .. }) in touches.iter().enumerate() {
+        let Run {
+            algebra,
+            touches,
+            bases,
+            ..
+        } = &mut *self.run;
+        for (
+            touch,
+            &Touch {
+                guard,
+                size,
+                target,
+                ..
+            },
+        ) in touches.iter().enumerate()
+        {
             let mut add = |through, guard, address| {
-                let new = Use { touch, guard, address, size };
-                match groups.iter_mut().rfind(|it| it.0 == through && through != Through::Unknown) {
+                let new = Use {
+                    touch,
+                    guard,
+                    address,
+                    size,
+                };
+                match groups
+                    .iter_mut()
+                    .rfind(|it| it.0 == through && through != Through::Unknown)
+                {
                     Some(group) => group.1.push(new),
                     None => groups.push((through, vec![new])),
                 }
@@ -104,7 +123,11 @@ impl<'a> Judge<'a> {
                         let offset = algebra.subtract(address, *value);
                         for (place, pointer) in (0..).zip(all.iter()) {
                             let is_it = algebra.equal(*index, Form::constant(place));
-                            add(Through::Pointer(*pointer), algebra.and(guard, is_it), offset.plus(pointer.value.into()));
+                            add(
+                                Through::Pointer(*pointer),
+                                algebra.and(guard, is_it),
+                                offset.plus(pointer.value.into()),
+                            );
                         }
                     }
                     Some(Base::Own) => {}
@@ -119,7 +142,10 @@ impl<'a> Judge<'a> {
     /// Whether a condition may hold, for some values of what is not known.
     fn may_hold(&mut self, goal: Condition) -> bool {
         let possible = self.run.algebra.quantified(goal, false, &has_doubt);
-        !matches!(self.searcher.find(&mut self.run.algebra, possible), Answer::Never)
+        !matches!(
+            self.searcher.find(&mut self.run.algebra, possible),
+            Answer::Never
+        )
     }
 
     /// A point at which it holds whatever they are, and the goal that says so.
@@ -155,8 +181,16 @@ impl<'a> Judge<'a> {
         let offset = algebra.signed(offset, 64);
         let span = Some(algebra.span(offset)).filter(|it| it.is_within(room));
         let span = span.unwrap_or_else(|| algebra.span_under(offset, &facts));
-        let is_under = if span.low < 0 { algebra.at_least(Form::constant(-1), offset) } else { Condition::FALSE };
-        let is_over = if span.high > room.high { algebra.at_least(offset, Form::constant(room.high + 1)) } else { Condition::FALSE };
+        let is_under = if span.low < 0 {
+            algebra.at_least(Form::constant(-1), offset)
+        } else {
+            Condition::FALSE
+        };
+        let is_over = if span.high > room.high {
+            algebra.at_least(offset, Form::constant(room.high + 1))
+        } else {
+            Condition::FALSE
+        };
         let is_outside = algebra.or(is_under, is_over);
         algebra.assume(Condition::TRUE);
         algebra.and(used.guard, is_outside)
@@ -167,7 +201,8 @@ impl<'a> Judge<'a> {
     }
 
     pub fn least(&mut self, goal: Condition, form: Form, point: Point) -> (Point, bool) {
-        self.searcher.least(&mut self.run.algebra, goal, form, point)
+        self.searcher
+            .least(&mut self.run.algebra, goal, form, point)
     }
 
     /// The stretches of memory that were read on trust, and that the launch may write.
@@ -176,7 +211,11 @@ impl<'a> Judge<'a> {
         if trusted.is_empty() {
             return Vec::new();
         }
-        let unknown = self.run.touches.iter().filter(|it| it.access != Access::Read && matches!(it.target, Target::Unknown(_)));
+        let unknown = self
+            .run
+            .touches
+            .iter()
+            .filter(|it| it.access != Access::Read && matches!(it.target, Target::Unknown(_)));
         let unknown: Vec<_> = unknown.map(|it| it.guard).collect();
         if unknown.into_iter().any(|guard| self.may_hold(guard)) {
             return trusted.into_iter().map(|it| it.1).collect();
@@ -191,7 +230,10 @@ impl<'a> Judge<'a> {
                 let mut writes = uses.iter().filter(|_| is_near && !written.contains(buffer));
                 let meets = writes.any(|used| {
                     let reach = u64::from(used.size);
-                    let misses = self.leaves(used, &(read.start.saturating_sub(reach - 1)..read.end + reach - 1));
+                    let misses = self.leaves(
+                        used,
+                        &(read.start.saturating_sub(reach - 1)..read.end + reach - 1),
+                    );
                     let meets = self.run.algebra.unless(used.guard, misses);
                     self.run.touches[used.touch].access != Access::Read && self.may_hold(meets)
                 });
@@ -213,7 +255,12 @@ impl<'a> Judge<'a> {
             }
         }
         for index in 0..self.run.touches.len() {
-            if let Touch { guard, target: Target::Unknown(doubt), .. } = self.run.touches[index] {
+            if let Touch {
+                guard,
+                target: Target::Unknown(doubt),
+                ..
+            } = self.run.touches[index]
+            {
                 self.doubt_if(guard, doubt);
             }
         }
@@ -258,22 +305,38 @@ impl<'a> Judge<'a> {
         }
         let samples = self.samples(uses);
         let places: Vec<_> = samples.iter().map(|&it| self.world.place(it)).collect();
-        let is_stale = matches!(&own, Place::Freed(range) if samples.iter().any(|it| range.contains(it)));
+        let is_stale =
+            matches!(&own, Place::Freed(range) if samples.iter().any(|it| range.contains(it)));
         let used = places.iter().find_map(Place::live).filter(|_| !is_stale);
-        let before = || self.world.place(pointer?.checked_sub(1)?).live().filter(|_| own == Place::Nothing);
+        let before = || {
+            self.world
+                .place(pointer?.checked_sub(1)?)
+                .live()
+                .filter(|_| own == Place::Nothing)
+        };
         if samples.is_empty() || places.contains(&Place::Unlisted) {
-            let doubt = if samples.is_empty() { Doubt::NONE } else { Reason::Bounds.into() };
+            let doubt = if samples.is_empty() {
+                Doubt::NONE
+            } else {
+                Reason::Bounds.into()
+            };
             uses.iter().for_each(|used| self.open(used.guard, doubt));
             return None;
         }
-        self.elsewhere.extend(used.clone());
         Some(used.or(own.live()).or_else(before).unwrap_or(0..0))
     }
 
     /// Notes that it is not known whether a goal holds.
     fn open(&mut self, goal: Condition, doubt: Doubt) {
         let is_plain = doubt == Doubt::NONE && self.run.algebra.uses_of(goal).doubt == Doubt::NONE;
-        self.doubt_if(goal, if is_plain { Reason::Effort.into() } else { doubt });
+        self.doubt_if(
+            goal,
+            if is_plain {
+                Reason::Effort.into()
+            } else {
+                doubt
+            },
+        );
     }
 
     fn hold(&mut self, through: Through, uses: &[Use], home: Range<u64>) {
@@ -288,14 +351,27 @@ impl<'a> Judge<'a> {
         }
     }
 
-    fn suspect(&mut self, through: Through, used: &Use, home: &Range<u64>, goal: Condition, point: Point) {
+    fn suspect(
+        &mut self,
+        through: Through,
+        used: &Use,
+        home: &Range<u64>,
+        goal: Condition,
+        point: Point,
+    ) {
         let Touch { pc, access, .. } = self.run.touches[used.touch];
         let (line, order) = (self.world.line(pc), self.run.ids.order);
-        let known = self.suspects.iter().position(|it| (&it.line, it.access, it.through) == (&line, access, through));
+        let known = self
+            .suspects
+            .iter()
+            .position(|it| (&it.line, it.access, it.through) == (&line, access, through));
         let (goal, point) = match known {
             None => (goal, point),
             Some(known) => {
-                let is_sooner = self.run.algebra.at_least(Form::constant(self.suspects[known].order - 1), order);
+                let is_sooner = self
+                    .run
+                    .algebra
+                    .at_least(Form::constant(self.suspects[known].order - 1), order);
                 let sooner = self.run.algebra.and(goal, is_sooner);
                 match self.surely(sooner).0 {
                     Answer::At(point) => (sooner, point),
@@ -306,7 +382,8 @@ impl<'a> Judge<'a> {
         };
         let (point, is_first) = self.least(goal, order, point);
         let value = |form| point.value(&self.run.algebra, form).unwrap_or_default();
-        let [block, thread] = [self.run.ids.block, self.run.ids.thread].map(|ids| ids.map(|it| value(it) as u32));
+        let [block, thread] =
+            [self.run.ids.block, self.run.ids.thread].map(|ids| ids.map(|it| value(it) as u32));
         let is_first = is_first && known.is_none_or(|it| self.suspects[it].is_first);
         let suspect = Suspect {
             line,

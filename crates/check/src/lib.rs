@@ -16,13 +16,11 @@ mod span;
 mod thread;
 mod unknown;
 
-use std::ops::Range;
-
 use rustc_hash::FxHashMap;
 
 pub use confirm::{Finding, Wrong};
 pub use ids::Position;
-pub use launch::{Initial, Launch, Place, Readable, Words, World};
+pub use launch::{Launch, Place, Readable, Words, World};
 pub use thread::{Code, Pointer};
 pub use unknown::Reason;
 
@@ -46,8 +44,8 @@ pub struct Verdict {
     pub matters: Words,
     /// Whether it rests on memory that kernels can write.
     pub rests_on_data: bool,
-    /// The buffers that it rests on, other than those that the pointers lie in.
-    pub elsewhere: Vec<Range<u64>>,
+    /// Whether no access at all could be checked.
+    pub is_void: bool,
 }
 
 /// Checks a launch. The result does not depend on the time that this takes.
@@ -55,6 +53,7 @@ pub fn check(code: &Code, launch: &Launch, world: &dyn World) -> Verdict {
     let (mut refined, mut distrusted) = (Doubt::NONE, Vec::new());
     let mut verdict = Verdict {
         unchecked: Some(Reason::Effort),
+        is_void: true,
         ..Verdict::default()
     };
     for number in 0..MAX_RUNS {
@@ -107,5 +106,5 @@ fn conclude(plan: Plan, judge: &Judge, verdict: &mut Verdict) {
     }
     verdict.unchecked = doubt.reason();
     verdict.rests_on_data = !judge.run.trusted.is_empty();
-    verdict.elsewhere.clone_from(&judge.elsewhere);
+    verdict.is_void = false;
 }

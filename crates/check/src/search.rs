@@ -72,7 +72,13 @@ impl Searcher {
 
     /// The point at which a goal holds and a form is least, given one at which the goal holds; and
     /// whether it is sure to be the least.
-    pub fn least(&mut self, algebra: &mut Algebra, goal: Condition, form: Form, mut best: Point) -> (Point, bool) {
+    pub fn least(
+        &mut self,
+        algebra: &mut Algebra,
+        goal: Condition,
+        form: Form,
+        mut best: Point,
+    ) -> (Point, bool) {
         let (mut low, mut is_first_try) = (algebra.span(form).low, true);
         loop {
             let Some(high) = best.value(algebra, form) else {
@@ -82,7 +88,11 @@ impl Searcher {
                 return (best, true);
             }
             // The first point found is mostly the least.
-            let limit = if is_first_try { high - 1 } else { floor(low + high - 1, 2) };
+            let limit = if is_first_try {
+                high - 1
+            } else {
+                floor(low + high - 1, 2)
+            };
             let is_lower = algebra.at_least(Form::constant(limit), form);
             let lower = algebra.and(goal, is_lower);
             match self.find(algebra, lower) {
@@ -119,16 +129,22 @@ impl<'a> Search<'a> {
             }
             let test = self.algebra.first_test(rest).map(|it| it.0);
             match test.or_else(|| self.cut(&ranges)) {
-                Some((id, threshold)) => open.extend([true, false].into_iter().filter_map(|is_above| {
-                    let mut half = ranges.clone();
-                    half.confine(id, Span::side(threshold, is_above))?;
-                    Some((half, rest))
-                })),
+                Some((id, threshold)) => {
+                    open.extend([true, false].into_iter().filter_map(|is_above| {
+                        let mut half = ranges.clone();
+                        half.confine(id, Span::side(threshold, is_above))?;
+                        Some((half, rest))
+                    }))
+                }
                 None if self.undecided == MAX_UNDECIDED => return Answer::Open,
                 None => self.undecided += 1,
             }
         }
-        if self.undecided == 0 { Answer::Never } else { Answer::Open }
+        if self.undecided == 0 {
+            Answer::Never
+        } else {
+            Answer::Open
+        }
     }
 
     fn variables(&self) -> impl Iterator<Item = Id> {
@@ -138,17 +154,28 @@ impl<'a> Search<'a> {
     /// The lowest or the highest corner of some ranges, if the goal holds there.
     fn corner(&self, ranges: &Ranges) -> Option<Point> {
         [false, true].into_iter().find_map(|is_high| {
-            let value = |id| if is_high { ranges.of(id).high } else { ranges.of(id).low };
-            let holds = Ranges::at(self.algebra, self.order, value).decide(self.algebra, self.goal)?;
+            let value = |id| {
+                if is_high {
+                    ranges.of(id).high
+                } else {
+                    ranges.of(id).low
+                }
+            };
+            let holds =
+                Ranges::at(self.algebra, self.order, value).decide(self.algebra, self.goal)?;
             holds.then(|| Point(self.variables().map(|id| (id, value(id))).collect()))
         })
     }
 
     /// Where to halve the ranges: in what widens a node that its operands do not yet bear out.
     fn cut(&self, ranges: &Ranges) -> Option<(Id, Int)> {
-        let mut unsettled = (self.order.iter().rev()).filter(|&&id| ranges.is_unsettled(self.algebra, id));
+        let mut unsettled =
+            (self.order.iter().rev()).filter(|&&id| ranges.is_unsettled(self.algebra, id));
         let mut seen = Vec::new();
-        let any = || self.variables().find_map(|id| self.cut_in(ranges, id, &mut Vec::new()));
+        let any = || {
+            self.variables()
+                .find_map(|id| self.cut_in(ranges, id, &mut Vec::new()))
+        };
         (unsettled.find_map(|&id| self.cut_in(ranges, id, &mut seen))).or_else(any)
     }
 
@@ -161,18 +188,26 @@ impl<'a> Search<'a> {
         let is_open = |&(id, threshold): &(Id, Int)| ranges.of(id).reaches(threshold).is_none();
         let mut operands: Vec<(Id, Int)> = Vec::new();
         match &node.kind {
-            Kind::Variable => return (span.width() > 0).then(|| (id, floor(span.low + span.high, 2) + 1)),
-            Kind::Step(tested, threshold) if is_open(&(*tested, *threshold)) => return Some((*tested, *threshold)),
+            Kind::Variable => {
+                return (span.width() > 0).then(|| (id, floor(span.low + span.high, 2) + 1));
+            }
+            Kind::Step(tested, threshold) if is_open(&(*tested, *threshold)) => {
+                return Some((*tested, *threshold));
+            }
             Kind::Shortfall(_) if span.width() > 0 => return Some((id, 1)),
             Kind::Select(condition, ..) if ranges.decide(self.algebra, *condition).is_none() => {
                 return self.algebra.tested(*condition).into_iter().rfind(is_open);
             }
-            Kind::Sum(terms) => operands.extend(node.fields.as_ref().map_or(&terms[..], |it| &it.terms)),
+            Kind::Sum(terms) => {
+                operands.extend(node.fields.as_ref().map_or(&terms[..], |it| &it.terms))
+            }
             other => other.operands(|id| operands.push((id, 1))),
         }
         let width = |&(id, times): &(Id, Int)| ranges.of(id).width() * times.abs();
         operands.retain(|it| width(it) > 0);
         operands.sort_by_key(|it| std::cmp::Reverse(width(it)));
-        operands.iter().find_map(|it| self.cut_in(ranges, it.0, seen))
+        operands
+            .iter()
+            .find_map(|it| self.cut_in(ranges, it.0, seen))
     }
 }

@@ -18,6 +18,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
 
+use rocr_debug_emulate::initial::Initial;
 use rocr_debug_emulate::instruction::{Access, Reg};
 use rocr_debug_emulate::program::Program;
 use rocr_debug_emulate::trace::ADD_THREAD_ID;
@@ -28,7 +29,7 @@ pub use values::Tag;
 use crate::algebra::{Algebra, Condition, Form, Table};
 use crate::graph::Graph;
 use crate::ids::{Ids, Position};
-use crate::launch::{Initial, Launch, Words, World};
+use crate::launch::{Launch, Words, World};
 use crate::span::Int;
 use crate::unknown::{Doubt, Reason};
 use state::State;
@@ -48,7 +49,11 @@ pub struct Pointer {
 pub enum Base {
     One(Pointer),
     /// `value` is the one of these at `index`.
-    Listed { value: Form, index: Form, all: Rc<[Pointer]> },
+    Listed {
+        value: Form,
+        index: Form,
+        all: Rc<[Pointer]>,
+    },
     /// The arguments or the packet, which the compiler keeps within.
     Own,
 }
@@ -77,6 +82,7 @@ pub struct Touch {
 
 /// A kernel's code, with what has been made of it.
 pub struct Code<'c> {
+    /// Its instructions.
     pub program: Program<'c>,
     graphs: RefCell<FxHashMap<u64, Rc<Graph>>>,
 }
@@ -92,7 +98,11 @@ impl<'c> Code<'c> {
 
     fn graph(&self, entry: u64) -> Rc<Graph> {
         let mut graphs = self.graphs.borrow_mut();
-        Rc::clone(graphs.entry(entry).or_insert_with(|| Rc::new(Graph::of(&self.program, entry))))
+        Rc::clone(
+            graphs
+                .entry(entry)
+                .or_insert_with(|| Rc::new(Graph::of(&self.program, entry))),
+        )
     }
 }
 
@@ -197,10 +207,21 @@ impl Thread<'_> {
         let all = self.values.leaf(Leaf::Mask(Condition::TRUE));
         (0..2).for_each(|half| state.set(Reg::EXEC.plus(half), all));
         for &(register, initial) in &self.plan.launch.registers {
-            let (lanes, algebra, Ids { block, thread, number, .. }) = (self.lanes(), &mut self.values.algebra, &self.ids);
+            let (
+                lanes,
+                algebra,
+                Ids {
+                    block,
+                    thread,
+                    number,
+                    ..
+                },
+            ) = (self.lanes(), &mut self.values.algebra, &self.ids);
             let form = match initial {
                 Initial::Address(address) => {
-                    let [low, high] = self.values.halves(Leaf::Number(Form::constant(address.into()), Tag::OWN));
+                    let [low, high] = self
+                        .values
+                        .halves(Leaf::Number(Form::constant(address.into()), Tag::OWN));
                     state.set(register, self.values.leaf(low));
                     state.set(register.plus(1), self.values.leaf(high));
                     continue;
@@ -219,9 +240,9 @@ impl Thread<'_> {
                     algebra.times(wave, 1 << 25)
                 }),
                 Initial::Thread(axis) => Some(thread[axis]),
-                Initial::Threads(axes) => {
-                    Some((0..axes).fold(Form::ZERO, |word, axis| algebra.add_times(word, thread[axis], 1 << (10 * axis))))
-                }
+                Initial::Threads(axes) => Some((0..axes).fold(Form::ZERO, |word, axis| {
+                    algebra.add_times(word, thread[axis], 1 << (10 * axis))
+                })),
             };
             let leaf = form.map_or(Leaf::Unknown(Reason::OtherThreads.into()), Leaf::number);
             state.set(register, self.values.leaf(leaf));
@@ -251,7 +272,8 @@ impl Thread<'_> {
     fn trim_scalar_loads(&mut self) {
         for touch in &mut self.touches {
             if let Some(first) = touch.loaded {
-                let last = (0..touch.size.div_ceil(4)).rfind(|&word| self.values.is_read(first.plus(word)));
+                let last = (0..touch.size.div_ceil(4))
+                    .rfind(|&word| self.values.is_read(first.plus(word)));
                 touch.size = 4 * last.unwrap_or(0) + 1;
             }
         }

@@ -48,7 +48,11 @@ impl Doubt {
 
     /// Its sites, unless there is also a reason that no work on them would remove.
     pub fn curable(self) -> Self {
-        if self.0 & REASONS == 0 { self } else { Self::NONE }
+        if self.0 & REASONS == 0 {
+            self
+        } else {
+            Self::NONE
+        }
     }
 
     pub fn covers(self, other: Self) -> bool {

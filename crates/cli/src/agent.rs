@@ -8,7 +8,7 @@ use std::{env, fs};
 use anyhow::Result;
 use rocr_debug_bundle::HandlerBundle;
 use rocr_debug_host::tool_list;
-use rocr_debug_snapshot::options::{self, Options};
+use rocr_debug_snapshot::options::{self, Options, Suppressions};
 use rocr_debug_snapshot::trap_record::RECORD_VERSION;
 
 use crate::UsageError;
@@ -57,7 +57,7 @@ fn option_string(words: &[OsString]) -> Result<OsString> {
     Ok(OsString::from_vec(joined.trim_ascii().to_vec()))
 }
 
-/// Parses the options as the agent will, and checks the bundle that they name.
+/// Parses the options as the agent will, and checks the files that they name.
 pub fn check(option_string: &OsStr) -> Result<Options, UsageError> {
     let (options, errors) = Options::parse_string(option_string);
     if let Some(error) = errors.first() {
@@ -74,7 +74,15 @@ pub fn check(option_string: &OsStr) -> Result<Options, UsageError> {
         check_handlers(path)
             .map_err(|error| UsageError(format!("--trap-handlers={}: {error}", path.display())))?;
     }
-    Ok(options)
+    let mut suppressions = Suppressions::default();
+    let mut mistakes = options
+        .suppressions
+        .iter()
+        .flat_map(|it| suppressions.add_file(it));
+    match mistakes.next() {
+        Some(mistake) => Err(UsageError(mistake)),
+        None => Ok(options.clone()),
+    }
 }
 
 fn check_handlers(path: &Path) -> Result<()> {

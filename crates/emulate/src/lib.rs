@@ -5,6 +5,7 @@
 
 pub mod definitions;
 pub mod expression;
+pub mod initial;
 pub mod instruction;
 pub mod memory;
 pub mod program;

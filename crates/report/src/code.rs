@@ -7,9 +7,10 @@ mod kernel;
 mod loaded;
 mod metadata;
 mod object;
+mod start;
 mod triton;
 
 pub use kernel::{Kernel, KernelDescriptor};
-pub(crate) use loaded::{Depth, LoadedCode};
+pub(crate) use loaded::{Depth, Disassembling, LoadedCode};
 pub use metadata::{ArgumentMetadata, KernelMetadata};
 pub use object::{CodeFile, Function};

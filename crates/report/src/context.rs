@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use rocr_debug_snapshot::target::Target;
-use rocr_debug_snapshot::{CodeObject, Missing, Queue, Snapshot};
+use rocr_debug_snapshot::{Allocation, CodeObject, Missing, Queue, Snapshot};
 
 use crate::answers::Answers;
 use crate::code::{CodeFile, Depth, LoadedCode};
@@ -170,13 +170,8 @@ impl<'s> Context<'s> {
         }
     }
 
-    fn diagnose(&self) -> Diagnosis {
-        // To a diagnosis, waves that were lost would look like an idle GPU.
-        let waves = self.decoded_waves();
-        let Some(waves) = waves.filter(|_| self.code.depth == Depth::Everything) else {
-            return Diagnosis::default();
-        };
-        let evidence = Evidence {
+    fn evidence<'e>(&'e self, waves: &'e [Wave<'s>]) -> Evidence<'e> {
+        Evidence {
             snapshot: self.snapshot,
             waves,
             kind: incident::kind(self.snapshot, waves),
@@ -185,7 +180,21 @@ impl<'s> Context<'s> {
             memory: &self.memory,
             host_symbols: &self.host_symbols,
             missing: &self.missing,
+        }
+    }
+
+    /// The tensors and other blocks as they were for the snapshot's first launch.
+    pub(crate) fn blocks_at_launch(&self) -> Vec<Allocation> {
+        diagnose::blocks_at_launch(&self.evidence(&[]))
+    }
+
+    fn diagnose(&self) -> Diagnosis {
+        // To a diagnosis, waves that were lost would look like an idle GPU.
+        let waves = self.decoded_waves();
+        let Some(waves) = waves.filter(|_| self.code.depth == Depth::Everything) else {
+            return Diagnosis::default();
         };
+        let evidence = self.evidence(waves);
         let missing_before = self.missing.lines();
         let own = self
             .missing

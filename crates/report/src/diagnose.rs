@@ -4,6 +4,7 @@
 //! file runs the stages. Each is given only what it needs, and fails alone.
 
 mod access;
+mod bad_access;
 mod blocks;
 mod budget;
 mod buffers;
@@ -35,7 +36,7 @@ mod shared_values;
 mod way;
 mod why;
 
-use rocr_debug_snapshot::{AllocationKind, Incident, Snapshot};
+use rocr_debug_snapshot::{Allocation, AllocationKind, Incident, Snapshot};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_with::skip_serializing_none;
@@ -47,7 +48,7 @@ use crate::model::{Cause, Culprit, Dispatch, Hang, Kind, Missing, Transfer};
 use crate::process_memory::ProcessMemory;
 use crate::wave::{Reasons, Wave, WaveDecoder};
 use blocks::Moment;
-use buffers::Buffers;
+pub(crate) use buffers::{Buffers, end};
 use culprit::Blame;
 use emulator::Emulator;
 use hang::Samples;
@@ -94,6 +95,17 @@ pub(crate) struct Evidence<'a> {
     pub missing: &'a MissingLog,
 }
 
+impl<'a> Evidence<'a> {
+    fn stacks(&self) -> HostStacks<'a> {
+        HostStacks {
+            modules: &self.snapshot.host_modules,
+            symbols: self.host_symbols,
+            backward_calls: &self.snapshot.backward_calls,
+            memory: self.memory,
+        }
+    }
+}
+
 pub(crate) fn diagnose(evidence: &Evidence) -> Diagnosis {
     let &Evidence {
         snapshot,
@@ -102,15 +114,10 @@ pub(crate) fn diagnose(evidence: &Evidence) -> Diagnosis {
         gpu,
         code,
         memory,
-        host_symbols,
         missing,
+        ..
     } = evidence;
-    let stacks = HostStacks {
-        modules: &snapshot.host_modules,
-        symbols: host_symbols,
-        backward_calls: &snapshot.backward_calls,
-        memory,
-    };
+    let stacks = evidence.stacks();
     let launches = Launches::new(snapshot, waves, code, &stacks);
     let stages = Stages {
         evidence,
@@ -130,6 +137,10 @@ pub(crate) fn diagnose(evidence: &Evidence) -> Diagnosis {
         Kind::Trap => stages.stop(Reasons::ANY_TRAP),
         Kind::IllegalInstruction => stages.stop(Reasons::ILLEGAL_INSTRUCTION),
         Kind::AluException => stages.stop(Reasons::ALU),
+        Kind::BadAccess => match &snapshot.incident {
+            Incident::BadAccess(found) => stages.bad_access(found),
+            _ => Diagnosis::default(),
+        },
         Kind::HardwareException if is_ecc(&snapshot.incident) => Diagnosis::default(),
         Kind::QueueError | Kind::HardwareException => stages.without_wave(),
         Kind::Hang | Kind::Requested => stages.hang(),
@@ -137,6 +148,20 @@ pub(crate) fn diagnose(evidence: &Evidence) -> Diagnosis {
     };
     stages.note_unreadable_buffers();
     diagnosis
+}
+
+/// The blocks as they were for the snapshot's first launch.
+pub(crate) fn blocks_at_launch(evidence: &Evidence) -> Vec<Allocation> {
+    let (snapshot, stacks) = (evidence.snapshot, evidence.stacks());
+    if snapshot.blocks.all.is_empty() && !snapshot.allocations.iter().any(|it| it.kind.is_block()) {
+        return Vec::new();
+    }
+    let launches = Launches::new(snapshot, &[], evidence.code, &stacks);
+    let first = launches.started(None).into_iter().next();
+    blocks::at(
+        first.map_or(Moment::Unknown, |it| launches.moment(&it)),
+        snapshot,
+    )
 }
 
 fn is_ecc(incident: &Incident) -> bool {

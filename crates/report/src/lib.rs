@@ -5,6 +5,7 @@
 
 mod answers;
 pub mod bytes;
+pub mod check;
 pub mod code;
 mod context;
 mod core_file;

@@ -87,6 +87,8 @@ pub struct Report {
 pub enum Kind {
     /// A page fault or an aperture violation.
     MemoryFault,
+    /// A bad access that `--check` has worked out.
+    BadAccess,
     /// An `s_trap`: an abort, a failed assertion or a breakpoint.
     Trap,
     /// An undefined opcode.

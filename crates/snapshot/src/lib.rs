@@ -5,6 +5,7 @@
 
 pub mod amd_queue;
 pub mod bytes;
+pub mod check;
 mod copies;
 mod device;
 mod graphs;

@@ -1,8 +1,10 @@
 //! The agent's options, shared by the library and by `rocr-debug run`, which checks them.
 
 mod file_name;
+mod suppressions;
 
 use std::ffi::{OsStr, OsString};
+use std::num::NonZeroU8;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -13,6 +15,7 @@ use serde::{Deserialize, Serialize};
 pub use crate::home::from_home;
 pub use crate::library_path::{LibraryPath, normalised};
 pub use file_name::{FileName, Tokens};
+pub use suppressions::Suppressions;
 
 /// The variable that holds the options.
 pub const VARIABLE: &str = "ROCM_DEBUG_AGENT_OPTIONS";
@@ -28,6 +31,11 @@ Options:
   -a, --all                      Report every wave, and print whole stacks
       --library=PATH             Take the code under PATH for a library's; may be repeated
       --own=PATH                 Take the code under PATH for your own; may be repeated
+      --check[=all]              Work out each launch's addresses, and report the bad ones;
+                                 with all, wait for earlier work and check gathers too
+      --check-summary            Say at exit how much was checked, even with no finding
+      --suppressions=FILE        Do not report the findings that FILE lists; may be repeated
+      --error-exitcode=N         Exit with N, in place of 0, if --check has found anything
       --guard                    Make overruns and uses after free fault
       --hang-timeout=SECONDS     Report a queue that does not advance for this long
       --abort-on-hang            Abort after reporting such a queue as stuck
@@ -72,6 +80,15 @@ pub enum LogLevel {
     Verbose,
 }
 
+/// Which addresses `--check` works out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Check {
+    /// Those that need no wait.
+    Launch,
+    /// Those that depend on data too.
+    All,
+}
+
 /// When code objects are read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Loading {
@@ -101,6 +118,14 @@ pub struct Options {
     pub all: bool,
     /// `--library` and `--own`, in their order.
     pub library_paths: Vec<LibraryPath>,
+    /// `--check`.
+    pub check: Option<Check>,
+    /// `--check-summary`.
+    pub check_summary: bool,
+    /// `--suppressions`.
+    pub suppressions: Vec<PathBuf>,
+    /// `--error-exitcode`.
+    pub error_exit_code: Option<NonZeroU8>,
     /// `--guard`.
     pub guard: bool,
     /// `--hang-timeout`.
@@ -149,6 +174,9 @@ pub enum OptionError {
     /// `--abort-on-hang` alone.
     #[error("--abort-on-hang needs --hang-timeout")]
     AbortWithoutTimeout,
+    /// An option of `--check` alone.
+    #[error("{0} needs --check")]
+    NeedsCheck(&'static str),
     /// The string cannot be split as a shell would.
     #[error("{VARIABLE} has an unclosed quote or ends in a backslash")]
     Quoting,
@@ -190,6 +218,15 @@ impl Options {
         if options.abort_on_hang && options.hang_timeout.is_none() {
             errors.push(OptionError::AbortWithoutTimeout);
         }
+        let of_check = [
+            ("--check-summary", options.check_summary),
+            ("--suppressions", !options.suppressions.is_empty()),
+            ("--error-exitcode", options.error_exit_code.is_some()),
+        ];
+        let idle = of_check
+            .into_iter()
+            .filter(|it| it.1 && options.check.is_none());
+        errors.extend(idle.map(|it| OptionError::NeedsCheck(it.0)));
         (options, errors)
     }
 
@@ -206,6 +243,23 @@ impl Options {
             Short('a') | Long("all") => self.all = true,
             Long("library") => self.library_paths.push(library_path("--library", parser)?),
             Long("own") => self.library_paths.push(library_path("--own", parser)?),
+            Long("check") => self.check = Some(check(parser)?),
+            Long("check-summary") => self.check_summary = true,
+            Long("suppressions") => {
+                self.suppressions
+                    .push(value(parser, "--suppressions", "a file name", |name| {
+                        (!name.is_empty()).then(|| from_home(Path::new(name), std::env::home_dir))
+                    })?)
+            }
+            Long("error-exitcode") => {
+                let number = |word: &OsStr| word.to_str()?.parse().ok();
+                self.error_exit_code = Some(value(
+                    parser,
+                    "--error-exitcode",
+                    "a number from 1 to 255",
+                    number,
+                )?);
+            }
             Long("guard") => self.guard = true,
             Long("hang-timeout") => self.hang_timeout = Some(seconds(parser)?),
             Long("abort-on-hang") => self.abort_on_hang = true,
@@ -289,6 +343,18 @@ fn format(parser: &mut lexopt::Parser) -> Result<Format, OptionError> {
     })
 }
 
+fn check(parser: &mut lexopt::Parser) -> Result<Check, OptionError> {
+    match following_word(parser) {
+        None => Ok(Check::Launch),
+        Some(word) if word == "all" => Ok(Check::All),
+        Some(value) => Err(OptionError::Value {
+            option: "--check",
+            expected: "all, or nothing",
+            value,
+        }),
+    }
+}
+
 fn seconds(parser: &mut lexopt::Parser) -> Result<Duration, OptionError> {
     value(
         parser,
@@ -362,6 +428,10 @@ mod tests {
             ("--own", "missing argument"),
             ("-c -z", "mutually exclusive"),
             ("--abort-on-hang", "needs --hang-timeout"),
+            ("--check=some", "all, or nothing"),
+            ("--check --error-exitcode=256", "1 to 255"),
+            ("--error-exitcode=3", "needs --check"),
+            ("--suppressions=known", "needs --check"),
         ] {
             let (options, errors) = parse(&format!("-a {bad} --registers"));
             assert!(options.all && options.registers, "{bad}");

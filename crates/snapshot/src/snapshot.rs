@@ -5,6 +5,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::check::BadAccess;
 use crate::copies::{CopyQueue, QueuedCopy, Transfer, Wait};
 use crate::device::{Gpu, Queue};
 use crate::graphs::Graphs;
@@ -149,6 +150,8 @@ pub enum Incident {
         /// How long the oldest stalled queue has stood still.
         stalled_ms: u64,
     },
+    /// `--check` has worked out a bad access of the only launch.
+    BadAccess(Box<BadAccess>),
     /// Somebody asked for a dump.
     #[default]
     Requested,

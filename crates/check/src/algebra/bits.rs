@@ -18,7 +18,12 @@ impl Algebra {
         let up_to = |high: Int| ones_up_to(high) as u32;
         let span = self.span(form);
         let aligned = u32::MAX.unbounded_shl((form.scale | form.offset).trailing_zeros());
-        let coarse = aligned & if span.low < 0 { u32::MAX } else { up_to(span.high) };
+        let coarse = aligned
+            & if span.low < 0 {
+                u32::MAX
+            } else {
+                up_to(span.high)
+            };
         let (terms, offset) = match &self[form.node].fields {
             Some(fields) => {
                 let scaled = fields.terms.iter().map(|it| (it.0, it.1 * form.scale));

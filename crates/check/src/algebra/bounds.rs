@@ -19,11 +19,19 @@ impl Algebra {
     }
 
     /// Takes a multiple of a guarded node out of the sum, and bounds the two apart.
-    fn highest(&self, terms: &[(Id, Int)], facts: &[(Id, Span)], depth: usize, tries: &mut u32) -> Int {
+    fn highest(
+        &self,
+        terms: &[(Id, Int)],
+        facts: &[(Id, Span)],
+        depth: usize,
+        tries: &mut u32,
+    ) -> Int {
         let mut best = span_of_terms(terms, &|id| self[id].span).high;
         for (place, &(node, span)) in facts.iter().enumerate() {
             let guarded = self.terms(Form::of(node));
-            let widest = guarded.iter().max_by_key(|it| self[it.0].span.width() * it.1.abs());
+            let widest = guarded
+                .iter()
+                .max_by_key(|it| self[it.0].span.width() * it.1.abs());
             let Some(&(atom, its)) = widest.filter(|_| depth > 0 && *tries > 0) else {
                 break;
             };
@@ -34,7 +42,8 @@ impl Algebra {
                 *tries -= 1;
                 let rest = combine(terms, &guarded, -factor);
                 let others = [&facts[..place], &facts[place + 1..]].concat();
-                best = best.min(bound * factor.abs() + self.highest(&rest, &others, depth - 1, tries));
+                best =
+                    best.min(bound * factor.abs() + self.highest(&rest, &others, depth - 1, tries));
             }
         }
         best

@@ -57,7 +57,11 @@ impl Facts {
 
     pub(super) fn span(&self, algebra: &Algebra, form: Form) -> Span {
         let whole = algebra[form.node].span;
-        form.span(self.of(form.node).and_then(|it| it.meet(whole)).unwrap_or(whole))
+        form.span(
+            self.of(form.node)
+                .and_then(|it| it.meet(whole))
+                .unwrap_or(whole),
+        )
     }
 
     fn with(&self, id: Id, span: Span) -> Option<Self> {
@@ -92,7 +96,9 @@ impl Diagram {
             known: FxHashMap::default(),
             choices: FxHashMap::default(),
             restrictions: FxHashMap::default(),
-            facts: [(ends[0], None), (ends[1], Some(Facts::default()))].into_iter().collect(),
+            facts: [(ends[0], None), (ends[1], Some(Facts::default()))]
+                .into_iter()
+                .collect(),
         }
     }
 }
@@ -125,7 +131,9 @@ impl Algebra {
         }
         let decision = Decision { step, outcomes };
         let uses = (outcomes.iter()).fold(self[step].uses, |all, &it| all.and(self.uses_of(it)));
-        let Diagram { decisions, known, .. } = &mut self.diagram;
+        let Diagram {
+            decisions, known, ..
+        } = &mut self.diagram;
         *known.entry(decision).or_insert_with(|| {
             decisions.push((decision, uses));
             Condition(decisions.len() as u32 - 1)
@@ -134,7 +142,11 @@ impl Algebra {
 
     fn outcome(&self, condition: Condition, step: Id, side: usize) -> Condition {
         let top = self.top(condition);
-        if top.step == step { top.outcomes[side] } else { condition }
+        if top.step == step {
+            top.outcomes[side]
+        } else {
+            condition
+        }
     }
 
     pub fn choose(&mut self, test: Condition, then: Condition, otherwise: Condition) -> Condition {
@@ -151,7 +163,9 @@ impl Algebra {
         } else if self.is_spent {
             return Condition::FALSE;
         }
-        let step = key.iter().fold(Id::FIRST, |newest, &it| newest.max(self.top(it).step));
+        let step = key
+            .iter()
+            .fold(Id::FIRST, |newest, &it| newest.max(self.top(it).step));
         let outcomes = [0, 1].map(|side| {
             let [test, then, otherwise] = key.map(|it| self.outcome(it, step, side));
             self.choose(test, then, otherwise)
@@ -162,7 +176,11 @@ impl Algebra {
     }
 
     pub fn and(&mut self, a: Condition, b: Condition) -> Condition {
-        if a == b { a } else { self.choose(a, b, Condition::FALSE) }
+        if a == b {
+            a
+        } else {
+            self.choose(a, b, Condition::FALSE)
+        }
     }
 
     pub fn or(&mut self, a: Condition, b: Condition) -> Condition {
@@ -275,14 +293,15 @@ impl Algebra {
         for_all: bool,
         free: &impl Fn(&Self, Id) -> bool,
     ) -> Condition {
-        let mut join = |algebra: &mut Self, (id, threshold), [below, above]: [Condition; 2]| {
-            match (free(algebra, id), for_all) {
-                (true, true) => algebra.and(below, above),
-                (true, false) => algebra.or(below, above),
-                (false, _) => {
-                    let test = algebra.test(id, threshold);
-                    algebra.choose(test, above, below)
-                }
+        let mut join = |algebra: &mut Self, (id, threshold), [below, above]: [Condition; 2]| match (
+            free(algebra, id),
+            for_all,
+        ) {
+            (true, true) => algebra.and(below, above),
+            (true, false) => algebra.or(below, above),
+            (false, _) => {
+                let test = algebra.test(id, threshold);
+                algebra.choose(test, above, below)
             }
         };
         self.rebuilt(condition, &mut join, &mut FxHashMap::default())
@@ -304,7 +323,11 @@ impl Algebra {
             true => Form::of(form.node),
             false => self.atom(Kind::Step(form.node, threshold), Span::BIT),
         };
-        if is_above { above } else { self.subtract(Form::constant(1), above) }
+        if is_above {
+            above
+        } else {
+            self.subtract(Form::constant(1), above)
+        }
     }
 
     /// The number that a condition is, if it only tests a node that is 0 or 1.
@@ -312,7 +335,8 @@ impl Algebra {
         let ((id, _), outcomes) = self.first_test(condition)?;
         let [below, above] = outcomes.map(|it| it.value().map(Int::from));
         let (below, above) = (below?, above?);
-        (self[id].span == Span::BIT).then(|| self.add_times(Form::constant(below), Form::of(id), above - below))
+        (self[id].span == Span::BIT)
+            .then(|| self.add_times(Form::constant(below), Form::of(id), above - below))
     }
 
     /// Whether a form is not negative.
@@ -321,7 +345,8 @@ impl Algebra {
             return holds.into();
         }
         let terms = self.terms(form);
-        let is_flag = |it: &&(Id, Int)| matches!(self[it.0].kind, Kind::Step(..) | Kind::Shortfall(_));
+        let is_flag =
+            |it: &&(Id, Int)| matches!(self[it.0].kind, Kind::Step(..) | Kind::Shortfall(_));
         let flags: Vec<_> = terms.iter().filter(is_flag).copied().collect();
         if let Some(&(flag, times)) = flags.last().filter(|_| flags.len() <= MAX_FLAGS) {
             let test = match self[flag].kind {
@@ -342,7 +367,9 @@ impl Algebra {
             && self.can_multiply(form, Form::constant(divisor))
         {
             let rest = self.add_times(form, Form::of(id), -sign);
-            let rest = self.times(rest, divisor).plus(if sign < 0 { divisor - 1 } else { 0 });
+            let rest = self
+                .times(rest, divisor)
+                .plus(if sign < 0 { divisor - 1 } else { 0 });
             let undivided = self.add_times(rest, dividend, sign);
             return self.at_least_zero(undivided);
         }

@@ -31,7 +31,10 @@ impl Algebra {
         let terms = self.terms(form);
         let whole: Terms = terms.iter().map(|it| (it.0, multiples(it.1))).collect();
         let offset = floor(form.offset, divisor);
-        let rest = self.sum(combine(&terms, &whole, -divisor), form.offset - offset * divisor);
+        let rest = self.sum(
+            combine(&terms, &whole, -divisor),
+            form.offset - offset * divisor,
+        );
         let (whole, part) = (self.sum(whole, offset), self.proper_quotient(rest, divisor));
         let result = self.add(whole, part);
         // What is assumed may have gone into `part`, and a node's range must hold everywhere.
@@ -67,7 +70,10 @@ impl Algebra {
 
     /// `(x / a + y) / b` is `(x + a * y) / (a * b)`.
     fn nested(&mut self, form: Form, divisor: Int) -> Option<Form> {
-        let (id, inner, first) = self.lone_quotient(form).filter(|it| it.3 == 1).map(|it| (it.0, it.1, it.2))?;
+        let (id, inner, first) = self
+            .lone_quotient(form)
+            .filter(|it| it.3 == 1)
+            .map(|it| (it.0, it.1, it.2))?;
         let size = self.magnitude(form).max(divisor as f64) * first as f64;
         (size < MAX_MAGNITUDE / 4.0).then(|| {
             let rest = self.subtract(form, Form::of(id));
@@ -78,10 +84,11 @@ impl Algebra {
 
     /// The one quotient among a form's terms: its id, dividend, divisor and coefficient.
     pub(super) fn lone_quotient(&self, form: Form) -> Option<(Id, Form, Int, Int)> {
-        let mut quotients = (self.terms(form).into_iter()).filter_map(|(id, times)| match self[id].kind {
-            Kind::Quotient(inner, divisor) => Some((id, inner, divisor, times)),
-            _ => None,
-        });
+        let mut quotients =
+            (self.terms(form).into_iter()).filter_map(|(id, times)| match self[id].kind {
+                Kind::Quotient(inner, divisor) => Some((id, inner, divisor, times)),
+                _ => None,
+            });
         quotients.next().filter(|_| quotients.next().is_none())
     }
 
@@ -96,7 +103,8 @@ impl Algebra {
         // The offset has lost its multiples of the power, which this gives back.
         let inverse = factor.extended_gcd(&power).y;
         let is_small = (factor as f64) * (factor as f64) < MAX_MAGNITUDE && inverse != 0;
-        let lost = is_small.then(|| ((-form.offset % factor) * (inverse % factor)).rem_euclid(factor))?;
+        let lost =
+            is_small.then(|| ((-form.offset % factor) * (inverse % factor)).rem_euclid(factor))?;
         let divisor = (power + factor / 2) / factor;
         let error = factor * divisor - power;
         let fits = |lost: Int| {
@@ -203,7 +211,10 @@ impl Algebra {
         let &(leading, times) = of_dividend.last()?;
         let zero = combine(&of_dividend, &[(quotient, -divisor)], 1);
         let width = |terms: &[(Id, Int)]| span_of_terms(terms, &|id| self[id].span).width();
-        let ratios = [(coefficient(terms, quotient), -divisor), (coefficient(terms, leading), times)];
+        let ratios = [
+            (coefficient(terms, quotient), -divisor),
+            (coefficient(terms, leading), times),
+        ];
         let size = self.magnitude(dividend).max(divisor as f64);
         let (narrowest, rest, factor) = (ratios.into_iter())
             .filter(|&(own, its)| own != 0 && own % its == 0)

@@ -92,7 +92,9 @@ impl Linear {
 }
 
 pub(super) fn span_of_terms(terms: &[(Id, Int)], of: &impl Fn(Id) -> Span) -> Span {
-    (terms.iter()).fold(Span::only(0), |sum, &(id, times)| sum.plus(of(id).times(times)))
+    (terms.iter()).fold(Span::only(0), |sum, &(id, times)| {
+        sum.plus(of(id).times(times))
+    })
 }
 
 /// What a node rests on.
@@ -151,10 +153,15 @@ impl Kind {
             Self::Variable | Self::Unknown => {}
             Self::Sum(terms) => terms.iter().for_each(|term| visit(term.0)),
             Self::Step(id, _) => visit(*id),
-            Self::Quotient(a, _) | Self::Remainder(a, _) | Self::Shortfall(a) | Self::Entry(_, a) => {
+            Self::Quotient(a, _)
+            | Self::Remainder(a, _)
+            | Self::Shortfall(a)
+            | Self::Entry(_, a) => {
                 visit(a.node);
             }
-            Self::Product(a, b) | Self::Select(_, a, b) => [a.node, b.node].into_iter().for_each(visit),
+            Self::Product(a, b) | Self::Select(_, a, b) => {
+                [a.node, b.node].into_iter().for_each(visit)
+            }
             Self::Function(_, inputs, _) => inputs.iter().for_each(|it| visit(it.node)),
         }
     }
@@ -203,7 +210,10 @@ impl Operation {
     fn identity(self) -> (u8, usize) {
         match self.0 {
             Op::Bitwise(table) => (0, table.into()),
-            Op::Compare(it) => (1, usize::from_le_bytes([it.outcomes, it.kind as u8, it.bits, 0, 0, 0, 0, 0])),
+            Op::Compare(it) => (
+                1,
+                usize::from_le_bytes([it.outcomes, it.kind as u8, it.bits, 0, 0, 0, 0, 0]),
+            ),
             Op::Accumulate(function) => (2, function as usize),
             Op::Product(function) | Op::Function(function) => (3, function as usize),
             Op::Partial(function) | Op::Approximate(function, _) => (4, function as usize),

@@ -51,7 +51,8 @@ impl<'a> Ranges<'a> {
     pub fn confine(&mut self, id: Id, within: Span) -> Option<()> {
         let narrower = self.of(id).meet(within)?;
         if let Some(&place) = self.places.get(&id) {
-            self.has_changed |= std::mem::replace(&mut self.spans[place as usize], narrower) != narrower;
+            self.has_changed |=
+                std::mem::replace(&mut self.spans[place as usize], narrower) != narrower;
         }
         Some(())
     }
@@ -60,12 +61,19 @@ impl<'a> Ranges<'a> {
         self.decide_within(algebra, condition, &mut MAX_DECISIONS.clone())
     }
 
-    fn decide_within(&self, algebra: &Algebra, mut condition: Condition, left: &mut u32) -> Option<bool> {
+    fn decide_within(
+        &self,
+        algebra: &Algebra,
+        mut condition: Condition,
+        left: &mut u32,
+    ) -> Option<bool> {
         while let Some(((id, threshold), outcomes)) = algebra.first_test(condition) {
             let Some(side) = self.of(id).reaches(threshold) else {
                 *left = left.checked_sub(1)?;
                 let below = self.decide_within(algebra, outcomes[0], left)?;
-                return self.decide_within(algebra, outcomes[1], left).filter(|&it| it == below);
+                return self
+                    .decide_within(algebra, outcomes[1], left)
+                    .filter(|&it| it == below);
             };
             condition = outcomes[usize::from(side)];
         }
@@ -99,15 +107,17 @@ impl<'a> Ranges<'a> {
             for &id in self.order {
                 self.confine(id, self.implied(algebra, id)?)?;
             }
-            let mut join = |algebra: &mut Algebra, (id, threshold), outcomes: [Condition; 2]| {
-                match self.of(id).reaches(threshold) {
+            let mut join =
+                |algebra: &mut Algebra, (id, threshold), outcomes: [Condition; 2]| match self
+                    .of(id)
+                    .reaches(threshold)
+                {
                     Some(side) => outcomes[usize::from(side)],
                     None => {
                         let test = algebra.test(id, threshold);
                         algebra.choose(test, outcomes[1], outcomes[0])
                     }
-                }
-            };
+                };
             goal = algebra.rebuilt(goal, &mut join, &mut FxHashMap::default());
             if !self.has_changed {
                 break;
@@ -157,13 +167,21 @@ impl<'a> Ranges<'a> {
                 let span = self.span(form);
                 let [low, high] = [span.low, span.high].map(|it| it.rem_euclid(divisor));
                 let is_inside = |it| (own.low..=own.high).contains(&it);
-                let up = if is_inside(low) { 0 } else { (own.low - low).rem_euclid(divisor) };
-                let down = if is_inside(high) { 0 } else { (high - own.high).rem_euclid(divisor) };
+                let up = if is_inside(low) {
+                    0
+                } else {
+                    (own.low - low).rem_euclid(divisor)
+                };
+                let down = if is_inside(high) {
+                    0
+                } else {
+                    (high - own.high).rem_euclid(divisor)
+                };
                 self.confine_form(form, Span::new(span.low + up, span.high - down))
             }
-            Kind::Step(tested, threshold) => {
-                (own.point()).map_or(Some(()), |it| self.confine(tested, Span::side(threshold, it == 1)))
-            }
+            Kind::Step(tested, threshold) => (own.point()).map_or(Some(()), |it| {
+                self.confine(tested, Span::side(threshold, it == 1))
+            }),
             Kind::Select(condition, then, otherwise) => match self.decide(algebra, condition) {
                 Some(holds) => self.confine_form(if holds { then } else { otherwise }, own),
                 None => Some(()),

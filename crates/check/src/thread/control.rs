@@ -64,7 +64,8 @@ impl Thread<'_> {
                 false => self.block(block, state),
             };
             for (next, state) in successors {
-                let is_inside = header.map_or(next != RETURNED, |it| graph.0[it].members.contains(&next));
+                let is_inside =
+                    header.map_or(next != RETURNED, |it| graph.0[it].members.contains(&next));
                 match &mut turn.again {
                     Some(again) if Some(next) == header => again.join(&state, &mut self.values),
                     None if Some(next) == header => turn.again = Some(state),
@@ -85,7 +86,10 @@ impl Thread<'_> {
         }
         for step in &block.steps {
             let instruction = &*step.instruction;
-            if instruction.assigns.is_empty() && instruction.memory.is_none() && !is_other_access(&instruction.text) {
+            if instruction.assigns.is_empty()
+                && instruction.memory.is_none()
+                && !is_other_access(&instruction.text)
+            {
                 continue;
             }
             self.values.rests_on = Words::default();
@@ -99,7 +103,11 @@ impl Thread<'_> {
                 None => self.compute(step, &mut state, lanes),
             }
             if instruction.memory.is_none() && is_other_access(&instruction.text) {
-                self.lose(instruction.address, lanes.active, Reason::Instruction.into());
+                self.lose(
+                    instruction.address,
+                    lanes.active,
+                    Reason::Instruction.into(),
+                );
             }
             if let Some(callee) = callee {
                 match self.call(instruction.next, callee, state) {
@@ -108,13 +116,21 @@ impl Thread<'_> {
                 }
             }
         }
-        let end = block.steps.last().map_or(block.address, |it| it.instruction.next);
+        let end = block
+            .steps
+            .last()
+            .map_or(block.address, |it| it.instruction.next);
         match block.exit {
             Exit::Go(next) => vec![(next, state)],
             Exit::Branch(condition, both) => self.branch(condition, both, state),
             Exit::End => Vec::new(),
             Exit::Leave(pair) => match self.address_in(&state, pair) {
-                target if pair == Reg::RETURN_ADDRESS || target.ok() == self.callers.last().copied() => vec![(RETURNED, state)],
+                target
+                    if pair == Reg::RETURN_ADDRESS
+                        || target.ok() == self.callers.last().copied() =>
+                {
+                    vec![(RETURNED, state)]
+                }
                 callee => Vec::from_iter(self.call(end, callee, state).map(|it| (RETURNED, it))),
             },
             Exit::Lost => {
@@ -137,7 +153,13 @@ impl Thread<'_> {
 
     fn call(&mut self, returns_to: u64, callee: Result<u64, Doubt>, state: State) -> Option<State> {
         let is_too_deep = self.callers.len() == MAX_CALL_DEPTH;
-        match callee.and_then(|it| if is_too_deep { Err(Reason::Effort.into()) } else { Ok(it) }) {
+        match callee.and_then(|it| {
+            if is_too_deep {
+                Err(Reason::Effort.into())
+            } else {
+                Ok(it)
+            }
+        }) {
             Ok(entry) => {
                 let inner = self.callers.iter().copied().chain([returns_to]).collect();
                 let outer = std::mem::replace(&mut self.callers, inner);
@@ -152,7 +174,12 @@ impl Thread<'_> {
         }
     }
 
-    fn branch(&mut self, test: instruction::Condition, both: [usize; 2], state: State) -> Vec<(usize, State)> {
+    fn branch(
+        &mut self,
+        test: instruction::Condition,
+        both: [usize; 2],
+        state: State,
+    ) -> Vec<(usize, State)> {
         self.values.rests_on = Words::default();
         let lanes = self.active_lanes(&state);
         self.values.algebra.assume(state.path);
@@ -166,11 +193,26 @@ impl Thread<'_> {
         };
         self.matters |= self.values.rests_on;
         let algebra = &mut self.values.algebra;
-        let paths: [Condition; 2] = [algebra.unless(state.path, is_set), algebra.and(state.path, is_set)];
+        let paths: [Condition; 2] = [
+            algebra.unless(state.path, is_set),
+            algebra.and(state.path, is_set),
+        ];
         match paths.map(|it| algebra.may_hold(it)) {
             [true, true] => {
-                let clear = State { path: paths[0], ..state.clone() };
-                vec![(both[0], clear), (both[1], State { path: paths[1], ..state })]
+                let clear = State {
+                    path: paths[0],
+                    ..state.clone()
+                };
+                vec![
+                    (both[0], clear),
+                    (
+                        both[1],
+                        State {
+                            path: paths[1],
+                            ..state
+                        },
+                    ),
+                ]
             }
             [_, is_set] => vec![(both[usize::from(is_set)], state)],
         }
@@ -179,6 +221,9 @@ impl Thread<'_> {
 
 /// Whether an instruction of which no access is known makes one all the same.
 fn is_other_access(text: &str) -> bool {
-    let is_shared = text.starts_with("ds_") && !["permute", "swizzle", "nop"].iter().any(|it| text.contains(it));
+    let is_shared = text.starts_with("ds_")
+        && !["permute", "swizzle", "nop"]
+            .iter()
+            .any(|it| text.contains(it));
     is_shared || text.starts_with("image_") || text.starts_with("tbuffer_")
 }

@@ -12,12 +12,17 @@ use crate::unknown::{Doubt, Reason};
 
 /// Whether an operand is one bit for each thread.
 pub fn is_bit(source: Source) -> bool {
-    matches!(source, Source::Place(Place::Mask(_) | Place::Word(Reg::SCC)))
+    matches!(
+        source,
+        Source::Place(Place::Mask(_) | Place::Word(Reg::SCC))
+    )
 }
 
 pub fn bits_of(source: Source) -> u32 {
     match source {
-        Source::Place(Place::Pair(_)) | Source::Modified(Place::Pair(_), _) | Source::Constant(_) => 64,
+        Source::Place(Place::Pair(_))
+        | Source::Modified(Place::Pair(_), _)
+        | Source::Constant(_) => 64,
         _ => 32,
     }
 }
@@ -56,7 +61,11 @@ impl Thread<'_> {
         if !uses.varies_by_lane {
             return own;
         }
-        let doubt = if uses.doubt == Doubt::NONE { Reason::OtherThreads.into() } else { uses.doubt };
+        let doubt = if uses.doubt == Doubt::NONE {
+            Reason::OtherThreads.into()
+        } else {
+            uses.doubt
+        };
         let in_others = self.values.either(doubt);
         self.values.algebra.or(own, in_others)
     }
@@ -66,11 +75,15 @@ impl Thread<'_> {
         match source {
             Source::Constant(value) => only(Leaf::number(Form::constant(value.into()))),
             Source::Unknown => only(Leaf::Unknown(Reason::Instruction.into())),
-            Source::Place(Place::Mask(first) | Place::Word(first @ Reg::SCC)) => self.bit_as_number(state, first, care),
+            Source::Place(Place::Mask(first) | Place::Word(first @ Reg::SCC)) => {
+                self.bit_as_number(state, first, care)
+            }
             Source::Place(Place::Word(register)) => self.values.read(state.get(register), care),
             Source::Place(Place::Pair(first)) => {
-                let [low, high] = [0, 1].map(|half| self.values.read(state.get(first.plus(half)), care));
-                self.values.each([&low, &high], care, |values, halves| values.pair(halves))
+                let [low, high] =
+                    [0, 1].map(|half| self.values.read(state.get(first.plus(half)), care));
+                self.values
+                    .each([&low, &high], care, |values, halves| values.pair(halves))
             }
             Source::Modified(place, modifier) => {
                 let whole = self.input(state, Source::Place(place), care);
@@ -81,12 +94,24 @@ impl Thread<'_> {
                     };
                     let algebra = &mut values.algebra;
                     Leaf::number(match modifier {
-                        Modifier::Field { shift, bits, signed } => {
+                        Modifier::Field {
+                            shift,
+                            bits,
+                            signed,
+                        } => {
                             let field = Number((shift + bits).into(), signed).of(algebra, form);
                             algebra.quotient(field, 1 << shift)
                         }
-                        Modifier::Sign { bit, absolute, negated } => {
-                            let form = if absolute { algebra.unsigned(form, bit.into()) } else { form };
+                        Modifier::Sign {
+                            bit,
+                            absolute,
+                            negated,
+                        } => {
+                            let form = if absolute {
+                                algebra.unsigned(form, bit.into())
+                            } else {
+                                form
+                            };
                             form.plus(Int::from(negated) << bit)
                         }
                     })
@@ -96,9 +121,14 @@ impl Thread<'_> {
     }
 
     fn bit_as_number(&mut self, state: &State, first: Reg, care: Condition) -> Cases {
-        let is_one_cell = self.lanes() == 32 || first == Reg::SCC || state.get(first) == state.get(first.plus(1));
+        let is_one_cell =
+            self.lanes() == 32 || first == Reg::SCC || state.get(first) == state.get(first.plus(1));
         let mut cases = self.values.read(state.get(first), care);
-        if is_one_cell && cases.iter().all(|it| matches!(it.1, Leaf::Carry(_) | Leaf::Unknown(_))) {
+        if is_one_cell
+            && cases
+                .iter()
+                .all(|it| matches!(it.1, Leaf::Carry(_) | Leaf::Unknown(_)))
+        {
             for (_, leaf) in &mut cases {
                 if let Leaf::Carry(form) = *leaf {
                     *leaf = Leaf::number(form);
@@ -110,7 +140,11 @@ impl Thread<'_> {
         let algebra = &mut self.values.algebra;
         let is_set = algebra.given(is_set, care);
         match algebra.uses_of(is_set).doubt {
-            Doubt::NONE => only(Leaf::number(algebra.select(is_set, Form::constant(1), Form::ZERO))),
+            Doubt::NONE => only(Leaf::number(algebra.select(
+                is_set,
+                Form::constant(1),
+                Form::ZERO,
+            ))),
             doubt => only(Leaf::Unknown(doubt)),
         }
     }

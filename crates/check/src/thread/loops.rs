@@ -27,9 +27,16 @@ const MAX_SURVEYS: usize = 8;
 enum Course {
     Lost,
     /// From one of these, by a step. It is a pair's high half, if the width is 64.
-    Steady { start: Cases, step: Form, bits: u32 },
+    Steady {
+        start: Cases,
+        step: Form,
+        bits: u32,
+    },
     /// It is what the turn before has computed from the steady ones.
-    Trailing { start: Cases, next: Leaf },
+    Trailing {
+        start: Cases,
+        next: Leaf,
+    },
 }
 
 /// A location that a turn changes.
@@ -65,14 +72,20 @@ impl Thread<'_> {
             };
             let doubt = self.values.algebra.uses_of(entry.path).doubt;
             let turn = self.region(graph, Some(header), entry);
-            (turn.exits.0.into_iter()).for_each(|(block, state)| self.add(&mut exits, block, state));
+            (turn.exits.0.into_iter())
+                .for_each(|(block, state)| self.add(&mut exits, block, state));
             state = turn.again;
-            if state.as_ref().is_none_or(|it| self.values.algebra.uses_of(it.path).doubt != doubt) {
+            if state
+                .as_ref()
+                .is_none_or(|it| self.values.algebra.uses_of(it.path).doubt != doubt)
+            {
                 break;
             }
         }
         self.loops |= site;
-        let rest = state.map(|it| self.summarise(graph, header, it)).unwrap_or_default();
+        let rest = state
+            .map(|it| self.summarise(graph, header, it))
+            .unwrap_or_default();
         (self.loops, self.carries_stack_pointer) = outer;
         (rest.0.into_iter()).for_each(|(block, state)| self.add(&mut exits, block, state));
         exits
@@ -111,7 +124,11 @@ impl Thread<'_> {
             }
             return turns.leave(&mut self.values, &this.entry, start.path, turn);
         }
-        self.lose(address, this.entry.path, crate::unknown::Reason::Effort.into());
+        self.lose(
+            address,
+            this.entry.path,
+            crate::unknown::Reason::Effort.into(),
+        );
         Pending::default()
     }
 
@@ -120,7 +137,9 @@ impl Thread<'_> {
         let count = this.carried.len();
         for location in start.differences(again) {
             let before = start.at(location);
-            if this.carried.contains_key(&location) || matches!(self.values.as_leaf(before), Some(Leaf::Unknown(_))) {
+            if this.carried.contains_key(&location)
+                || matches!(self.values.as_leaf(before), Some(Leaf::Unknown(_)))
+            {
                 continue;
             }
             let care = this.care(&mut self.values, location, again.path);
@@ -137,7 +156,10 @@ impl Thread<'_> {
             let stack = Leaf::number(Form::constant((PRIVATE_APERTURE >> 32).into()));
             self.carries_stack_pointer |= first.iter().any(|it| it.1 == stack);
             let variable = (is_number(&first) && is_number(&after)).then(|| {
-                let form = self.values.algebra.variable(Span::unsigned(32), location.is_per_lane());
+                let form = self
+                    .values
+                    .algebra
+                    .variable(Span::unsigned(32), location.is_per_lane());
                 (form, Tag::of(1 << 62 | form.node.index() as u64))
             });
             let carried = Carried {
@@ -160,21 +182,33 @@ fn is_same(values: &mut Values, before: &Cases, after: &Cases, care: Condition) 
         return !values.algebra.may_hold(differs);
     }
     let pairs = values.together([before, after], care);
-    pairs.iter().all(|(_, [before, after])| before == after || matches!(before, Leaf::Unknown(_)))
+    pairs
+        .iter()
+        .all(|(_, [before, after])| before == after || matches!(before, Leaf::Unknown(_)))
 }
 
 impl Loop {
     /// An inactive lane's registers stay as they are.
     fn care(&self, values: &mut Values, location: Location, path: Condition) -> Condition {
-        if location.is_per_lane() { values.algebra.and(path, self.exec) } else { path }
+        if location.is_per_lane() {
+            values.algebra.and(path, self.exec)
+        } else {
+            path
+        }
     }
 
     pub fn has_steady(&self) -> bool {
-        self.carried.values().any(|it| matches!(it.course, Course::Steady { .. }))
+        self.carried
+            .values()
+            .any(|it| matches!(it.course, Course::Steady { .. }))
     }
 
     fn put(&self, values: &mut Values, state: &mut State, location: Location, cell: CellId) {
-        let exec = if location.is_per_lane() { self.exec } else { Condition::TRUE };
+        let exec = if location.is_per_lane() {
+            self.exec
+        } else {
+            Condition::TRUE
+        };
         state.put(location, values.choice(exec, cell, self.entry.at(location)));
     }
 
@@ -183,7 +217,9 @@ impl Loop {
         let mut state = self.entry.clone();
         values.rests_on = Words::default();
         for (&location, carried) in &self.carried {
-            let leaf = carried.variable.map_or(Leaf::Unknown(self.site), |it| Leaf::Number(it.0, it.1));
+            let leaf = carried
+                .variable
+                .map_or(Leaf::Unknown(self.site), |it| Leaf::Number(it.0, it.1));
             let cell = values.leaf(leaf);
             self.put(values, &mut state, location, cell);
         }
@@ -192,27 +228,47 @@ impl Loop {
 
     /// The carried locations that some forms and conditions rest on; none if anything else in them
     /// differs from turn to turn.
-    fn behind(&self, values: &Values, forms: &[Form], conditions: &[Condition]) -> Vec<Option<Location>> {
-        let below = values.algebra.below(forms, conditions, self.mark).into_iter();
-        let leaves = below.filter(|&id| matches!(values.algebra[id].kind, Kind::Variable | Kind::Unknown));
-        let owner = |id| self.carried.iter().find(|it| it.1.variable.is_some_and(|it| it.0.node == id));
+    fn behind(
+        &self,
+        values: &Values,
+        forms: &[Form],
+        conditions: &[Condition],
+    ) -> Vec<Option<Location>> {
+        let below = values
+            .algebra
+            .below(forms, conditions, self.mark)
+            .into_iter();
+        let leaves =
+            below.filter(|&id| matches!(values.algebra[id].kind, Kind::Variable | Kind::Unknown));
+        let owner = |id| {
+            self.carried
+                .iter()
+                .find(|it| it.1.variable.is_some_and(|it| it.0.node == id))
+        };
         leaves.map(|id| owner(id).map(|it| *it.0)).collect()
     }
 
     fn arguments_behind(&self, values: &Values, forms: &[Form], conditions: &[Condition]) -> Words {
         let mut words = Words::default();
-        (self.behind(values, forms, conditions).iter().flatten()).for_each(|it| words |= self.carried[it].rests_on);
+        (self.behind(values, forms, conditions).iter().flatten())
+            .for_each(|it| words |= self.carried[it].rests_on);
         words
     }
 
     fn find_courses(&mut self, values: &mut Values, again: &State) {
         let mut found = BTreeMap::new();
         for (&location, carried) in &self.carried {
-            let [first, later] = [self.entry.path, again.path].map(|it| self.care(values, location, it));
+            let [first, later] =
+                [self.entry.path, again.path].map(|it| self.care(values, location, it));
             values.rests_on = Words::default();
-            let (start, next) = (values.read(self.entry.at(location), first), values.read(again.at(location), later));
+            let (start, next) = (
+                values.read(self.entry.at(location), first),
+                values.read(again.at(location), later),
+            );
             values.algebra.assume(later);
-            if let (Some(variable), Leaf::Number(next, tag)) = (carried.variable, values.joined(&next)) {
+            if let (Some(variable), Leaf::Number(next, tag)) =
+                (carried.variable, values.joined(&next))
+            {
                 found.insert(location, (variable, start, (next, tag), values.rests_on));
             }
         }
@@ -222,7 +278,9 @@ impl Loop {
                 values.algebra.assume(care);
                 let change = values.algebra.subtract(next.0, variable.0);
                 let change = values.algebra.congruent(change, 32);
-                let is_steady = |it: &Option<Location>| it.is_some_and(|it| matches!(self.carried[&it].course, Course::Steady { .. }));
+                let is_steady = |it: &Option<Location>| {
+                    it.is_some_and(|it| matches!(self.carried[&it].course, Course::Steady { .. }))
+                };
                 let course = match (pass, &self.behind(values, &[change], &[])[..]) {
                     _ if !matches!(self.carried[location].course, Course::Lost) => continue,
                     (0, []) if next.1 == variable.1 => Course::Steady {
@@ -232,8 +290,11 @@ impl Loop {
                     },
                     (1, [Some(low)]) if low != location && is_steady(&Some(*low)) => {
                         let (own, first, after, _) = &found[low];
-                        let pairs = [[*own, *variable], [*after, *next]].map(|it| values.pair(it.map(|it| Leaf::number(it.0))));
-                        let [Leaf::Number(before, _), Leaf::Number(after, _)] = pairs else { continue };
+                        let pairs = [[*own, *variable], [*after, *next]]
+                            .map(|it| values.pair(it.map(|it| Leaf::number(it.0))));
+                        let [Leaf::Number(before, _), Leaf::Number(after, _)] = pairs else {
+                            continue;
+                        };
                         let change = values.algebra.subtract(after, before);
                         let change = values.algebra.congruent(change, 64);
                         if !self.behind(values, &[change], &[]).is_empty() {
@@ -241,12 +302,22 @@ impl Loop {
                         }
                         let step = values.algebra.signed(change, 64);
                         let care = self.care(values, *location, self.entry.path);
-                        let start = values.each([first, start], care, |values, halves| values.pair(halves));
-                        Course::Steady { start, step, bits: 64 }
+                        let start =
+                            values.each([first, start], care, |values, halves| values.pair(halves));
+                        Course::Steady {
+                            start,
+                            step,
+                            bits: 64,
+                        }
                     }
                     (2, _) if self.behind(values, &[next.0], &[]).iter().all(is_steady) => {
                         let source = found.values().find(|it| it.0.1 == next.1);
-                        let tag = source.map(|it| values.joined(&it.1).as_number().map_or(Tag::NONE, |it| it.1));
+                        let tag = source.map(|it| {
+                            values
+                                .joined(&it.1)
+                                .as_number()
+                                .map_or(Tag::NONE, |it| it.1)
+                        });
                         Course::Trailing {
                             start: start.clone(),
                             next: Leaf::Number(next.0, tag.unwrap_or(next.1)),
@@ -267,8 +338,14 @@ impl Loop {
     fn value(&self, values: &mut Values, carried: &Carried, turn: Form, care: Condition) -> Cases {
         match &carried.course {
             Course::Lost => only(Leaf::Unknown(self.site)),
-            &Course::Steady { ref start, step, bits } => values.each([start], care, |values, [start]| {
-                let (Leaf::Number(start, tag), true) = (start, values.algebra.can_multiply(step, turn)) else {
+            &Course::Steady {
+                ref start,
+                step,
+                bits,
+            } => values.each([start], care, |values, [start]| {
+                let (Leaf::Number(start, tag), true) =
+                    (start, values.algebra.can_multiply(step, turn))
+                else {
                     return Leaf::Unknown(self.site);
                 };
                 let distance = values.algebra.multiply(step, turn);
@@ -284,16 +361,31 @@ impl Loop {
                 if let Leaf::Number(next, tag) = *next {
                     let later = values.algebra.and(care, is_later);
                     let needed = self.behind(values, &[next], &[]);
-                    let next = self.substitution(values, &needed, turn.plus(-1), later).form(&mut values.algebra, next);
-                    cases.push((is_later, Leaf::Number(values.algebra.congruent(next, 32), tag)));
+                    let next = self
+                        .substitution(values, &needed, turn.plus(-1), later)
+                        .form(&mut values.algebra, next);
+                    cases.push((
+                        is_later,
+                        Leaf::Number(values.algebra.congruent(next, 32), tag),
+                    ));
                 }
-                cases.extend(start.iter().map(|it| (values.algebra.unless(it.0, is_later), it.1)));
+                cases.extend(
+                    start
+                        .iter()
+                        .map(|it| (values.algebra.unless(it.0, is_later), it.1)),
+                );
                 cases
             }
         }
     }
 
-    fn substitution(&self, values: &mut Values, needed: &[Option<Location>], turn: Form, care: Condition) -> Substitution {
+    fn substitution(
+        &self,
+        values: &mut Values,
+        needed: &[Option<Location>],
+        turn: Form,
+        care: Condition,
+    ) -> Substitution {
         let known = needed.iter().flatten().filter_map(|location| {
             let carried = &self.carried[location];
             let cases = self.value(values, carried, turn, care);

@@ -3,7 +3,8 @@
 mod contents;
 
 use rocr_debug_emulate::instruction::{
-    Access, Addressing, Counter, Instruction, MemoryOp, PRIVATE_APERTURE, Place, Reg, SHARED_APERTURE, Source,
+    Access, Addressing, Counter, Instruction, MemoryOp, PRIVATE_APERTURE, Place, Reg,
+    SHARED_APERTURE, Source,
 };
 use rocr_debug_emulate::trace::ADD_THREAD_ID;
 
@@ -32,14 +33,29 @@ fn aperture(base: u64) -> Span {
 }
 
 impl Thread<'_> {
-    pub(super) fn access(&mut self, instruction: &Instruction, op: &MemoryOp, state: &mut State, lanes: Lanes) {
+    pub(super) fn access(
+        &mut self,
+        instruction: &Instruction,
+        op: &MemoryOp,
+        state: &mut State,
+        lanes: Lanes,
+    ) {
         let is_scalar = op.counter == Counter::Scalar;
         let care = if is_scalar { lanes.path } else { lanes.active };
         self.values.algebra.assume(care);
         // A spill of scalars is made whatever exec says.
-        let addresses = self.addresses(op, state, if care == Condition::FALSE { lanes.path } else { care });
+        let addresses = self.addresses(
+            op,
+            state,
+            if care == Condition::FALSE {
+                lanes.path
+            } else {
+                care
+            },
+        );
         let rests_on = self.values.rests_on;
-        op.stored().for_each(|register| _ = self.values.read(state.get(register), care));
+        op.stored()
+            .for_each(|register| _ = self.values.read(state.get(register), care));
         let (first, count) = op.result.unwrap_or((Reg::V0, 0));
         let (mut results, mut reaches_stack) = (vec![CellId::UNSET; count.into()], false);
         for (number, (case, address)) in addresses.into_iter().enumerate() {
@@ -58,17 +74,35 @@ impl Thread<'_> {
             if self.touches.len() > touches || matches!(address, Address::Stack(_)) {
                 self.matters |= rests_on;
             }
-            if let (true, [touch]) = (is_scalar && op.access == Access::Read, &mut self.touches[touches..]) {
+            if let (true, [touch]) = (
+                is_scalar && op.access == Access::Read,
+                &mut self.touches[touches..],
+            ) {
                 touch.loaded = loaded.first().copied();
             }
             for (word, result) in results.iter_mut().enumerate() {
-                let cell = loaded.get(word).or(loaded.last()).copied().unwrap_or(CellId::UNSET);
-                *result = if number == 0 { cell } else { self.values.selection(case, cell, *result) };
+                let cell = loaded
+                    .get(word)
+                    .or(loaded.last())
+                    .copied()
+                    .unwrap_or(CellId::UNSET);
+                *result = if number == 0 {
+                    cell
+                } else {
+                    self.values.selection(case, cell, *result)
+                };
             }
         }
         for (register, cell) in (0..count).map(|it| first.plus(it)).zip(results) {
-            let exec = if is_scalar { Condition::TRUE } else { lanes.exec };
-            state.set(register, self.values.choice(exec, cell, state.get(register)));
+            let exec = if is_scalar {
+                Condition::TRUE
+            } else {
+                lanes.exec
+            };
+            state.set(
+                register,
+                self.values.choice(exec, cell, state.get(register)),
+            );
             if !reaches_stack && !state.others.is_empty() {
                 state.replace_lanes(Home::Register(register), Vec::new());
             }
@@ -76,7 +110,13 @@ impl Thread<'_> {
     }
 
     /// Lists an access, and gives the words that it loads. The last stands for any more.
-    fn access_memory(&mut self, instruction: &Instruction, op: &MemoryOp, address: Address, guard: Condition) -> Vec<CellId> {
+    fn access_memory(
+        &mut self,
+        instruction: &Instruction,
+        op: &MemoryOp,
+        address: Address,
+        guard: Condition,
+    ) -> Vec<CellId> {
         let pc = instruction.address;
         let note = |thread: &mut Self, size, guard, target| {
             if guard != Condition::FALSE && !matches!(target, Target::Global(_, Tag::OWN)) {
@@ -92,7 +132,11 @@ impl Thread<'_> {
             Address::Limited(address, tag, room) => {
                 let (mut fits, size) = (Vec::new(), op.size.min(4));
                 for end in (size..=op.size).step_by(4) {
-                    fits.push(self.values.algebra.at_least_zero(room.plus(-Int::from(end))));
+                    fits.push(
+                        self.values
+                            .algebra
+                            .at_least_zero(room.plus(-Int::from(end))),
+                    );
                 }
                 for (word, &condition) in (0..).zip(&fits) {
                     if fits.get(word as usize + 1) != Some(&condition) {
@@ -100,9 +144,16 @@ impl Thread<'_> {
                         note(self, 4 * word + size, guard, Target::Global(address, tag));
                     }
                 }
-                let (loaded, zero) = (self.load(instruction, op, address, tag), self.values.leaf(Leaf::number(Form::ZERO)));
+                let (loaded, zero) = (
+                    self.load(instruction, op, address, tag),
+                    self.values.leaf(Leaf::number(Form::ZERO)),
+                );
                 let word = |(word, &fits): (usize, &Condition)| {
-                    let cell = loaded.get(word).or(loaded.last()).copied().unwrap_or(CellId::UNSET);
+                    let cell = loaded
+                        .get(word)
+                        .or(loaded.last())
+                        .copied()
+                        .unwrap_or(CellId::UNSET);
                     match self.values.as_leaf(cell) {
                         Some(Leaf::Unknown(_)) if fits != Condition::FALSE => cell,
                         _ => self.values.selection(fits, cell, zero),
@@ -112,14 +163,27 @@ impl Thread<'_> {
             }
             Address::Shared(offset) => {
                 for distance in [0].into_iter().chain(op.second.map(|it| it.0)) {
-                    note(self, op.size, guard, Target::Shared(offset.plus(distance.into())));
+                    note(
+                        self,
+                        op.size,
+                        guard,
+                        Target::Shared(offset.plus(distance.into())),
+                    );
                 }
                 vec![self.values.unknown(Reason::OtherThreads)]
             }
             Address::Unknown(doubt) => {
-                let access = if op.addressing == Addressing::Shared { Access::Read } else { op.access };
+                let access = if op.addressing == Addressing::Shared {
+                    Access::Read
+                } else {
+                    op.access
+                };
                 self.touch(pc, access, op.size, guard, Target::Unknown(doubt));
-                let own = if op.addressing == Addressing::Shared { Reason::OtherThreads.into() } else { Doubt::site(pc) };
+                let own = if op.addressing == Addressing::Shared {
+                    Reason::OtherThreads.into()
+                } else {
+                    Doubt::site(pc)
+                };
                 vec![self.values.unknown(doubt | own)]
             }
             Address::Stack(_) => Vec::new(),
@@ -128,31 +192,53 @@ impl Thread<'_> {
 
     fn addresses(&mut self, op: &MemoryOp, state: &State, care: Condition) -> Cases<Address> {
         let [a, b, index] = op.parts.map(|part| self.input(state, part, care));
-        let descriptor = match op.addressing {
-            Addressing::Buffer(first) => Some([0, 1, 2, 3].map(|word| self.input(state, Source::Place(Place::Word(first.plus(word))), care))),
-            _ => None,
-        };
-        let flags = descriptor.as_ref().and_then(|it| self.values.joined(&it[3]).as_number().ok()?.0.value());
-        let is_stack = op.addressing == Addressing::Scratch || flags.is_some_and(|it| it as u64 & ADD_THREAD_ID != 0);
+        let descriptor =
+            match op.addressing {
+                Addressing::Buffer(first) => Some([0, 1, 2, 3].map(|word| {
+                    self.input(state, Source::Place(Place::Word(first.plus(word))), care)
+                })),
+                _ => None,
+            };
+        let flags = descriptor
+            .as_ref()
+            .and_then(|it| self.values.joined(&it[3]).as_number().ok()?.0.value());
+        let is_stack = op.addressing == Addressing::Scratch
+            || flags.is_some_and(|it| it as u64 & ADD_THREAD_ID != 0);
         let zero = only(Leaf::number(Form::ZERO));
         let [low, high, records] = match &descriptor {
             Some([low, high, records, _]) if !is_stack => [low, high, records],
             _ => [&zero; 3],
         };
         let mut addresses = Cases::new();
-        for (case, leaves) in self.values.together([&a, &b, &index, low, high, records], care) {
+        for (case, leaves) in self
+            .values
+            .together([&a, &b, &index, low, high, records], care)
+        {
             let here = self.values.algebra.and(care, case);
             self.values.algebra.assume(here);
             let numbers = leaves.map(Leaf::as_number);
-            let doubt = numbers.iter().filter_map(|it| it.err()).reduce(|a, b| a | b);
-            let address = match (doubt, numbers.map(|it| it.unwrap_or((Form::ZERO, Tag::NONE)))) {
-                (Some(doubt), _) if is_stack || op.addressing == Addressing::Flat && doubt.covers(Doubt::STACK) => {
+            let doubt = numbers
+                .iter()
+                .filter_map(|it| it.err())
+                .reduce(|a, b| a | b);
+            let address = match (
+                doubt,
+                numbers.map(|it| it.unwrap_or((Form::ZERO, Tag::NONE))),
+            ) {
+                (Some(doubt), _)
+                    if is_stack
+                        || op.addressing == Addressing::Flat && doubt.covers(Doubt::STACK) =>
+                {
                     Address::Stack(Err(doubt))
                 }
                 (Some(doubt), _) => Address::Unknown(doubt),
                 (None, [a, b, ..]) if is_stack => self.in_stack(op, a.0, b.0),
                 (None, [a, b, index, low, high, records]) if descriptor.is_some() => {
-                    let through = self.through_descriptor(op, [a.0, b.0, index.0], (low, high.0, records.0, flags));
+                    let through = self.through_descriptor(
+                        op,
+                        [a.0, b.0, index.0],
+                        (low, high.0, records.0, flags),
+                    );
                     through.unwrap_or(Address::Unknown(Reason::Instruction.into()))
                 }
                 (None, [a, b, ..]) => self.plain(op, a, b),
@@ -164,7 +250,11 @@ impl Thread<'_> {
 
     fn in_stack(&mut self, op: &MemoryOp, offset: Form, scalar: Form) -> Address {
         // A descriptor's scalar offset counts the bytes of all lanes.
-        let lanes = if op.addressing == Addressing::Scratch { 1 } else { self.lanes() };
+        let lanes = if op.addressing == Addressing::Scratch {
+            1
+        } else {
+            self.lanes()
+        };
         let algebra = &mut self.values.algebra;
         let scalar = algebra.signed(scalar, 32);
         let own = algebra.quotient(scalar, lanes.into());
@@ -172,7 +262,12 @@ impl Thread<'_> {
         Address::Stack(Ok(algebra.signed(sum, 32)))
     }
 
-    fn plain(&mut self, op: &MemoryOp, (base, tag): (Form, Tag), (offset, _): (Form, Tag)) -> Address {
+    fn plain(
+        &mut self,
+        op: &MemoryOp,
+        (base, tag): (Form, Tag),
+        (offset, _): (Form, Tag),
+    ) -> Address {
         let algebra = &mut self.values.algebra;
         let base = base.plus(op.offset.into());
         if op.addressing == Addressing::Shared {
@@ -203,14 +298,24 @@ impl Thread<'_> {
         [offset, scalar, index]: [Form; 3],
         ((low, tag), high, records, flags): ((Form, Tag), Form, Form, Option<Int>),
     ) -> Option<Address> {
-        let counts_bytes = !self.plan.code.program.dialect.rdna || flags? >> 28 & 3 == 3 || op.counter == Counter::Scalar;
+        let counts_bytes = !self.plan.code.program.dialect.rdna
+            || flags? >> 28 & 3 == 3
+            || op.counter == Counter::Scalar;
         let algebra = &mut self.values.algebra;
         let [offset, scalar, low, high, records] =
-            [offset.plus(op.offset.into()), scalar, low, high, records].map(|it| algebra.unsigned(it, 32));
+            [offset.plus(op.offset.into()), scalar, low, high, records]
+                .map(|it| algebra.unsigned(it, 32));
         let has_no_stride = algebra.quotient(high, 1 << 16) == Form::ZERO;
         (counts_bytes && has_no_stride && index == Form::ZERO && flags.is_some()).then(|| {
-            let (base, offset) = (algebra.add_times(low, high, 1 << 32), algebra.add(offset, scalar));
-            Address::Limited(algebra.add(base, offset), tag, algebra.subtract(records, offset))
+            let (base, offset) = (
+                algebra.add_times(low, high, 1 << 32),
+                algebra.add(offset, scalar),
+            );
+            Address::Limited(
+                algebra.add(base, offset),
+                tag,
+                algebra.subtract(records, offset),
+            )
         })
     }
 

@@ -1,6 +1,8 @@
 //! Instructions that compute.
 
-use rocr_debug_emulate::instruction::{Assign, Comparison, Op, PRIVATE_APERTURE, Place, Reg, Source};
+use rocr_debug_emulate::instruction::{
+    Assign, Comparison, Op, PRIVATE_APERTURE, Place, Reg, Source,
+};
 use smallvec::SmallVec;
 
 use super::inputs::{bits_of, is_bit};
@@ -78,7 +80,12 @@ impl Thread<'_> {
             self.write(state, assign, cells, lanes);
         }
         let last = instruction.assigns.last().filter(is_wanted);
-        if let Some(Assign { op: Op::NonZero, from, .. }) = last {
+        if let Some(Assign {
+            op: Op::NonZero,
+            from,
+            ..
+        }) = last
+        {
             self.values.rests_on = Words::default();
             let is_set = self.differs_from_zero(state, from[0], lanes);
             state.set(Reg::SCC, self.values.leaf(Leaf::Mask(is_set)));
@@ -92,11 +99,20 @@ impl Thread<'_> {
                 state.set(register, cell);
                 continue;
             }
-            let exec = if matches!(assign.op, Op::UnknownEverywhere) { Condition::TRUE } else { lanes.exec };
-            state.set(register, self.values.choice(exec, cell, state.get(register)));
+            let exec = if matches!(assign.op, Op::UnknownEverywhere) {
+                Condition::TRUE
+            } else {
+                lanes.exec
+            };
+            state.set(
+                register,
+                self.values.choice(exec, cell, state.get(register)),
+            );
             if !state.others.is_empty() {
                 let lanes = match (assign.op, assign.from[0]) {
-                    (Op::Copy, Source::Place(Place::Word(from))) => state.lanes(Home::Register(from)),
+                    (Op::Copy, Source::Place(Place::Word(from))) => {
+                        state.lanes(Home::Register(from))
+                    }
                     _ => Vec::new(),
                 };
                 state.replace_lanes(Home::Register(register), lanes);
@@ -108,24 +124,36 @@ impl Thread<'_> {
     fn cells(&mut self, work: &Work, cases: Cases) -> [CellId; 2] {
         match work.assign.to {
             Place::Pair(_) => [0, 1].map(|half| {
-                let cases = self.values.each([&cases], work.care, |values, [leaf]| values.halves(leaf)[half]);
+                let cases = self.values.each([&cases], work.care, |values, [leaf]| {
+                    values.halves(leaf)[half]
+                });
                 self.values.store(&cases)
             }),
             Place::Word(_) => [self.values.store(&cases); 2],
             // An inactive lane's bit is cleared.
             Place::Mask(_) => {
-                let (own, clear) = (self.values.store(&cases), self.values.leaf(Leaf::Mask(Condition::FALSE)));
+                let (own, clear) = (
+                    self.values.store(&cases),
+                    self.values.leaf(Leaf::Mask(Condition::FALSE)),
+                );
                 [self.values.choice(work.lanes.exec, own, clear); 2]
             }
         }
     }
 
-    fn result(&mut self, state: &State, work: &Work, unknowns: &mut [Option<Condition>; 2]) -> [CellId; 2] {
+    fn result(
+        &mut self,
+        state: &State,
+        work: &Work,
+        unknowns: &mut [Option<Condition>; 2],
+    ) -> [CellId; 2] {
         let Assign { op, from, to } = *work.assign;
         let cases = match op {
             Op::ReadLane => return [self.read_lane(state, work); 2],
             _ if work.care == Condition::FALSE => only(Leaf::Unknown(Reason::OtherThreads.into())),
-            Op::Copy if matches!(to, Place::Word(_)) => return [self.operand(state, from[0], work.care); 2],
+            Op::Copy if matches!(to, Place::Word(_)) => {
+                return [self.operand(state, from[0], work.care); 2];
+            }
             Op::Copy => self.input(state, from[0], work.care),
             Op::Select => return [self.select(state, work); 2],
             Op::ReadFirstLane => self.first_lane(state, work),
@@ -138,7 +166,9 @@ impl Thread<'_> {
             _ => {
                 let inputs = from.map(|source| self.input(state, source, work.care));
                 match op {
-                    Op::Bitwise(table) if inputs.iter().flatten().any(|it| it.1.is_mask()) && !to_vector(to) => {
+                    Op::Bitwise(table)
+                        if inputs.iter().flatten().any(|it| it.1.is_mask()) && !to_vector(to) =>
+                    {
                         only(self.logic(table, &inputs, unknowns))
                     }
                     _ => self.arithmetic(work, &inputs),
@@ -161,7 +191,9 @@ impl Thread<'_> {
     fn select(&mut self, state: &State, work: &Work) -> CellId {
         let [otherwise, then, test] = work.assign.from;
         let test = match test {
-            Source::Place(Place::Mask(first) | Place::Word(first)) => self.mask(state, first, work.care),
+            Source::Place(Place::Mask(first) | Place::Word(first)) => {
+                self.mask(state, first, work.care)
+            }
             Source::Constant(value) => (value != 0).into(),
             _ => return self.values.unknown(Reason::Instruction),
         };
@@ -171,22 +203,35 @@ impl Thread<'_> {
         // A scalar one may be making a mask, which is of use even so.
         if doubt != Doubt::NONE && to_vector(work.assign.to) {
             let arms = [then, otherwise].map(|it| self.values.read(it, work.care));
-            let doubts = arms.iter().flatten().filter_map(|it| it.1.as_number().err());
+            let doubts = arms
+                .iter()
+                .flatten()
+                .filter_map(|it| it.1.as_number().err());
             return self.values.unknown(doubts.fold(doubt, |all, it| all | it));
         }
         if self.values.algebra.as_bit(test).is_some()
-            && let [[(_, Leaf::Number(a, tag))], [(_, Leaf::Number(b, its))]] =
-                [then, otherwise].map(|it| self.values.read(it, work.care)).each_ref().map(|it| &it[..])
+            && let [[(_, Leaf::Number(a, tag))], [(_, Leaf::Number(b, its))]] = [then, otherwise]
+                .map(|it| self.values.read(it, work.care))
+                .each_ref()
+                .map(|it| &it[..])
             && (a.node, a.scale, tag) == (b.node, b.scale, its)
         {
-            let step = self.values.algebra.signed(Form::constant(a.offset - b.offset), 32);
+            let step = self
+                .values
+                .algebra
+                .signed(Form::constant(a.offset - b.offset), 32);
             let form = self.values.algebra.select(test, b.plus(step.offset), *b);
             return self.values.leaf(Leaf::Number(form, *tag));
         }
         self.values.selection(test, then, otherwise)
     }
 
-    fn logic(&mut self, table: u8, inputs: &[Cases; 3], unknowns: &mut [Option<Condition>; 2]) -> Leaf {
+    fn logic(
+        &mut self,
+        table: u8,
+        inputs: &[Cases; 3],
+        unknowns: &mut [Option<Condition>; 2],
+    ) -> Leaf {
         let [a, b] = [0, 1].map(|index| self.values.bit(&inputs[index], &mut unknowns[index]));
         let row = |number: u8| Condition::from(table >> number & 1 != 0);
         let algebra = &mut self.values.algebra;
@@ -198,7 +243,12 @@ impl Thread<'_> {
         let Source::Place(Place::Word(first) | Place::Pair(first)) = source else {
             return false;
         };
-        !first.is_vector() && self.values.read(state.get(first), care).iter().any(|it| it.1.is_mask())
+        !first.is_vector()
+            && self
+                .values
+                .read(state.get(first), care)
+                .iter()
+                .any(|it| it.1.is_mask())
     }
 
     fn differs_from_zero(&mut self, state: &State, source: Source, lanes: Lanes) -> Condition {
@@ -213,39 +263,57 @@ impl Thread<'_> {
             };
         }
         let number = self.input(state, source, lanes.path);
-        let cases = self.values.each([&number], lanes.path, |values, [leaf]| match leaf {
-            Leaf::Number(form, _) => {
-                let form = values.algebra.signed(form, bits_of(source));
-                let is_zero = values.algebra.equal(form, Form::ZERO);
-                Leaf::Mask(values.algebra.not(is_zero))
-            }
-            other => other,
-        });
+        let cases = self
+            .values
+            .each([&number], lanes.path, |values, [leaf]| match leaf {
+                Leaf::Number(form, _) => {
+                    let form = values.algebra.signed(form, bits_of(source));
+                    let is_zero = values.algebra.equal(form, Form::ZERO);
+                    Leaf::Mask(values.algebra.not(is_zero))
+                }
+                other => other,
+            });
         self.values.bit(&cases, &mut None)
     }
 
     fn compare_mask(&mut self, state: &State, work: &Work, comparison: Comparison) -> Leaf {
         let [mask, other, _] = work.assign.from;
-        let is_test = matches!(comparison.outcomes, Comparison::EQUAL | UNEQUAL) && other == Source::ZERO;
+        let is_test =
+            matches!(comparison.outcomes, Comparison::EQUAL | UNEQUAL) && other == Source::ZERO;
         if !is_test {
             return Leaf::Unknown(Reason::OtherThreads.into());
         }
         let any = self.differs_from_zero(state, mask, work.lanes);
-        Leaf::Mask(if comparison.outcomes == UNEQUAL { any } else { self.values.algebra.not(any) })
+        Leaf::Mask(if comparison.outcomes == UNEQUAL {
+            any
+        } else {
+            self.values.algebra.not(any)
+        })
     }
 
     fn count_lanes(&mut self, state: &State, work: &Work, high: bool) -> Cases {
-        let (mask, base) = (work.assign.from[0], self.input(state, work.assign.from[1], work.care));
-        let lane = self.lane().filter(|_| mask == Source::Constant(u32::MAX.into()));
-        self.values.each([&base], work.care, |values, [base]| match (lane, base.as_number()) {
-            (Some(lane), Ok((base, _))) => {
-                let algebra = &mut values.algebra;
-                let (is_high, low) = (algebra.quotient(lane, 32), algebra.remainder(lane, 32));
-                let above = algebra.multiply(is_high, low);
-                let count = if high { above } else { algebra.subtract(lane, above) };
-                Leaf::number(algebra.add(base, count))
+        let (mask, base) = (
+            work.assign.from[0],
+            self.input(state, work.assign.from[1], work.care),
+        );
+        let lane = self
+            .lane()
+            .filter(|_| mask == Source::Constant(u32::MAX.into()));
+        self.values.each([&base], work.care, |values, [base]| {
+            match (lane, base.as_number()) {
+                (Some(lane), Ok((base, _))) => {
+                    let algebra = &mut values.algebra;
+                    let (is_high, low) = (algebra.quotient(lane, 32), algebra.remainder(lane, 32));
+                    let above = algebra.multiply(is_high, low);
+                    let count = if high {
+                        above
+                    } else {
+                        algebra.subtract(lane, above)
+                    };
+                    Leaf::number(algebra.add(base, count))
+                }
+                (_, base) => Leaf::Unknown(base.err().unwrap_or(Reason::OtherThreads.into())),
             }
-            (_, base) => Leaf::Unknown(base.err().unwrap_or(Reason::OtherThreads.into())),
         })
     }
 
@@ -263,7 +331,10 @@ impl Thread<'_> {
         match self.constant(state, lane) {
             Some(lane) => {
                 let cell = self.operand(state, value, state.path);
-                state.put(Location(Home::Register(to), Part::Lane(lane as u8 & 63)), cell);
+                state.put(
+                    Location(Home::Register(to), Part::Lane(lane as u8 & 63)),
+                    cell,
+                );
             }
             None => state.replace_lanes(Home::Register(to), Vec::new()),
         }
@@ -273,12 +344,14 @@ impl Thread<'_> {
     fn read_lane(&mut self, state: &State, work: &Work) -> CellId {
         let [from, lane, _] = work.assign.from;
         let spilt = match (from, self.constant(state, lane)) {
-            (Source::Place(Place::Word(from)), Some(lane)) => {
-                state.others.get(&Location(Home::Register(from), Part::Lane(lane as u8 & 63)))
-            }
+            (Source::Place(Place::Word(from)), Some(lane)) => state
+                .others
+                .get(&Location(Home::Register(from), Part::Lane(lane as u8 & 63))),
             _ => None,
         };
-        spilt.copied().unwrap_or_else(|| self.values.unknown(Reason::OtherThreads))
+        spilt
+            .copied()
+            .unwrap_or_else(|| self.values.unknown(Reason::OtherThreads))
     }
 
     fn first_lane(&mut self, state: &State, work: &Work) -> Cases {
@@ -291,7 +364,9 @@ impl Thread<'_> {
         if let Some((_, given)) = self.plan.replay {
             let known = self.first_lanes.entry(work.pc).or_insert(form.value());
             *known = known.filter(|&it| Some(it) == form.value());
-            let of_first = |value: &Option<Int>| value.map_or(other, |it| Leaf::Number(Form::constant(it), tag));
+            let of_first = |value: &Option<Int>| {
+                value.map_or(other, |it| Leaf::Number(Form::constant(it), tag))
+            };
             return given.get(&work.pc).map(of_first).map_or(cases, only);
         }
         let algebra = &mut self.values.algebra;
@@ -300,23 +375,32 @@ impl Thread<'_> {
         }
         self.first_lanes.insert(work.pc, None);
         let is_full = !algebra.uses_of(work.care).varies_by_lane;
-        let first = (self.ids.to_first_lane().filter(|_| is_full)).map(|mut it| it.form(algebra, form));
+        let first =
+            (self.ids.to_first_lane().filter(|_| is_full)).map(|mut it| it.form(algebra, form));
         let first = first.filter(|&it| !algebra.uses(it).varies_by_lane);
         only(first.map_or(other, |it| Leaf::Number(it, tag)))
     }
 
     fn arithmetic(&mut self, work: &Work, inputs: &[Cases; 3]) -> Cases {
         let is_refined = self.plan.refined.covers(Doubt::site(work.pc));
-        let cases = self.values.each(inputs.each_ref(), work.care, |values, leaves| {
-            operate(values, work, leaves, is_refined)
-        });
+        let cases = self
+            .values
+            .each(inputs.each_ref(), work.care, |values, leaves| {
+                operate(values, work, leaves, is_refined)
+            });
         match cases[..] {
             // The offset of a variable or of a function from the code.
             [(_, Leaf::Number(form, Tag::CODE))] => {
                 let offset = (form.offset as u32).wrapping_sub(self.last_pc as u32) as i32;
                 let value = self.last_pc.wrapping_add_signed(offset.into());
                 let tag = Tag::of(!value);
-                self.bases.insert(tag, Base::One(Pointer { value, source: None }));
+                self.bases.insert(
+                    tag,
+                    Base::One(Pointer {
+                        value,
+                        source: None,
+                    }),
+                );
                 only(Leaf::Number(form, tag))
             }
             _ => cases,
@@ -334,10 +418,14 @@ fn operate(values: &mut Values, work: &Work, mut leaves: [Leaf; 3], is_refined: 
     let Assign { op, from, to } = *work.assign;
     let algebra = &mut values.algebra;
     let compared = match op {
-        Op::Compare(comparison) => Number::compared(comparison.kind, comparison.bits).map(|it| (comparison, it)),
+        Op::Compare(comparison) => {
+            Number::compared(comparison.kind, comparison.bits).map(|it| (comparison, it))
+        }
         _ => None,
     };
-    if let (Formula::Half(_), [Leaf::Number(..), Leaf::Number(..), Leaf::Unknown(doubt)]) = (work.formula, leaves) {
+    if let (Formula::Half(_), [Leaf::Number(..), Leaf::Number(..), Leaf::Unknown(doubt)]) =
+        (work.formula, leaves)
+    {
         let high = algebra.unknown(HIGH_HALF, doubt);
         leaves[2] = Leaf::number(algebra.times(high, 1 << 16));
     }
@@ -350,10 +438,19 @@ fn operate(values: &mut Values, work: &Work, mut leaves: [Leaf; 3], is_refined: 
             false if numbers.iter().flatten().any(is_stack) => Doubt::STACK,
             false => Doubt::NONE,
         };
-        return Leaf::Unknown(numbers.iter().filter_map(|it| it.err()).fold(own, |all, it| all | it));
+        return Leaf::Unknown(
+            numbers
+                .iter()
+                .filter_map(|it| it.err())
+                .fold(own, |all, it| all | it),
+        );
     };
-    let (forms, bits) = ([a.0, b.0, c.0], if matches!(to, Place::Pair(_)) { 64 } else { 32 });
-    let unsigned = |algebra: &mut Algebra| [0, 1, 2].map(|it| algebra.unsigned(forms[it], bits_of(from[it])));
+    let (forms, bits) = (
+        [a.0, b.0, c.0],
+        if matches!(to, Place::Pair(_)) { 64 } else { 32 },
+    );
+    let unsigned =
+        |algebra: &mut Algebra| [0, 1, 2].map(|it| algebra.unsigned(forms[it], bits_of(from[it])));
     let form = if forms.iter().all(|it| it.value().is_some()) {
         match op.apply(0, unsigned(algebra).map(|it| it.offset as u64)) {
             Some(value) => Form::constant(value.into()),
@@ -372,7 +469,10 @@ fn operate(values: &mut Values, work: &Work, mut leaves: [Leaf; 3], is_refined: 
     match is_bit(Source::Place(to)) {
         true if compared.is_some() => Leaf::Mask((form != Form::ZERO).into()),
         true => Leaf::Carry(form),
-        false => Leaf::Number(algebra.congruent(form, bits), tag(algebra, work.formula, [a, b, c])),
+        false => Leaf::Number(
+            algebra.congruent(form, bits),
+            tag(algebra, work.formula, [a, b, c]),
+        ),
     }
 }
 
@@ -386,7 +486,11 @@ fn tag(algebra: &Algebra, formula: Formula, [a, b, c]: [(Form, Tag); 3]) -> Tag 
         Formula::Subtract => Tag(a.1.0.wrapping_sub(rest)),
         Formula::Bitwise(OR) if is_small(a.0) || is_small(b.0) => Tag(a.1.0 ^ b.1.0),
         Formula::Bitwise(AND) if aligns(a.0) || aligns(b.0) => Tag(a.1.0 ^ b.1.0),
-        Formula::Multiply | Formula::MultiplyOf(_) | Formula::ShiftLeft(_) | Formula::ShiftBy(_) | Formula::XorThenAdd => c.1,
+        Formula::Multiply
+        | Formula::MultiplyOf(_)
+        | Formula::ShiftLeft(_)
+        | Formula::ShiftBy(_)
+        | Formula::XorThenAdd => c.1,
         _ => Tag::NONE,
     }
 }
@@ -401,14 +505,16 @@ fn compare(algebra: &mut Algebra, outcomes: u8, number: Number, a: Form, b: Form
         let [a, b] = [a, b].map(|it| number.of(algebra, it));
         algebra.subtract(a, b)
     };
-    let [below, equal, above] = [Comparison::BELOW, Comparison::EQUAL, Comparison::ABOVE].map(|it| outcomes & it != 0);
-    let mut from = |threshold: Int, under: bool, over: Condition| match Condition::from(under) == over {
-        true => over,
-        false => {
-            let test = algebra.at_least_zero(difference.plus(-threshold));
-            algebra.choose(test, over, under.into())
-        }
-    };
+    let [below, equal, above] =
+        [Comparison::BELOW, Comparison::EQUAL, Comparison::ABOVE].map(|it| outcomes & it != 0);
+    let mut from =
+        |threshold: Int, under: bool, over: Condition| match Condition::from(under) == over {
+            true => over,
+            false => {
+                let test = algebra.at_least_zero(difference.plus(-threshold));
+                algebra.choose(test, over, under.into())
+            }
+        };
     let not_below = from(1, equal, above.into());
     from(0, below, not_below)
 }

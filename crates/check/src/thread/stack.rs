@@ -22,8 +22,13 @@ impl Thread<'_> {
         lanes: Lanes,
     ) -> Vec<CellId> {
         let (words, size) = (op.size.div_ceil(4), op.size.min(4));
-        let fixed = offset.ok().and_then(Form::value).and_then(|it| u32::try_from(it).ok());
-        let Some(first) = fixed.filter(|&it| op.plain && op.access != Access::Atomic && it < 1 << 30) else {
+        let fixed = offset
+            .ok()
+            .and_then(Form::value)
+            .and_then(|it| u32::try_from(it).ok());
+        let Some(first) =
+            fixed.filter(|&it| op.plain && op.access != Access::Atomic && it < 1 << 30)
+        else {
             // With its loops unrolled, the offset may be fixed.
             let doubt = match offset {
                 Ok(_) if self.loops == Doubt::NONE => Reason::Instruction.into(),
@@ -40,7 +45,9 @@ impl Thread<'_> {
         if op.access == Access::Read {
             let loaded = homes.enumerate().map(|(word, home)| {
                 let register = op.result.map(|it| Home::Register(it.0.plus(word as u16)));
-                register.into_iter().for_each(|it| state.replace_lanes(it, state.lanes(home)));
+                register
+                    .into_iter()
+                    .for_each(|it| state.replace_lanes(it, state.lanes(home)));
                 self.extended(state.at(Location(home, Part::Own(size))), op, lanes.active)
             });
             return loaded.collect();
@@ -48,7 +55,9 @@ impl Thread<'_> {
         let is_written = self.values.algebra.and(lanes.exec, case);
         for ((home, register), offset) in homes.zip(op.stored()).zip((first..).step_by(4)) {
             let location = Location(home, Part::Own(size));
-            let cell = self.values.choice(is_written, state.get(register), state.at(location));
+            let cell = self
+                .values
+                .choice(is_written, state.get(register), state.at(location));
             let bytes = Span::new(offset.into(), (offset + size - 1).into());
             self.overwrite(state, bytes, Reason::Instruction.into());
             state.put(location, cell);
@@ -62,17 +71,22 @@ impl Thread<'_> {
             return cell;
         }
         let stored = self.values.read(cell, care);
-        let cases = self.values.each([&stored], care, |values, [leaf]| match leaf {
-            Leaf::Number(form, _) => Leaf::number(Number(8 * op.size, op.signed).of(&mut values.algebra, form)),
-            other => other,
-        });
+        let cases = self
+            .values
+            .each([&stored], care, |values, [leaf]| match leaf {
+                Leaf::Number(form, _) => {
+                    Leaf::number(Number(8 * op.size, op.signed).of(&mut values.algebra, form))
+                }
+                other => other,
+            });
         self.values.store(&cases)
     }
 
     /// Forgets what some bytes held. No index of the program's reaches a spilt scalar.
     fn overwrite(&mut self, state: &mut State, bytes: Span, doubt: Doubt) {
         let bound = |offset: Int| Home::Stack(offset.clamp(0, u32::MAX.into()) as u32);
-        let near = Location(bound(bytes.low - 3), Part::Own(0))..=Location(bound(bytes.high), Part::Own(4));
+        let near = Location(bound(bytes.low - 3), Part::Own(0))
+            ..=Location(bound(bytes.high), Part::Own(4));
         let unknown = self.values.unknown(doubt);
         for (location, cell) in state.others.range_mut(near) {
             if let Location(Home::Stack(offset), Part::Own(size)) = *location

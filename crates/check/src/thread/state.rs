@@ -81,23 +81,40 @@ impl State {
 
     /// Where two states differ.
     pub fn differences(&self, other: &Self) -> Vec<Location> {
-        let registers = (0..Reg::COUNT as u16).map(Reg).filter(|&it| self.get(it) != other.get(it));
-        let own = self.others.iter().filter(|&(location, cell)| other.others.get(location) != Some(cell));
-        let others = other.others.iter().filter(|it| !self.others.contains_key(it.0));
-        (registers.map(Location::register)).chain(own.chain(others).map(|it| *it.0)).collect()
+        let registers = (0..Reg::COUNT as u16)
+            .map(Reg)
+            .filter(|&it| self.get(it) != other.get(it));
+        let own = self
+            .others
+            .iter()
+            .filter(|&(location, cell)| other.others.get(location) != Some(cell));
+        let others = other
+            .others
+            .iter()
+            .filter(|it| !self.others.contains_key(it.0));
+        (registers.map(Location::register))
+            .chain(own.chain(others).map(|it| *it.0))
+            .collect()
     }
 
     /// The spilt lanes of a register or of a word of the stack.
     pub fn lanes(&self, home: Home) -> Vec<(Part, CellId)> {
         let lanes = Location(home, Part::Lane(0))..=Location(home, Part::Lane(u8::MAX));
-        self.others.range(lanes).map(|(location, &cell)| (location.1, cell)).collect()
+        self.others
+            .range(lanes)
+            .map(|(location, &cell)| (location.1, cell))
+            .collect()
     }
 
     pub fn replace_lanes(&mut self, home: Home, lanes: Vec<(Part, CellId)>) {
         for (part, _) in self.lanes(home) {
             self.others.remove(&Location(home, part));
         }
-        self.others.extend(lanes.into_iter().map(|(part, cell)| (Location(home, part), cell)));
+        self.others.extend(
+            lanes
+                .into_iter()
+                .map(|(part, cell)| (Location(home, part), cell)),
+        );
     }
 
     /// Joins a state that other threads or turns have at the same place.

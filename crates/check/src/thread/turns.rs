@@ -48,23 +48,40 @@ impl Attempt {
         let exact = this.in_turn(values, surveyed, counter);
         let algebra = &mut values.algebra;
         let is_murky = |algebra: &Algebra, id: Id| {
-            let varies = |term: &(Id, Int)| term.0 != counter.node && algebra[term.0].uses.newest >= this.mark;
+            let varies = |term: &(Id, Int)| {
+                term.0 != counter.node && algebra[term.0].uses.newest >= this.mark
+            };
             algebra.terms(Form::of(id)).iter().any(varies)
         };
-        let murky = algebra.tested(exact).into_iter().filter(|it| is_murky(algebra, it.0));
+        let murky = algebra
+            .tested(exact)
+            .into_iter()
+            .filter(|it| is_murky(algebra, it.0));
         let doubts = murky.map(|it| algebra[it.0].uses.doubt);
-        let doubt = doubts.map(|it| if it == Doubt::NONE { this.site } else { it }).fold(Doubt::NONE, |a, b| a | b);
+        let doubt = doubts
+            .map(|it| if it == Doubt::NONE { this.site } else { it })
+            .fold(Doubt::NONE, |a, b| a | b);
         let goes_on = algebra.quantified(exact, false, &is_murky);
         let mut times = Vec::new();
         for (id, threshold) in algebra.tested(goes_on) {
             let slope = algebra.coefficient(Form::of(id), counter.node);
             if slope != 0 && times.len() < MAX_CROSSINGS {
-                let rest = algebra.add_times(Form::of(id), counter, -slope).plus(-threshold);
-                let distance = if slope > 0 { algebra.times(rest, -1).plus(-1) } else { rest };
+                let rest = algebra
+                    .add_times(Form::of(id), counter, -slope)
+                    .plus(-threshold);
+                let distance = if slope > 0 {
+                    algebra.times(rest, -1).plus(-1)
+                } else {
+                    rest
+                };
                 times.push(algebra.quotient(distance, slope.abs()).plus(1));
             }
         }
-        let doubt = if times.len() == MAX_CROSSINGS { doubt | this.site } else { doubt };
+        let doubt = if times.len() == MAX_CROSSINGS {
+            doubt | this.site
+        } else {
+            doubt
+        };
         let end = |time: Form| {
             let goes_on = Substitution::of([(counter.node, time)]).condition(algebra, goes_on);
             let is_due = algebra.at_least_zero(time);
@@ -81,7 +98,11 @@ impl Attempt {
 
     /// The least number of turns that no thread passes, if the thresholds give one.
     fn bound(&self, algebra: &mut Algebra, path: Condition) -> Option<Int> {
-        let mut ends: Vec<_> = self.ends.iter().map(|it| (algebra.span(it.1).high.max(0), it.0)).collect();
+        let mut ends: Vec<_> = self
+            .ends
+            .iter()
+            .map(|it| (algebra.span(it.1).high.max(0), it.0))
+            .collect();
         ends.sort_by_key(|it| it.0);
         let mut running = path;
         ends.into_iter().find_map(|(most, fails)| {
@@ -92,7 +113,11 @@ impl Attempt {
 
     /// The same, for the threads that meet the nearest crossing.
     fn likely_bound(&self, algebra: &Algebra) -> Option<Int> {
-        self.ends.iter().map(|it| algebra.span(it.1).high).filter(|&it| it > 0).min()
+        self.ends
+            .iter()
+            .map(|it| algebra.span(it.1).high)
+            .filter(|&it| it > 0)
+            .min()
     }
 }
 
@@ -106,7 +131,9 @@ impl Turns {
             let bound = attempt.bound(&mut values.algebra, path);
             let wanted = match bound.or_else(|| attempt.likely_bound(&values.algebra)) {
                 Some(bound) => bound.clamp(1, MAX_TURNS),
-                None if attempt.doubt != Doubt::NONE || !this.has_steady() => most.max(TURNS_IF_UNBOUNDED),
+                None if attempt.doubt != Doubt::NONE || !this.has_steady() => {
+                    most.max(TURNS_IF_UNBOUNDED)
+                }
                 None => (2 * most).min(MAX_TURNS),
             };
             if wanted == most || has_shrunk {
@@ -117,8 +144,19 @@ impl Turns {
         Self::after(values, this, path, attempt, is_bounded)
     }
 
-    fn after(values: &mut Values, this: &Loop, path: Condition, attempt: Attempt, is_bounded: bool) -> Self {
-        let Attempt { counter, goes_on, doubt, ends } = attempt;
+    fn after(
+        values: &mut Values,
+        this: &Loop,
+        path: Condition,
+        attempt: Attempt,
+        is_bounded: bool,
+    ) -> Self {
+        let Attempt {
+            counter,
+            goes_on,
+            doubt,
+            ends,
+        } = attempt;
         let algebra = &mut values.algebra;
         let most = algebra[counter.node].span.high;
         let (mut is_reached, mut last) = (Condition::TRUE, Cases::new());
@@ -141,7 +179,9 @@ impl Turns {
         }
         let beyond = (!is_bounded).then(|| {
             let is_at_most = algebra.at_least(counter, Form::constant(most));
-            [is_reached, is_at_most, goes_on].into_iter().fold(path, |all, it| algebra.and(all, it))
+            [is_reached, is_at_most, goes_on]
+                .into_iter()
+                .fold(path, |all, it| algebra.and(all, it))
         });
         if doubt != Doubt::NONE {
             let (is_first, goes_on) = (algebra.at_least(Form::ZERO, counter), values.either(doubt));
@@ -161,11 +201,20 @@ impl Turns {
     }
 
     /// The states after the loop, given those of a turn that started on `path`.
-    pub fn leave(&self, values: &mut Values, entry: &State, path: Condition, turn: Turn) -> Pending {
+    pub fn leave(
+        &self,
+        values: &mut Values,
+        entry: &State,
+        path: Condition,
+        turn: Turn,
+    ) -> Pending {
         let mut ways = turn.again.map_or(Condition::FALSE, |it| it.path);
         (turn.exits.0.values()).for_each(|it| ways = values.algebra.or(ways, it.path));
         let lost = values.algebra.unless(path, ways);
-        let (count, mut left) = (turn.exits.0.len() + usize::from(values.algebra.may_hold(lost)), entry.path);
+        let (count, mut left) = (
+            turn.exits.0.len() + usize::from(values.algebra.may_hold(lost)),
+            entry.path,
+        );
         let mut exits = Pending::default();
         for (place, (block, inside)) in turn.exits.0.into_iter().enumerate() {
             let mut state = entry.clone();
@@ -174,7 +223,10 @@ impl Turns {
                 let own = values.algebra.given(inside.path, path);
                 let cases = self.at_last(values, &[(Condition::TRUE, Leaf::Mask(own))], left);
                 let is_taken = values.bit(&cases, &mut None);
-                (state.path, left) = (values.algebra.and(left, is_taken), values.algebra.unless(left, is_taken));
+                (state.path, left) = (
+                    values.algebra.and(left, is_taken),
+                    values.algebra.unless(left, is_taken),
+                );
             }
             for location in entry.differences(&inside) {
                 values.rests_on = Words::default();
@@ -200,7 +252,9 @@ impl Turns {
         let algebra = &values.algebra;
         let uses = cases.iter().map(|&(condition, leaf)| match leaf {
             Leaf::Unknown(_) => algebra.uses_of(condition),
-            Leaf::Number(form, _) | Leaf::Carry(form) => algebra.uses_of(condition).and(algebra.uses(form)),
+            Leaf::Number(form, _) | Leaf::Carry(form) => {
+                algebra.uses_of(condition).and(algebra.uses(form))
+            }
             Leaf::Mask(own) => algebra.uses_of(condition).and(algebra.uses_of(own)),
         });
         if uses.into_iter().all(|it| it.newest < self.counter.node) {
@@ -231,7 +285,11 @@ impl Turns {
                 Leaf::Unknown(doubt) => Some(doubt),
                 _ => None,
             });
-            values.add_case(&mut results, rest, Leaf::Unknown(doubts.fold(self.doubt | self.site, |a, b| a | b)));
+            values.add_case(
+                &mut results,
+                rest,
+                Leaf::Unknown(doubts.fold(self.doubt | self.site, |a, b| a | b)),
+            );
         }
         results
     }

@@ -121,7 +121,14 @@ impl Values {
 
     pub fn leaf(&mut self, leaf: Leaf) -> CellId {
         let is_known = !matches!(leaf, Leaf::Unknown(_));
-        self.cell(Value::Leaf(leaf), if is_known { self.rests_on } else { Words::default() })
+        self.cell(
+            Value::Leaf(leaf),
+            if is_known {
+                self.rests_on
+            } else {
+                Words::default()
+            },
+        )
     }
 
     pub fn unknown(&mut self, doubt: impl Into<Doubt>) -> CellId {
@@ -146,7 +153,11 @@ impl Values {
 
     /// A choice by the way that the thread has come.
     pub fn choice(&mut self, condition: Condition, then: CellId, otherwise: CellId) -> CellId {
-        match (condition.value(), self.as_leaf(then), self.as_leaf(otherwise)) {
+        match (
+            condition.value(),
+            self.as_leaf(then),
+            self.as_leaf(otherwise),
+        ) {
             (Some(holds), ..) => [otherwise, then][usize::from(holds)],
             _ if then == otherwise => then,
             (_, Some(Leaf::Unknown(_)), _) if otherwise == CellId::UNSET => then,
@@ -177,7 +188,14 @@ impl Values {
         }
     }
 
-    fn gather(&mut self, id: CellId, care: Condition, within: Condition, cases: &mut Cases, left: &mut u32) -> Option<()> {
+    fn gather(
+        &mut self,
+        id: CellId,
+        care: Condition,
+        within: Condition,
+        cases: &mut Cases,
+        left: &mut u32,
+    ) -> Option<()> {
         let cell = &mut self.cells[id.0 as usize];
         cell.is_read = true;
         self.rests_on |= cell.rests_on;
@@ -190,11 +208,22 @@ impl Values {
         let sides = [condition, self.algebra.not(condition)];
         let cares = sides.map(|side| self.algebra.and(care, side));
         match cares.map(|care| self.algebra.may_hold(care)) {
-            [true, true] => [then, otherwise].into_iter().enumerate().try_for_each(|(side, arm)| {
-                let within = self.algebra.and(within, sides[side]);
-                self.gather(arm, cares[side], within, cases, left)
-            }),
-            [is_then, _] => self.gather(if is_then { then } else { otherwise }, care, within, cases, left),
+            [true, true] => {
+                [then, otherwise]
+                    .into_iter()
+                    .enumerate()
+                    .try_for_each(|(side, arm)| {
+                        let within = self.algebra.and(within, sides[side]);
+                        self.gather(arm, cares[side], within, cases, left)
+                    })
+            }
+            [is_then, _] => self.gather(
+                if is_then { then } else { otherwise },
+                care,
+                within,
+                cases,
+                left,
+            ),
         }
     }
 
@@ -223,18 +252,27 @@ impl Values {
             self.algebra.uses_of(condition).doubt | leaf.as_number().err().unwrap_or_default()
         });
         let doubt = doubts.fold(Doubt::NONE, |all, it| all | it);
-        let mut numbers = cases.iter().filter_map(|it| Some((it.0, it.1.as_number().ok()?)));
+        let mut numbers = cases
+            .iter()
+            .filter_map(|it| Some((it.0, it.1.as_number().ok()?)));
         let Some((_, last)) = numbers.next_back().filter(|_| doubt == Doubt::NONE) else {
             return Leaf::Unknown(doubt);
         };
         let (form, tag) = numbers.fold(last, |(rest, tag), (condition, (form, its))| {
-            (self.algebra.select(condition, form, rest), if tag == its { tag } else { Tag::NONE })
+            (
+                self.algebra.select(condition, form, rest),
+                if tag == its { tag } else { Tag::NONE },
+            )
         });
         Leaf::Number(form, tag)
     }
 
     /// The combinations of some values' cases that can occur together.
-    pub fn together<const N: usize>(&mut self, values: [&Cases; N], care: Condition) -> Cases<[Leaf; N]> {
+    pub fn together<const N: usize>(
+        &mut self,
+        values: [&Cases; N],
+        care: Condition,
+    ) -> Cases<[Leaf; N]> {
         let mut all = only(values.map(|it| it[0].1));
         for (index, cases) in values.into_iter().enumerate().filter(|it| it.1.len() > 1) {
             for (within, mut leaves) in std::mem::take(&mut all) {
@@ -278,7 +316,9 @@ impl Values {
                 let whole = self.algebra.add_times(low, high, 1 << 32);
                 Leaf::Number(self.algebra.congruent(whole, 64), tag)
             }
-            (low, high) => Leaf::Unknown(low.err().unwrap_or_default() | high.err().unwrap_or_default()),
+            (low, high) => {
+                Leaf::Unknown(low.err().unwrap_or_default() | high.err().unwrap_or_default())
+            }
         }
     }
 
@@ -299,21 +339,24 @@ impl Values {
 
     /// The thread's own bit. `unknown` is the one to use if that is not known, and is made if need be.
     pub fn bit(&mut self, cases: &Cases, unknown: &mut Option<Condition>) -> Condition {
-        cases.iter().fold(Condition::FALSE, |all, &(condition, leaf)| {
-            let mut either = |values: &mut Self, doubt| *unknown.get_or_insert_with(|| values.either(doubt));
-            let is_set = match leaf {
-                Leaf::Mask(is_set) => is_set,
-                Leaf::Carry(form) => self.algebra.at_least_zero(form.plus(-1)),
-                Leaf::Unknown(doubt) => either(self, doubt),
-                Leaf::Number(form, _) => {
-                    let form = self.algebra.signed(form, 32);
-                    match self.algebra.span(form).is_within(Span::new(-1, 0)) {
-                        true => self.algebra.at_least(Form::constant(-1), form),
-                        false => either(self, Doubt::from(Reason::Instruction)),
+        cases
+            .iter()
+            .fold(Condition::FALSE, |all, &(condition, leaf)| {
+                let mut either =
+                    |values: &mut Self, doubt| *unknown.get_or_insert_with(|| values.either(doubt));
+                let is_set = match leaf {
+                    Leaf::Mask(is_set) => is_set,
+                    Leaf::Carry(form) => self.algebra.at_least_zero(form.plus(-1)),
+                    Leaf::Unknown(doubt) => either(self, doubt),
+                    Leaf::Number(form, _) => {
+                        let form = self.algebra.signed(form, 32);
+                        match self.algebra.span(form).is_within(Span::new(-1, 0)) {
+                            true => self.algebra.at_least(Form::constant(-1), form),
+                            false => either(self, Doubt::from(Reason::Instruction)),
+                        }
                     }
-                }
-            };
-            self.algebra.choose(condition, is_set, all)
-        })
+                };
+                self.algebra.choose(condition, is_set, all)
+            })
     }
 }

@@ -26,12 +26,6 @@ const SCALAR_WITHOUT_RESULT: [&str; 9] = [
     "s_setvskip",
 ];
 
-/// Opcodes on shared memory whose first operand is an address, unless their name has `_rtn`.
-const SHARED_WITHOUT_RESULT: [&str; 11] = [
-    "ds_write", "ds_store", "ds_add_", "ds_sub_", "ds_inc_", "ds_dec_", "ds_min_", "ds_max_",
-    "ds_and_", "ds_or_", "ds_xor_",
-];
-
 /// Opcodes that choose their registers or their successor in a way that is not modelled.
 const OPAQUE: [&str; 9] = [
     "v_movreld",
@@ -112,7 +106,7 @@ impl Lowering<'_> {
             self.vector(name);
         } else if matches!(name, "ds_bpermute_b32" | "ds_permute_b32") {
             self.gather();
-        } else if name.contains("_rtn") || !starts_with_any(name, &SHARED_WITHOUT_RESULT) {
+        } else {
             self.lose(0, Op::Unknown);
         }
     }

@@ -93,6 +93,11 @@ impl MemoryOp {
             "store" | "write" | "write2" | "write2st64" => Access::Write,
             "atomic" => Access::Atomic,
             "cmpst" | "cmpstore" | "wrxchg" | "storexchg" if class == "ds" => Access::Atomic,
+            "add" | "sub" | "inc" | "dec" | "min" | "max" | "and" | "or" | "xor"
+                if class == "ds" && !operation.contains("_gs_") =>
+            {
+                Access::Atomic
+            }
             _ => return None,
         };
         let to_shared = syntax.has("lds") || operation.contains("_lds");

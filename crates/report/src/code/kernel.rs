@@ -34,6 +34,8 @@ pub struct KernelDescriptor {
     pub rsrc2: u32,
     /// The `KERNEL_CODE_PROPERTY_*` bits.
     pub properties: u16,
+    /// How many words of the arguments are preloaded into SGPRs, and above that from which.
+    pub preload: u16,
 }
 
 impl KernelDescriptor {
@@ -49,6 +51,7 @@ impl KernelDescriptor {
             rsrc1: u32_at(bytes, 48)?,
             rsrc2: u32_at(bytes, 52)?,
             properties: u16_at(bytes, 56)?,
+            preload: u16_at(bytes, 58)?,
         })
     }
 

@@ -2,12 +2,12 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeMap, HashMap};
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::path::PathBuf;
 use std::rc::Rc;
 
 use object::{Object, ObjectSection, SectionKind};
-use rocr_debug_emulate::program::Disassembled;
+use rocr_debug_emulate::program::{Code, Disassembled};
 use rocr_debug_snapshot::bytes::u32_at;
 use rocr_debug_snapshot::isa::Isa;
 use rocr_debug_snapshot::target::Target;
@@ -374,5 +374,22 @@ impl<'s> LoadedCode<'s> {
             }
         };
         Ok(CodeFile::new(elf, object.load_delta))
+    }
+}
+
+/// The code as waves of one processor and size read it.
+pub(crate) struct Disassembling<C> {
+    pub code: C,
+    pub isa: &'static Isa,
+    pub lanes: u32,
+}
+
+impl<'s, C: Deref<Target = LoadedCode<'s>>> Code for Disassembling<C> {
+    fn function_range(&self, pc: u64) -> Option<Range<u64>> {
+        Some(self.code.function_at(pc)?.range)
+    }
+
+    fn disassemble(&self, range: Range<u64>) -> Option<Vec<Disassembled>> {
+        self.code.instructions(self.isa, self.lanes, range)
     }
 }

@@ -41,6 +41,7 @@ pub fn kind(snapshot: &Snapshot, waves: &[Wave]) -> Kind {
                 .map_or(Kind::Unknown, |pair| pair.1)
         }
         Incident::Breakpoint => Kind::Trap,
+        Incident::BadAccess(_) => Kind::BadAccess,
         Incident::Hang { .. } => Kind::Hang,
         Incident::Requested => Kind::Requested,
     }
@@ -67,6 +68,7 @@ pub fn gpu(snapshot: &Snapshot, waves: &[Wave]) -> Option<GpuName> {
             .iter()
             .find(|other| other.id == queue)
             .and_then(|queue| queue.gpu),
+        Incident::BadAccess(_) => snapshot.queues.first().and_then(|queue| queue.gpu),
         _ => None,
     };
     let index =

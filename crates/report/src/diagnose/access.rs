@@ -10,8 +10,6 @@ use std::collections::HashSet;
 
 pub use verdict::{BadAccess, Fault, Verdict, is_misaligned};
 
-use rocr_debug_snapshot::isa::Isa;
-
 use super::budget::Budget;
 use super::emulated_wave::EmulatedWave;
 use super::emulator::Emulator;
@@ -252,18 +250,9 @@ pub fn in_launch<'a>(
     index: u64,
 ) -> Option<Suspect<'a>> {
     let snapshot = emulator.snapshot;
-    let gpu = snapshot.queues[queue].gpu? as usize;
-    let isa = Isa::named(&snapshot.gpus.get(gpu)?.isa)?;
     let packet = snapshot.queues[queue].state.dispatch(index)?;
-    let lanes = if isa.has_wave32 {
-        emulator
-            .code
-            .kernel(packet.kernel_object)?
-            .descriptor
-            .lanes()
-    } else {
-        64
-    };
+    let first = Wave::of_launch(snapshot, emulator.code, queue, index)?;
+    let lanes = first.lanes;
     let product = |sizes: [u32; 3]| {
         sizes.iter().try_fold(1_u64, |product, &size| {
             product.checked_mul(size.max(1).into())
@@ -274,25 +263,9 @@ pub fn in_launch<'a>(
         product(packet.workgroup_size)?.div_ceil(lanes.into()),
     );
     let wave = |number: u64| Wave {
-        id: 0,
-        isa,
-        gpu,
-        queue: Some(queue),
-        xcc: 0,
-        lanes,
-        pc: 0,
-        trap_pc: None,
-        reasons: Reasons::default(),
-        halted: false,
-        exec: 0,
-        packet_index: Some(index),
-        packet_inferred: true,
         workgroup: Some(grid::unflatten(number / waves_in_block, blocks)),
         wave_in_group: Some((number % waves_in_block) as u32),
-        leader: None,
-        scratch: None,
-        registers: None,
-        arrival: None,
+        ..first.clone()
     };
     search(
         emulator,

@@ -29,7 +29,7 @@ pub fn with<T>(moment: Moment, snapshot: &Snapshot, work: impl FnOnce(&Buffers) 
 
 /// The blocks that had been made by then. One counts as freed if it was by then, or if the memory
 /// under it has gone since.
-fn at(moment: Moment, snapshot: &Snapshot) -> Vec<Allocation> {
+pub fn at(moment: Moment, snapshot: &Snapshot) -> Vec<Allocation> {
     let pooled = (snapshot.allocations.iter()).filter(|it| it.kind == AllocationKind::Pooled);
     let buffers = Buffers::with_blocks(snapshot, &[]);
     let (time, launched) = match moment {

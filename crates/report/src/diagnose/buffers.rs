@@ -98,6 +98,35 @@ impl<'s> Buffers<'s> {
         (is_its && (!is_an_end || block.kind == AllocationKind::Tensor)).then_some(block)
     }
 
+    /// The live buffer at an address. Chunks that are mapped end to end are one, and so are pins.
+    pub fn whole(&self, address: u64) -> Option<Allocation> {
+        let mut range = self.live(address)?.clone();
+        let (kind, reservation) = (range.kind, self.reserved(address));
+        let chunk = |at: u64| {
+            let is_joined = kind == AllocationKind::Pinned
+                || kind == AllocationKind::Mapped && reservation.is_some_and(|it| holds(it, at));
+            self.live(at).filter(|it| is_joined && it.kind == kind)
+        };
+        while let Some(next) = chunk(end(&range)) {
+            range.size = end(next) - range.address;
+        }
+        while let Some(previous) = chunk(range.address.wrapping_sub(1)) {
+            (range.address, range.size) = (previous.address, end(&range) - previous.address);
+        }
+        Some(range)
+    }
+
+    /// The freed buffer or block at an address, unless a live one has taken its place.
+    pub fn stale(&self, address: u64) -> Option<&'s Allocation> {
+        let is_cut_from = |freed: &Allocation, live: &Allocation| {
+            freed.kind.is_block() && freed.allocated.time_ns > live.allocated.time_ns
+        };
+        (self.freed(address)).filter(|freed| {
+            self.live(address)
+                .is_none_or(|live| is_cut_from(freed, live))
+        })
+    }
+
     /// The live reservation at an address.
     pub fn reserved(&self, address: u64) -> Option<&'s Allocation> {
         self.holding(address).find(|allocation| {

@@ -1,6 +1,7 @@
 //! The verdict on a faulting address: the rules' findings for each pointer that it may have come
 //! from, joined and put into words.
 
+mod computed;
 mod rules;
 mod wording;
 
@@ -112,7 +113,7 @@ impl Case<'_> {
             }
             (Some(Space::Shared(offset)), _) => {
                 let size = self.packet.map_or(0, |it| it.fields.group_segment_size);
-                let evidence = wording::shared_memory(offset, size);
+                let evidence = wording::shared_memory(offset.into(), size);
                 Ok((
                     local(offset, size.into(), Space::Shared(0).flat(), evidence),
                     None,
@@ -206,17 +207,7 @@ impl Case<'_> {
         let facts = Facts {
             buffers: self.buffers,
             failed: &self.snapshot.failed_allocations,
-            variable_at: &|address| {
-                let (name, range) = code.variable_at(address)?;
-                Some(Region {
-                    range: Allocation {
-                        address: range.start,
-                        size: range.end - range.start,
-                        ..Allocation::default()
-                    },
-                    variable: Some(name),
-                })
-            },
+            variable_at: &|address| self.variable_at(address),
             is_read_only: &|address| code.is_read_only(address),
             gpu,
             address,
@@ -245,26 +236,7 @@ impl Case<'_> {
         let pointers = found
             .as_ref()
             .map_or(of_copy.as_slice(), |it| &it.candidates);
-        let wording = |pointer| Wording {
-            address,
-            to_the_byte: byte.is_some(),
-            pointer,
-            gpu,
-            asked: self.asked_ns().map(|time| {
-                (
-                    time,
-                    if self.copy.is_some() {
-                        "copy"
-                    } else {
-                        "launch"
-                    },
-                )
-            }),
-            stacks: self.stacks,
-            library_paths: &self.snapshot.library_paths,
-            is_openmp: (self.dispatch.and_then(|it| it.kernel.as_deref()))
-                .is_some_and(crate::stacks::is_openmp_region),
-        };
+        let wording = |pointer| self.wording(pointer, address, byte.is_some());
         let misaligned = self
             .operation()
             .filter(|op| self.page.is_none() && is_misaligned(op, address));
@@ -335,6 +307,42 @@ impl Case<'_> {
             ..cause
         };
         Ok(self.blame(cause, finding.region(), *pointer))
+    }
+
+    fn variable_at(&self, address: u64) -> Option<Region> {
+        let (name, range) = self.code.variable_at(address)?;
+        Some(Region {
+            range: Allocation {
+                address: range.start,
+                size: range.end - range.start,
+                ..Allocation::default()
+            },
+            variable: Some(name),
+        })
+    }
+
+    fn wording<'w>(
+        &'w self,
+        pointer: Option<&'w Pointer>,
+        address: u64,
+        to_the_byte: bool,
+    ) -> Wording<'w> {
+        let work = if self.copy.is_some() {
+            "copy"
+        } else {
+            "launch"
+        };
+        Wording {
+            address,
+            to_the_byte,
+            pointer,
+            gpu: self.gpu.unwrap_or_default() as usize,
+            asked: self.asked_ns().map(|time| (time, work)),
+            stacks: self.stacks,
+            library_paths: &self.snapshot.library_paths,
+            is_openmp: (self.dispatch.and_then(|it| it.kernel.as_deref()))
+                .is_some_and(crate::stacks::is_openmp_region),
+        }
     }
 
     fn argument_pointers(&self) -> Option<Vec<u64>> {

@@ -242,7 +242,8 @@ impl<'a> Blame<'a> {
         }
     }
 
-    fn blame_access(&self, access: &BadAccess) -> Culprit {
+    /// The culprit of an access that is known.
+    pub fn access(&self, access: &BadAccess) -> Culprit {
         let memory = self
             .emulated
             .program
@@ -298,7 +299,7 @@ impl<'a> Blame<'a> {
         Culprit {
             confidence: Some(confidence),
             evidence: Some(evidence),
-            ..self.blame_access(access)
+            ..self.access(access)
         }
     }
 

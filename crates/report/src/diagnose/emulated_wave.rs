@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use rocr_debug_emulate::definitions::Definitions;
 use rocr_debug_emulate::expression::Expression;
+use rocr_debug_emulate::initial::Initial;
 use rocr_debug_emulate::instruction::{Instruction, Reg};
 use rocr_debug_emulate::memory::{Memory, Space};
 use rocr_debug_emulate::program::Program;
@@ -24,12 +25,6 @@ use crate::wave::{Reasons, Wave};
 
 /// Each page read is kept for the core file, so a gather may not touch all of memory.
 const MAX_PAGES: usize = 512;
-/// In the kernel descriptor: how many argument words are preloaded into SGPRs, and from where.
-const KERNARG_PRELOAD_OFFSET: u64 = 58;
-/// Firmware that preloads arguments enters a kernel this far in.
-const PRELOAD_ENTRY_OFFSET: u64 = 256;
-/// How many SGPRs each of the first bits of a descriptor's properties asks for.
-const USER_SGPRS: [u16; 7] = [4, 2, 2, 2, 2, 2, 1];
 
 pub struct EmulatedWave<'a> {
     pub snapshot: &'a Snapshot,
@@ -187,32 +182,24 @@ impl<'a> EmulatedWave<'a> {
         )
     }
 
-    /// How many argument words the launch put in SGPRs, and the first of them.
-    fn preloaded(&self, kernel: &Kernel) -> (u16, u64) {
-        let field = self
-            .code
-            .code_word(
-                kernel
-                    .descriptor_address
-                    .wrapping_add(KERNARG_PRELOAD_OFFSET),
-            )
-            .unwrap_or(0) as u16;
-        (field & 0x7f, u64::from(field >> 7))
+    fn initial_registers(&self) -> Vec<(Reg, Initial)> {
+        let arguments = self.packet.map(|it| it.kernarg_address);
+        let of = |kernel: &Kernel| {
+            kernel.initial_registers(self.wave.isa, arguments, self.packet_address())
+        };
+        self.kernel.as_deref().map(of).unwrap_or_default()
     }
 
-    /// Those SGPRs, which are the last of the user's, and the address of each one's word.
+    /// The SGPRs that the launch put arguments in, and the address of each one's word.
     fn preloaded_arguments(&self) -> Vec<(Reg, u64)> {
-        let Some((kernel, packet)) = self.kernel.as_ref().zip(self.packet) else {
-            return Vec::new();
-        };
-        let enabled = |(bit, _): &(usize, u16)| kernel.descriptor.properties >> bit & 1 != 0;
-        let before = USER_SGPRS.into_iter().enumerate().filter(enabled);
-        let register = Reg(before.map(|(_, count)| count).sum());
-        let (count, first) = self.preloaded(kernel);
-        let address = |n: u16| (packet.kernarg_address).wrapping_add((first + u64::from(n)) * 4);
-        (0..count.min(32))
-            .map(|n| (register.plus(n), address(n)))
-            .collect()
+        let preloaded = self
+            .initial_registers()
+            .into_iter()
+            .filter_map(|it| match it {
+                (register, Initial::Argument(address)) => Some((register, address)),
+                _ => None,
+            });
+        preloaded.collect()
     }
 
     /// Another wave of the same block, of which only the launch is known.
@@ -249,94 +236,56 @@ impl<'a> EmulatedWave<'a> {
 
     /// The first of the SGPRs that hold the block's ids, before gfx12.
     pub fn block_id_register(&self) -> Option<Reg> {
-        Some(Reg(
-            (self.kernel.as_ref()?.descriptor.rsrc2 >> 1 & 31) as u16
-        ))
+        Some(self.kernel.as_ref()?.block_id_register())
     }
 
     /// The wave's first instruction.
     pub fn entry(&self) -> Option<u64> {
-        let kernel = self.kernel.as_ref()?;
-        Some(kernel.entry.wrapping_add(if self.preloaded(kernel).0 == 0 {
-            0
-        } else {
-            PRELOAD_ENTRY_OFFSET
-        }))
+        Some(self.kernel.as_ref()?.first_instruction())
     }
 
-    /// The registers at launch (LLVM's AMDGPU usage guide, "Initial Kernel Execution State").
+    /// The registers at launch.
     pub fn at_launch(&self) -> Vec<(Reg, Value)> {
-        let mut state = self.invariant();
-        let Some(kernel) = &self.kernel else {
-            return state;
+        let (mut state, lanes) = (self.invariant(), self.wave.lanes);
+        let threads = self.threads().filter(|_| self.kernel.is_some());
+        let id = |lane: u32| threads?.in_lane(lane as usize);
+        let of_ids = |word: &dyn Fn([u32; 3]) -> u32| {
+            threads.map(|_| vector(lanes, |lane| id(lane).map(word)))
         };
-        let (properties, rsrc2) = (kernel.descriptor.properties, kernel.descriptor.rsrc2);
-        let kernarg = self.packet.map(|packet| packet.kernarg_address);
-        if properties & 1 != 0 {
-            state.push((
-                Reg(3),
-                Value::Scalar(Bits {
+        for (register, initial) in self.initial_registers() {
+            let value = match initial {
+                Initial::Address(address) => {
+                    state.extend(halves(register, address));
+                    continue;
+                }
+                Initial::Argument(address) => self.memory.read_u32(address).map(scalar),
+                Initial::StackDescriptor => Some(Value::Scalar(Bits {
                     ones: ADD_THREAD_ID,
                     zeros: 0,
-                }),
-            ));
+                })),
+                Initial::Block(axis) if register < Reg::TTMP0 => {
+                    self.wave.workgroup.map(|it| scalar(it[axis]))
+                }
+                // They are among the invariant ones.
+                Initial::Block(_) | Initial::BlockYz | Initial::Wave => None,
+                Initial::Thread(axis) => of_ids(&|id| id[axis]),
+                Initial::Threads(axes) => {
+                    of_ids(&|id| (0..axes).fold(0, |word, axis| word | id[axis] << (10 * axis)))
+                }
+            };
+            state.extend(value.map(|it| (register, it)));
         }
-        let values = [None, self.packet_address(), None, kernarg, None, None, None];
-        let mut next = Reg(0);
-        for (_, (count, value)) in USER_SGPRS
-            .into_iter()
-            .zip(values)
-            .enumerate()
-            .filter(|(bit, _)| properties >> bit & 1 != 0)
-        {
-            state.extend(value.into_iter().flat_map(|value| halves(next, value)));
-            next = next.plus(count);
-        }
-        for (register, address) in self.preloaded_arguments() {
-            let word = self.memory.read_u32(address);
-            state.extend(word.map(|word| (register, scalar(word))));
-        }
-        if let Some(block) = self
-            .wave
-            .workgroup
-            .filter(|_| self.wave.isa.launch_ids != LaunchIdLayout::Architected)
-        {
-            let enabled = (0..3).filter(|axis| rsrc2 >> (7 + axis) & 1 != 0);
+        if threads.is_some() {
+            let exec = (0..lanes)
+                .filter(|&lane| id(lane).is_some())
+                .fold(0, |exec, lane| exec | 1 << lane);
             state.extend(
-                ((rsrc2 >> 1 & 31) as u16..)
-                    .zip(enabled)
-                    .map(|(n, axis)| (Reg(n), scalar(block[axis]))),
+                halves(Reg::EXEC, exec)
+                    .into_iter()
+                    .take(lanes as usize / 32),
             );
         }
-        if let Some(threads) = self.threads() {
-            self.thread_ids(threads, (rsrc2 >> 11 & 3).min(2) as usize + 1, &mut state);
-        }
         state
-    }
-
-    fn thread_ids(&self, threads: Threads, axes: usize, state: &mut Vec<(Reg, Value)>) {
-        let (isa, lanes) = (self.wave.isa, self.wave.lanes);
-        let id = |lane: u32| threads.in_lane(lane as usize);
-        let exec = (0..lanes)
-            .filter(|&lane| id(lane).is_some())
-            .fold(0, |exec, lane| exec | 1 << lane);
-        state.extend(
-            halves(Reg::EXEC, exec)
-                .into_iter()
-                .take(lanes as usize / 32),
-        );
-        if isa.packs_thread_ids {
-            let packed =
-                |id: [u32; 3]| (0..axes).fold(0, |word, axis| word | id[axis] << (10 * axis));
-            state.push((Reg::V0, vector(lanes, |lane| id(lane).map(packed))));
-        } else {
-            state.extend((0..axes).map(|axis| {
-                (
-                    Reg::V0.plus(axis as u16),
-                    vector(lanes, |lane| Some(id(lane)?[axis])),
-                )
-            }));
-        }
     }
 
     /// Where the kernel's arguments are.

@@ -2,16 +2,15 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::ops::Range;
 use std::rc::Rc;
 
 use rocr_debug_emulate::instruction::Dialect;
-use rocr_debug_emulate::program::{Code, Disassembled, Program};
+use rocr_debug_emulate::program::{Code, Program};
 use rocr_debug_snapshot::Snapshot;
 use rocr_debug_snapshot::isa::Isa;
 
 use super::emulated_wave::EmulatedWave;
-use crate::code::LoadedCode;
+use crate::code::{Disassembling, LoadedCode};
 use crate::process_memory::ProcessMemory;
 use crate::wave::Wave;
 
@@ -69,21 +68,5 @@ impl<'a> Emulator<'a> {
                 .entry((isa.name, lanes))
                 .or_insert_with(make),
         )
-    }
-}
-
-struct Disassembling<'a> {
-    code: &'a LoadedCode<'a>,
-    isa: &'static Isa,
-    lanes: u32,
-}
-
-impl Code for Disassembling<'_> {
-    fn function_range(&self, pc: u64) -> Option<Range<u64>> {
-        Some(self.code.function_at(pc)?.range)
-    }
-
-    fn disassemble(&self, range: Range<u64>) -> Option<Vec<Disassembled>> {
-        self.code.instructions(self.isa, self.lanes, range)
     }
 }

@@ -132,6 +132,16 @@ impl<'n> Names<'n> {
         }
     }
 
+    /// A pointer of which only the place is known that it was read from.
+    pub fn read_at(&self, value: u64, place: Option<u64>) -> Pointer {
+        match place.and_then(|it| self.field(it)) {
+            Some(field) => self.argument(value, field),
+            None => self
+                .of_base(Base::Fixed(value), 0)
+                .unwrap_or_else(|| Pointer::named(value, "a pointer")),
+        }
+    }
+
     /// The name of the variable that is just these bytes.
     pub fn whole_variable(&self, address: u64, size: u64) -> Option<String> {
         let (name, range) = self.emulated.code.variable_at(address)?;

@@ -78,6 +78,8 @@ pub enum Confidence {
     Exact,
     /// The address that the instruction computed is the one that faulted.
     Matched,
+    /// It was worked out from the launch, and not observed.
+    Computed,
     /// Nothing contradicts it, but nothing proves it.
     Candidate,
     /// A value that a later release wrote.

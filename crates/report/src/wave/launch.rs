@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use rocr_debug_snapshot::bytes::{Field, bit};
 use rocr_debug_snapshot::isa::{Isa, LaunchIdLayout};
 use rocr_debug_snapshot::packet::PACKET_SIZE;
-use rocr_debug_snapshot::{Gpu, QueueState, Runtime};
+use rocr_debug_snapshot::{Gpu, QueueState, Runtime, Snapshot};
 
 use super::Wave;
 use super::stop::Convention;
@@ -151,6 +151,41 @@ impl<'a> PacketFinder<'a> {
         self.state.dispatch(index).is_some_and(|packet| {
             let owner = self.code.kernel_containing(pc);
             owner.is_none_or(|kernel| kernel.descriptor_address == packet.kernel_object)
+        })
+    }
+}
+
+impl Wave<'_> {
+    /// A wave that was not seen, of the launch at an index of the queue at a position.
+    pub(crate) fn of_launch(
+        snapshot: &Snapshot,
+        code: &LoadedCode,
+        queue: usize,
+        index: u64,
+    ) -> Option<Self> {
+        let gpu = snapshot.queues[queue].gpu? as usize;
+        let isa = Isa::named(&snapshot.gpus.get(gpu)?.isa)?;
+        let kernel = code.kernel(snapshot.queues[queue].state.dispatch(index)?.kernel_object)?;
+        Some(Self {
+            id: 0,
+            isa,
+            gpu,
+            queue: Some(queue),
+            xcc: 0,
+            lanes: kernel.lanes(isa),
+            pc: 0,
+            trap_pc: None,
+            reasons: Default::default(),
+            halted: false,
+            exec: 0,
+            packet_index: Some(index),
+            packet_inferred: true,
+            workgroup: None,
+            wave_in_group: None,
+            leader: None,
+            scratch: None,
+            registers: None,
+            arrival: None,
         })
     }
 }

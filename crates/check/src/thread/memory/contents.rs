@@ -27,7 +27,13 @@ fn is_volatile(text: &str) -> bool {
 
 impl Thread<'_> {
     /// The words in their order. One stands for all that are unknown.
-    pub(super) fn load(&mut self, instruction: &Instruction, op: &MemoryOp, address: Form, tag: Tag) -> Vec<CellId> {
+    pub(super) fn load(
+        &mut self,
+        instruction: &Instruction,
+        op: &MemoryOp,
+        address: Form,
+        tag: Tag,
+    ) -> Vec<CellId> {
         let site = Doubt::site(instruction.address);
         if op.result.is_none() {
             return Vec::new();
@@ -84,11 +90,18 @@ impl Thread<'_> {
             return Leaf::Unknown(Reason::Data.into());
         };
         self.note_argument(address);
-        let whole = (size == 4 && address + 8 <= readable.range.end).then(|| self.plan.world.read(address..address + 8));
+        let whole = (size == 4 && address + 8 <= readable.range.end)
+            .then(|| self.plan.world.read(address..address + 8));
         let pointer = whole.flatten().map(|it| little_endian(&it));
         let tag = match pointer.filter(|&it| self.plan.world.is_pointer(address, it)) {
             Some(value) => {
-                self.bases.insert(Tag::of(address), Base::One(Pointer { value, source: Some(address) }));
+                self.bases.insert(
+                    Tag::of(address),
+                    Base::One(Pointer {
+                        value,
+                        source: Some(address),
+                    }),
+                );
                 Tag::of(address)
             }
             None => Tag::NONE,
@@ -121,14 +134,24 @@ impl Thread<'_> {
             arguments.step_by(4).for_each(|it| self.note_argument(it));
         }
         let entry = self.values.algebra.entry(table, index);
-        let tag = (size == 4).then(|| self.listed(&readable, address, entry)).flatten();
+        let tag = (size == 4)
+            .then(|| self.listed(&readable, address, entry))
+            .flatten();
         Leaf::Number(entry, tag.unwrap_or_default())
     }
 
     /// The first and the last value of an address's node at which so many bytes can be read, and
     /// the bytes from the lower of those addresses on.
-    fn reach(&mut self, readable: &Readable, address: Form, size: u32) -> Option<(Span, Range<u64>)> {
-        let starts = Span::new(readable.range.start.into(), Int::from(readable.range.end) - Int::from(size));
+    fn reach(
+        &mut self,
+        readable: &Readable,
+        address: Form,
+        size: u32,
+    ) -> Option<(Span, Range<u64>)> {
+        let starts = Span::new(
+            readable.range.start.into(),
+            Int::from(readable.range.end) - Int::from(size),
+        );
         let nodes = starts.plus(Span::only(-address.offset)).over(address.scale);
         let nodes = nodes.meet(self.values.algebra[address.node].span)?;
         let span = Some(address.span(nodes)).filter(|it| it.width() < MAX_TABLE_BYTES)?;
@@ -136,14 +159,25 @@ impl Thread<'_> {
     }
 
     /// The values at each address that can be read, in the order of its node.
-    fn column(&mut self, readable: &Readable, address: Form, size: u32) -> Option<(Form, Vec<(u64, u64)>)> {
+    fn column(
+        &mut self,
+        readable: &Readable,
+        address: Form,
+        size: u32,
+    ) -> Option<(Form, Vec<(u64, u64)>)> {
         let (nodes, range) = self.reach(readable, address, size)?;
         let bytes = self.read(readable, range.clone())?;
         let value = |node: Int| {
             let at = (address.scale * node + address.offset) as u64;
-            (at, little_endian(&bytes[(at - range.start) as usize..][..size as usize]))
+            (
+                at,
+                little_endian(&bytes[(at - range.start) as usize..][..size as usize]),
+            )
         };
-        Some((Form::of(address.node).plus(-nodes.low), (nodes.low..=nodes.high).map(value).collect()))
+        Some((
+            Form::of(address.node).plus(-nodes.low),
+            (nodes.low..=nodes.high).map(value).collect(),
+        ))
     }
 
     fn table(&mut self, readable: &Readable, address: Form, size: u32) -> Option<(Table, Form)> {
@@ -152,7 +186,10 @@ impl Thread<'_> {
         }
         let table = self.column(readable, address, size).map(|(index, column)| {
             self.steps += column.len() / 64;
-            (Table::new(column.iter().map(|it| it.1 as i32).collect()), index)
+            (
+                Table::new(column.iter().map(|it| it.1 as i32).collect()),
+                index,
+            )
         });
         self.tables.insert((address, size), table.clone());
         table
@@ -163,11 +200,23 @@ impl Thread<'_> {
         let (nodes, _) = self.reach(readable, address, 8)?;
         (address.scale % 8 == 0 && nodes.width() < MAX_LISTED_POINTERS as Int).then_some(())?;
         let (index, column) = self.column(readable, address, 8)?;
-        column.iter().find(|it| self.plan.world.is_pointer(it.0, it.1))?;
+        column
+            .iter()
+            .find(|it| self.plan.world.is_pointer(it.0, it.1))?;
         let (table, at) = self.table(readable, address.plus(4), 4)?;
         let high = Leaf::number(self.values.algebra.entry(table, at));
-        let (value, _) = self.values.pair([Leaf::number(low), high]).as_number().ok()?;
-        let all = column.iter().map(|&(source, value)| Pointer { value, source: Some(source) }).collect();
+        let (value, _) = self
+            .values
+            .pair([Leaf::number(low), high])
+            .as_number()
+            .ok()?;
+        let all = column
+            .iter()
+            .map(|&(source, value)| Pointer {
+                value,
+                source: Some(source),
+            })
+            .collect();
         let tag = Tag::of(self.bases.len() as u64 + 16);
         self.bases.insert(tag, Base::Listed { value, index, all });
         Some(tag)

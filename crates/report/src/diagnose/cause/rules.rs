@@ -249,26 +249,10 @@ impl<'s> Facts<'s> {
         })
     }
 
-    /// The variable or the live buffer at an address. Chunks mapped end to end are one buffer.
+    /// The variable or the live buffer at an address.
     pub fn region_at(&self, address: u64) -> Option<Region> {
-        let Some(buffer) = self.buffers.live(address) else {
-            return (self.variable_at)(address);
-        };
-        let mut region = Region::from(buffer);
-        let reservation =
-            (self.buffers.reserved(address)).filter(|_| buffer.kind == AllocationKind::Mapped);
-        let chunk = |at: u64| {
-            let is_within = reservation.is_some_and(|it| holds(it, at));
-            (self.buffers.live(at)).filter(|it| is_within && it.kind == AllocationKind::Mapped)
-        };
-        let range = &mut region.range;
-        while let Some(next) = chunk(end(range)) {
-            range.size = end(next) - range.address;
-        }
-        while let Some(previous) = chunk(range.address.wrapping_sub(1)) {
-            (range.address, range.size) = (previous.address, end(range) - previous.address);
-        }
-        Some(region)
+        (self.buffers.whole(address).as_ref().map(Region::from))
+            .or_else(|| (self.variable_at)(address))
     }
 
     fn inside(&self, region: Region) -> Findings<'s> {

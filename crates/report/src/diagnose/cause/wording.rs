@@ -67,7 +67,7 @@ pub fn own_array(offset: u32, size: u64) -> String {
     )
 }
 
-pub fn shared_memory(offset: u32, size: u32) -> String {
+pub fn shared_memory(offset: i64, size: u32) -> String {
     format!(
         "byte {offset} of a block's shared memory, which has {}",
         bytes(size.into())

@@ -74,6 +74,7 @@ fn headline(report: &Report) -> String {
     let culprit = report.culprit.as_ref();
     let what = match report.kind {
         Kind::MemoryFault => format!("GPU memory fault{}", fault_summary(report)),
+        Kind::BadAccess => format!("GPU bad access{}", fault_summary(report)),
         Kind::Trap if culprit.is_some_and(is_assertion) => "GPU trap: failed assertion".to_owned(),
         Kind::Trap => "GPU trap".to_owned(),
         Kind::IllegalInstruction => "GPU illegal instruction".to_owned(),
@@ -175,6 +176,7 @@ fn place(culprit: &Culprit, page: &mut Page) {
         page.row("at", place);
         let how = match (culprit.confidence, &culprit.evidence) {
             (Some(Confidence::Matched), Some(evidence)) => format!("   (matched: {evidence})"),
+            (Some(Confidence::Computed), Some(evidence)) => format!("   (computed: {evidence})"),
             (Some(Confidence::Candidate), Some(evidence)) => format!("   (candidate: {evidence})"),
             (Some(Confidence::Unrecognised(level)), Some(evidence)) => {
                 format!("   ({level}: {evidence})")

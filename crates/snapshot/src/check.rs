@@ -1,0 +1,121 @@
+//! What `--check` asks about a launch, and what it learns.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::snapshot::CodeObject;
+
+/// A launch, as it was when its doorbell rang.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Question {
+    /// The processor that runs it.
+    pub isa: String,
+    /// The code object of its kernel.
+    pub object: CodeObject,
+    /// The 64-byte AQL packet.
+    #[serde(with = "serde_bytes")]
+    pub packet: Vec<u8>,
+    /// Where that lay.
+    pub packet_address: u64,
+    /// Its arguments.
+    #[serde(with = "serde_bytes")]
+    pub arguments: Vec<u8>,
+    /// The live buffer that each of some pointers among them lay in.
+    pub buffers: Vec<(u64, Extent)>,
+    /// The contents of some small ones, by address, if no earlier work was pending.
+    pub contents: Vec<(u64, serde_bytes::ByteBuf)>,
+    /// Whether all earlier work has finished, and the launch is held until the answer.
+    pub is_held: bool,
+}
+
+/// The bytes of a live buffer.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Extent {
+    /// Its addresses.
+    pub range: Range<u64>,
+    /// Whether it is one of PyTorch's tensors.
+    pub is_tensor: bool,
+}
+
+/// What a launch will do.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Answer {
+    /// The kernel's name, without its parameters.
+    pub kernel: String,
+    /// Its bad accesses.
+    pub findings: Vec<(Site, BadAccess)>,
+    /// How much of it was checked.
+    pub coverage: Coverage,
+    /// Bit n: it rests on the words at 4n bytes into the arguments, and at every 512 after.
+    pub matters: u128,
+    /// Whether it rests on what memory held.
+    pub rests_on_data: bool,
+    /// Whether it rests on more of the buffers than [`Question::buffers`] said.
+    pub rests_on_addresses: bool,
+}
+
+/// How much of a launch was checked.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Coverage {
+    /// Every access of every thread.
+    #[default]
+    Whole,
+    /// All but those that rest on what memory holds.
+    WithoutData,
+    /// Not all, for this other reason.
+    Part(String),
+    /// None, for this reason.
+    Nothing(String),
+}
+
+/// A place in the source at which a pointer is misused.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Site {
+    /// The kernel's whole name.
+    pub kernel: String,
+    /// The file and line of the access, and of each call that led to it.
+    pub lines: Vec<(String, u32)>,
+    /// `read`, `write` or `atomic`.
+    pub access: String,
+    /// The pointer's offset, if it is among the arguments.
+    pub argument: Option<u64>,
+}
+
+/// An access that a thread will make, and should not.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BadAccess {
+    /// The instruction's address.
+    pub pc: u64,
+    /// Return addresses, innermost first.
+    pub callers: Vec<u64>,
+    /// The block's index in the grid.
+    pub block: [u32; 3],
+    /// The thread's index in its block.
+    pub thread: [u32; 3],
+    /// Whether it is sure to be the first thread that does so.
+    pub is_first: bool,
+    /// The first byte; in shared memory, its offset.
+    pub address: u64,
+    /// The pointer that the address is computed from, and where that was read.
+    pub pointer: Option<(u64, Option<u64>)>,
+    /// What is wrong with it.
+    pub wrong: Wrong,
+}
+
+/// What is wrong with an address.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Wrong {
+    /// It is not within this buffer.
+    Outside(Range<u64>),
+    /// It is not within the block's shared memory.
+    OutsideShared,
+    /// It is in a buffer that had been freed.
+    Freed,
+    /// It is in host memory that the GPU cannot reach.
+    Host,
+    /// It is an offset from a null pointer.
+    Null,
+    /// Nothing is there, and its pointer has no buffer.
+    Wild,
+}

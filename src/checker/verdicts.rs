@@ -1,0 +1,159 @@
+//! The answers so far, by what they rest on: the kernel, its sizes and scalars, and the room around
+//! each pointer. Where a buffer lies is no part of that, so a training loop pays once.
+
+use std::sync::Arc;
+
+use rocr_debug_snapshot::check::Coverage;
+use rustc_hash::FxHashMap;
+
+use super::launch::Launch;
+use super::tally::Tally;
+
+/// When all keys together have more words than this, they are forgotten.
+const MAX_WORDS: usize = 1 << 20;
+/// Kernels choose their loads by a pointer's alignment, up to this.
+const ALIGNMENT: u64 = 256;
+
+pub enum Known {
+    Yes,
+    No,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Key(Vec<u64>);
+
+impl Key {
+    fn of(launch: &Launch, matters: u128, with_addresses: bool) -> Self {
+        let mut words = Vec::with_capacity(32);
+        words.extend(launch.shape());
+        let mut buffers = launch.pointers().peekable();
+        for (index, value) in launch.words().enumerate() {
+            let buffer = buffers.next_if(|it| it.0 == index);
+            match (matters >> (2 * index % 128) & 3, buffer) {
+                (0, _) => {}
+                (_, Some((_, extent))) => {
+                    let first_in_it = launch
+                        .pointers()
+                        .take_while(|it| it.1.range != extent.range)
+                        .count();
+                    let place = if with_addresses {
+                        value
+                    } else {
+                        value % ALIGNMENT
+                    };
+                    let marks =
+                        (index << 32 | first_in_it << 1 | usize::from(extent.is_tensor)) as u64;
+                    words.extend([
+                        u64::MAX,
+                        marks,
+                        place,
+                        value - extent.range.start,
+                        extent.range.end - value,
+                    ]);
+                }
+                (1, None) => words.push(value & 0xffff_ffff),
+                (2, None) => words.push(value >> 32),
+                (_, None) => words.push(value),
+            }
+        }
+        Self(words)
+    }
+
+    /// Equal for launches that are the same in every way.
+    pub fn whole(launch: &Launch) -> Self {
+        Self::of(launch, u128::MAX, true)
+    }
+}
+
+#[derive(Clone)]
+pub struct Verdict {
+    pub kernel: Arc<str>,
+    pub coverage: Coverage,
+    /// The tally's numbers for its findings.
+    pub sites: Vec<usize>,
+    /// As in the helper's answer.
+    pub matters: u128,
+    pub rests_on_data: bool,
+    pub rests_on_addresses: bool,
+}
+
+impl Verdict {
+    /// Whether a look at memory would tell more, or something else by now.
+    pub fn needs_data(&self) -> bool {
+        self.rests_on_data || self.coverage == Coverage::WithoutData
+    }
+
+    pub fn count(&self, tally: &mut Tally, launches: u64) {
+        tally.count(&self.kernel, self.coverage.clone(), launches);
+        self.sites
+            .iter()
+            .for_each(|&site| tally.count_site(site, launches));
+    }
+
+    /// What it says of a like launch, for which memory has not been read.
+    pub fn repeated(&self) -> Self {
+        match self.rests_on_data {
+            true => Self {
+                coverage: Coverage::WithoutData,
+                sites: Vec::new(),
+                ..self.clone()
+            },
+            false => self.clone(),
+        }
+    }
+
+    pub fn count_again(&self, tally: &mut Tally, launches: u64) {
+        match self.rests_on_data {
+            true => self.repeated().count(tally, launches),
+            false => self.count(tally, launches),
+        }
+    }
+}
+
+#[derive(Default)]
+struct Kernel {
+    /// The arguments that any of its verdicts rests on.
+    matters: u128,
+    /// Those that rest on addresses have their own key too.
+    verdicts: FxHashMap<Key, (Verdict, Option<Key>)>,
+}
+
+#[derive(Default)]
+pub struct Verdicts {
+    kernels: FxHashMap<(u64, u64), Kernel>,
+    words: usize,
+}
+
+impl Verdicts {
+    pub fn of(&self, launch: &Launch) -> Option<&Verdict> {
+        let kernel = self.kernels.get(&launch.kernel())?;
+        let (verdict, exact) = kernel
+            .verdicts
+            .get(&Key::of(launch, kernel.matters, false))?;
+        exact
+            .as_ref()
+            .is_none_or(|it| *it == Key::of(launch, kernel.matters, true))
+            .then_some(verdict)
+    }
+
+    pub fn insert(&mut self, launch: &Launch, verdict: Verdict) {
+        if self.words > MAX_WORDS {
+            *self = Self::default();
+        }
+        let kernel = self.kernels.entry(launch.kernel()).or_default();
+        if verdict.matters & !kernel.matters != 0 {
+            kernel.matters |= verdict.matters;
+            kernel.verdicts.clear();
+        }
+        let key = Key::of(launch, kernel.matters, false);
+        let (exact, size) = (
+            verdict
+                .rests_on_addresses
+                .then(|| Key::of(launch, kernel.matters, true)),
+            key.0.capacity(),
+        );
+        if kernel.verdicts.insert(key, (verdict, exact)).is_none() {
+            self.words += size;
+        }
+    }
+}
