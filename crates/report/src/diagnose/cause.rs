@@ -25,7 +25,7 @@ use wording::Wording;
 /// `s_load_dwordx16`
 const MAX_ACCESS_SIZE: u64 = 64;
 /// From a fault to its report.
-const LONGEST_FAULT_DELAY_NS: u64 = 1_000_000_000;
+pub const LONGEST_FAULT_DELAY_NS: u64 = 1_000_000_000;
 
 /// What the earlier stages found.
 pub struct Case<'c> {

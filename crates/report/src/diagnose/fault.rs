@@ -10,6 +10,13 @@ use crate::wave::{Reasons, Wave};
 /// Pending launches, and then finished ones, that are replayed when no wave explains a fault.
 const MAX_REPLAYED_LAUNCHES: usize = 4;
 
+/// A launch whose bad store may have outlived it.
+pub struct Finished<'a> {
+    pub packet: Packet<'a>,
+    /// Whether no launch or copy can have changed memory since.
+    pub is_last_work: bool,
+}
+
 pub fn of<'a>(scope: &Scope, buffers: &'a Buffers<'a>, launches: &Launches) -> Fault<'a> {
     let page = scope.incident.page();
     let read_only = |page| {
@@ -44,7 +51,7 @@ pub fn find<'a>(
     scope: &Scope<'a>,
     fault: &Fault,
     faulted: &[&Wave<'a>],
-    finished: &dyn Fn() -> Vec<Packet<'a>>,
+    finished: &dyn Fn() -> Vec<Finished<'a>>,
 ) -> Option<Suspect<'a>> {
     let mut suspect = access::among(emulator, fault, faulted.to_vec());
     if let Some(suspect) = suspect.as_mut().filter(|suspect| !suspect.is_proved()) {
@@ -64,9 +71,21 @@ pub fn find<'a>(
         .collect();
     let ended = || {
         let replay = |it: &Packet| access::in_launch(emulator, fault, it.position, it.index);
-        let among =
-            |launches: &[Packet]| launches.iter().take(MAX_REPLAYED_LAUNCHES).find_map(replay);
-        among(&scope.pending).or_else(|| among(&finished()))
+        let replay_finished = |it: &Finished| {
+            let rereads = |suspect: &Suspect| suspect.access().is_some_and(|it| it.reread);
+            replay(&it.packet).filter(|suspect| it.is_last_work || !rereads(suspect))
+        };
+        let pending = scope
+            .pending
+            .iter()
+            .take(MAX_REPLAYED_LAUNCHES)
+            .find_map(replay);
+        pending.or_else(|| {
+            finished()
+                .iter()
+                .take(MAX_REPLAYED_LAUNCHES)
+                .find_map(replay_finished)
+        })
     };
     let unmarked = access::among(emulator, fault, others).filter(Suspect::is_proved);
     unmarked

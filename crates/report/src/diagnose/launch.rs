@@ -229,11 +229,12 @@ impl<'s> Launches<'s> {
         self.finished(gpu).next().is_some()
     }
 
-    /// The last finished launch of each queue, newest first, with their stacks.
+    /// The last few finished launches, and the last of each queue, newest first, with their stacks.
     pub fn last_finished(&self, gpu: Option<u32>) -> Vec<Launch> {
         let (mut queues, mut launches) = (HashSet::new(), Vec::new());
         for record in self.finished(gpu) {
-            if launches.len() < MAX_HISTORY && queues.insert(record.queue) {
+            let is_wanted = queues.insert(record.queue) || launches.len() < MAX_HISTORY / 2;
+            if launches.len() < MAX_HISTORY && is_wanted {
                 let launch = self.launch(
                     record.queue,
                     record.packet_index,

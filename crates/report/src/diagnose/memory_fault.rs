@@ -2,12 +2,13 @@
 
 use super::blocks::{self, Moment};
 use super::buffers::Buffers;
-use super::cause::Case;
+use super::cause::{Case, LONGEST_FAULT_DELAY_NS};
 use super::code_fault::{self, BadCall};
 use super::copy_fault::BadCopy;
 use super::culprit::Blame;
 use super::derivation::Derivation;
-use super::launch::{self, Packet};
+use super::fault::Finished;
+use super::launch;
 use super::{Diagnosis, Evidence, Stages, copies, fault};
 use crate::model::{Address, Confidence, Culprit, Missing};
 use crate::wave::{Reasons, Wave};
@@ -119,14 +120,26 @@ impl<'a> Stages<'a> {
         }
     }
 
-    /// The launches that have just finished, and at whose time nothing was mapped on a page.
-    fn finished_before(&self, page: Option<u64>) -> Vec<Packet<'a>> {
-        let mut finished = (self.launches).just_finished(self.scope.gpu, self.evidence.memory);
-        finished.retain(|packet| {
-            let place = page.zip(self.launches.time(packet));
-            place.is_some_and(|(page, time)| self.buffers.holder(page, time).is_none())
-        });
-        finished
+    /// The launches that have just finished, and at whose time nothing was mapped on a page. When
+    /// one ended is not known, so an old one counts only if no other work can be behind the fault.
+    fn finished_before(&self, page: Option<u64>) -> Vec<Finished<'a>> {
+        let snapshot = self.evidence.snapshot;
+        let launched = snapshot.dispatches.iter().map(|it| &it.launched);
+        let asked = launched.chain(snapshot.transfers.iter().map(|it| &it.asked));
+        let latest = asked.map(|it| it.time_ns).max();
+        let is_idle = self.scope.pending.is_empty() && self.launches.copies.is_empty();
+        let suspect = |packet| {
+            let (page, time) = page.zip(self.launches.time(&packet))?;
+            let is_last_work = is_idle && latest == Some(time);
+            let is_recent = snapshot.time_ns.saturating_sub(time) < LONGEST_FAULT_DELAY_NS;
+            let was_vacant = self.buffers.holder(page, time).is_none();
+            (was_vacant && (is_last_work || is_recent)).then_some(Finished {
+                packet,
+                is_last_work,
+            })
+        };
+        let finished = (self.launches).just_finished(self.scope.gpu, self.evidence.memory);
+        finished.into_iter().filter_map(suspect).collect()
     }
 
     fn bad_copy(&self, page: u64) -> Option<Diagnosis> {
