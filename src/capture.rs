@@ -132,6 +132,7 @@ impl<'a> Capture<'a> {
             dispatches,
             allocations,
             failed_allocations: or_missing(calls::failed_allocations(), &mut missing),
+            stray_unmaps: or_missing(calls::stray_unmaps(), &mut missing),
             transfers,
             queued_copies,
             copy_queues,

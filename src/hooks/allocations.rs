@@ -12,7 +12,7 @@ use crate::hsa::sys::{
     HSA_AMD_SVM_ATTRIB_AGENT_ACCESSIBLE, HSA_STATUS_SUCCESS, hsa_status_t as Status,
 };
 use crate::ledger::buffers::{acquired, releasing, update};
-use crate::ledger::calls::allocating;
+use crate::ledger::calls::{allocating, note_stray_unmap};
 use crate::ledger::host_buffers;
 use crate::ledger::ranges::{Name, bit};
 
@@ -149,7 +149,19 @@ unsafe fn pin_to_pool(
 }
 
 fn unpin(forward: impl Fn(u64) -> Status, host: u64) -> Status {
-    releasing(Name::Other(Pinned, host), || forward(host))
+    unmapping(Name::Other(Pinned, host), host, forward)
+}
+
+/// The runtime does not check that the address is of a pin or an import, and unmaps a buffer too.
+fn unmapping(name: Name, address: u64, forward: impl Fn(u64) -> Status) -> Status {
+    let is_stray = update(|book| {
+        let ranges = book.journal.ranges();
+        ranges.get(name).is_none() || ranges.get(Name::Buffer(address)).is_some()
+    });
+    if is_stray == Some(true) {
+        note_stray_unmap(address);
+    }
+    releasing(name, || forward(address))
 }
 
 unsafe fn attach(
@@ -198,7 +210,7 @@ unsafe fn import_graphics(
 }
 
 fn detach(forward: impl Fn(u64) -> Status, address: u64) -> Status {
-    releasing(Name::Other(Ipc, address), || forward(address))
+    unmapping(Name::Other(Ipc, address), address, forward)
 }
 
 /// Managed memory is an `mmap` that HIP then opens in one call to every GPU that it shows (CLR

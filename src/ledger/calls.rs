@@ -1,9 +1,9 @@
-//! The latest calls that leave no range behind: failed allocations, copies and fills.
+//! The latest calls that leave no range behind: failed allocations, stray unmaps, copies and fills.
 
 use std::collections::VecDeque;
 use std::sync::Mutex;
 
-use rocr_debug_snapshot::{FailedAllocation, HostEvent, Missing, QueuedCopy, Transfer};
+use rocr_debug_snapshot::{FailedAllocation, HostEvent, Missing, QueuedCopy, StrayUnmap, Transfer};
 
 use super::{clock, thread};
 use crate::sys::allocator;
@@ -12,6 +12,7 @@ use crate::sys::wait::{HOOK_LOCK_LIMIT, lock, lock_within};
 
 static FAILURES: Latest<FailedAllocation> =
     Latest::new("failed allocations", 16, |call| &mut call.asked);
+static UNMAPS: Latest<StrayUnmap> = Latest::new("stray unmaps", 256, |call| &mut call.asked);
 static TRANSFERS: Latest<Transfer> = Latest::new("copies and fills", 1024, |call| &mut call.asked);
 static QUEUED: Latest<QueuedCopy> = Latest::new("queued copies", 1024, |call| &mut call.queued);
 
@@ -78,6 +79,7 @@ impl<T: Clone> Latest<T> {
 
 pub(super) fn reset() {
     FAILURES.empty();
+    UNMAPS.empty();
     TRANSFERS.empty();
     QUEUED.empty();
 }
@@ -85,6 +87,20 @@ pub(super) fn reset() {
 /// The latest allocations that failed, oldest first.
 pub fn failed_allocations() -> Result<Vec<FailedAllocation>, Missing> {
     FAILURES.all(&clock::to_nanoseconds())
+}
+
+/// The latest stray unmaps, oldest first.
+pub fn stray_unmaps() -> Result<Vec<StrayUnmap>, Missing> {
+    UNMAPS.all(&clock::to_nanoseconds())
+}
+
+/// Notes a call that is about to unmap what is not its to unmap.
+#[cold]
+pub fn note_stray_unmap(address: u64) {
+    contain(|| {
+        let asked = thread::moment();
+        UNMAPS.add(StrayUnmap { address, asked });
+    });
 }
 
 /// The latest copies and fills, and what the runtime was given for them, oldest first.

@@ -197,6 +197,17 @@ pub struct Dispatch {
     pub arguments: Vec<u8>,
 }
 
+/// An unlock, a detach or an unmap of memory that was not pinned or imported, or not only that. The
+/// runtime takes it from the GPUs all the same.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StrayUnmap {
+    /// The address that the call was given.
+    pub address: u64,
+    /// The call, without its stack.
+    pub asked: HostEvent,
+}
+
 /// An allocation that the runtime refused.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]

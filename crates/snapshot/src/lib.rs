@@ -27,7 +27,7 @@ pub use device::{Gpu, Queue, QueueState, Region, RuntimeHandler};
 pub use graphs::{CapturedLaunch, Graphs, LaunchShape};
 pub use ledger::{
     Allocation, AllocationKind, Blocks, Dispatch, FailedAllocation, HostAddress, HostEvent,
-    HostModule, HostStack, Span, UnloadedCode,
+    HostModule, HostStack, Span, StrayUnmap, UnloadedCode,
 };
 pub use platform::{Card, Platform};
 pub use python::{PythonFrame, PythonLine, PythonLines};

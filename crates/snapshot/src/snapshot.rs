@@ -9,7 +9,7 @@ use crate::copies::{CopyQueue, QueuedCopy, Transfer, Wait};
 use crate::device::{Gpu, Queue};
 use crate::graphs::Graphs;
 use crate::ledger::{
-    Allocation, Blocks, Dispatch, FailedAllocation, HostModule, Span, UnloadedCode,
+    Allocation, Blocks, Dispatch, FailedAllocation, HostModule, Span, StrayUnmap, UnloadedCode,
 };
 use crate::library_path::LibraryPath;
 use crate::platform::Platform;
@@ -43,6 +43,8 @@ pub struct Snapshot {
     pub dispatches: Vec<Dispatch>,
     /// The latest allocations that failed, oldest first.
     pub failed_allocations: Vec<FailedAllocation>,
+    /// The latest calls that unmapped what was not theirs to unmap.
+    pub stray_unmaps: Vec<StrayUnmap>,
     /// Recent copies and fills, oldest first.
     pub transfers: Vec<Transfer>,
     /// The asynchronous copies that the runtime was given for them, oldest first.

@@ -69,7 +69,7 @@ fn a_launch_that_has_ended_is_blamed_and_not_the_one_that_has_begun() {
 fn a_flat_access_that_the_compiler_moved_out_of_its_aperture_is_the_compilers_bug() {
     on_each(on(&["gfx90a", "gfx1201"]), |target| {
         let it = Diagnosed::new(case("flat_offset", target), target);
-        assert_eq!(it.cause()["kind"], "compiler_bug");
+        assert_eq!(it.cause()["kind"], "misplaced_base");
         it.assert_at(&it.report["culprit"]["frames"], "peek");
         it.assert_row_has("blame", "-O0");
     });

@@ -9,7 +9,7 @@ use rocr_debug_emulate::memory::Space;
 use rocr_debug_snapshot::{Allocation, Incident, Snapshot};
 
 use super::access::{BadAccess, Suspect, is_misaligned};
-use super::buffers::{Buffers, end};
+use super::buffers::{BLOCK_SIZE, Buffers, end, holds};
 use super::copy_fault::BadCopy;
 use super::derivation::Derivation;
 use super::host_stacks::HostStacks;
@@ -134,7 +134,7 @@ impl Case<'_> {
         }
     }
 
-    /// A valid access to shared memory or the stack, whose base register lies outside the aperture.
+    /// An access within shared memory or the stack, whose base register lies outside the aperture.
     fn misplaced_base(&self, access: &BadAccess, stack_size: Option<u64>) -> Option<Cause> {
         let meant = Some(self.meant_space(access)).filter(|&it| it != access.space)?;
         let (offset, size, place) = match meant {
@@ -147,7 +147,7 @@ impl Case<'_> {
             Space::Global(_) => return None,
         };
         let evidence = wording::misplaced_base(offset, place);
-        (u64::from(offset) < size).then(|| Cause::new(CauseKind::CompilerBug, evidence))
+        (u64::from(offset) < size).then(|| Cause::new(CauseKind::MisplacedBase, evidence))
     }
 
     /// When the guilty launch or copy was asked for.
@@ -176,6 +176,22 @@ impl Case<'_> {
         }
     }
 
+    /// Whether the program may have unmapped the live buffer at an address. Small buffers share the
+    /// mapping of a block, which outlives them.
+    fn was_unmapped(&self, address: u64) -> bool {
+        let buffer = self.buffers.holder(address, self.snapshot.time_ns);
+        buffer
+            .filter(|it| it.freed.is_none())
+            .is_some_and(|buffer| {
+                (self.snapshot.stray_unmaps.iter()).any(|it| match buffer.size <= BLOCK_SIZE {
+                    true => it.address.abs_diff(address) < BLOCK_SIZE,
+                    false => {
+                        holds(buffer, it.address) && it.asked.time_ns >= buffer.allocated.time_ns
+                    }
+                })
+            })
+    }
+
     fn operation(&self) -> Option<MemoryOp> {
         let suspect = self.suspect?;
         let instruction = suspect.emulated.program.at(suspect.access()?.pc)?;
@@ -199,6 +215,11 @@ impl Case<'_> {
         let gpu = self
             .gpu
             .ok_or_else(|| unknown("the faulting GPU is not known"))? as usize;
+        if self.was_unmapped(address) {
+            return Err(unknown(
+                "the program called an unlock, a detach or an interop unmap on this buffer or one beside it, which can take it from the GPU",
+            ));
+        }
         let code = self.code;
         let unwrapped = self
             .derivation

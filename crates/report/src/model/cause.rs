@@ -116,8 +116,9 @@ pub enum CauseKind {
     FailedCheck,
     /// A valid access that faulted all the same: a bug of the driver or the firmware.
     LostMapping,
-    /// A valid access that the compiler turned into one that faults.
-    CompilerBug,
+    /// Within shared memory or the stack, but from a base register outside its aperture: the
+    /// compiler's doing, or a negative index into a member array.
+    MisplacedBase,
     /// A value that a later release wrote.
     #[serde(untagged)]
     #[schemars(skip)]

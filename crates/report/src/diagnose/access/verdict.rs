@@ -99,6 +99,32 @@ fn space_of(access: &AccessRecord, address: u64) -> Space {
     }
 }
 
+/// Those of some guilty lanes that have more wrong with them than a base register outside the
+/// aperture of shared memory or the stack; or all, if none has.
+fn worst_lanes(emulated: &EmulatedWave, access: &AccessRecord, lanes: u64) -> u64 {
+    let is_inside = |&lane: &usize| {
+        let flat = access.addresses.values[lane];
+        match Space::of(flat) {
+            meant
+                if access.op.addressing != Addressing::Flat || meant == space_of(access, flat) =>
+            {
+                false
+            }
+            Space::Shared(offset) => emulated
+                .packet
+                .is_some_and(|it| offset < it.group_segment_size),
+            Space::Private(offset) => emulated
+                .stack_size()
+                .is_some_and(|size| u64::from(offset) < size),
+            Space::Global(_) => false,
+        }
+    };
+    let outside = lanes_of(lanes)
+        .filter(is_inside)
+        .fold(lanes, |lanes, lane| lanes & !(1 << lane));
+    if outside == 0 { lanes } else { outside }
+}
+
 impl Fault<'_> {
     /// The lanes whose address explains the fault, active or not.
     pub fn lanes_hit(&self, emulated: &EmulatedWave, access: &AccessRecord) -> u64 {
@@ -165,6 +191,7 @@ impl Fault<'_> {
         // The wave may have stopped just past the wait that its access never satisfied.
         let in_flight = trace.in_flight(trace.steps().len().saturating_sub(1));
         let describe = |access: &AccessRecord, lanes: u64| {
+            let lanes = worst_lanes(emulated, access, lanes);
             let lane = lanes.trailing_zeros() as usize;
             let flat = access.addresses.values[lane];
             let space = space_of(access, flat);

@@ -307,15 +307,11 @@ impl<'s> Facts<'s> {
     /// to other memory may have been given later, or its pages changed by the program.
     fn should_be_mapped(&self) -> bool {
         let holder = (self.proved_at).and_then(|time| self.buffers.holder(self.address, time));
-        holder
-            .filter(|it| it.freed.is_none())
-            .is_some_and(|it| match it.kind {
-                AllocationKind::Device => it.gpu == Some(self.gpu as u32),
-                AllocationKind::Host => {
-                    has_gpu(it.accessible_by, self.gpu) && self.buffers.host(self.address).is_some()
-                }
-                _ => false,
-            })
+        holder.is_some_and(|it| {
+            it.freed.is_none()
+                && it.kind == AllocationKind::Device
+                && it.gpu == Some(self.gpu as u32)
+        })
     }
 
     /// The pointer is in `own`, and the address is not.

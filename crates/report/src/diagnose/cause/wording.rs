@@ -76,7 +76,7 @@ pub fn shared_memory(offset: u32, size: u32) -> String {
 
 pub fn misplaced_base(offset: u32, place: &str) -> String {
     format!(
-        "byte {offset} of {place}, which is valid; but the GPU goes by the register before it adds the instruction's offset (LLVM 153001)"
+        "byte {offset} of {place}; but the base register lies outside its aperture until the instruction's offset is added, and the GPU rejects that"
     )
 }
 
@@ -244,6 +244,12 @@ impl Wording<'_> {
 
     pub fn doubt(&self, doubt: &Doubt) -> String {
         match doubt {
+            Doubt::Reachable(region) if region.variable.is_none() && region.range.gpu.is_none() => {
+                format!(
+                    "the address is {} that this GPU should be able to reach, unless access was given too late or taken away",
+                    self.place_in(region)
+                )
+            }
             Doubt::Reachable(region) => format!(
                 "the address is {} that this GPU should be able to reach",
                 self.place_in(region)

@@ -164,7 +164,7 @@ fn fault_summary(report: &Report) -> String {
         CauseKind::Misaligned => ": misaligned atomic".to_owned(),
         CauseKind::BadCall => ": call through a bad pointer".to_owned(),
         CauseKind::LostMapping => format!(": a valid {verb} faulted, which is the platform's bug"),
-        CauseKind::CompilerBug => format!(": a valid {verb} was miscompiled"),
+        CauseKind::MisplacedBase => format!(": {verb} through a base outside its aperture"),
         CauseKind::FailedCheck => String::new(),
         CauseKind::Unrecognised(kind) => format!(": {kind}"),
     }

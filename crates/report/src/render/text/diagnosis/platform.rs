@@ -15,7 +15,7 @@ pub(super) fn gpu(report: &Report, index: u32, isa: &str) -> String {
     }
 }
 
-/// Whose bug it is, where that is not the program's.
+/// Whose bug it is, where that may not be the program's.
 pub(super) fn blame(report: &Report, page: &mut Page) {
     let is_ecc = report.message.as_ref().is_some_and(|it| it.contains("ECC"));
     let text = match (report.kind, report.cause.as_ref().map(|it| it.kind)) {
@@ -28,8 +28,8 @@ pub(super) fn blame(report: &Report, page: &mut Page) {
         (_, Some(CauseKind::LostMapping)) => {
             "the driver or the firmware, not the program; send AMD this report and dmesg"
         }
-        (_, Some(CauseKind::CompilerBug)) => {
-            "the compiler, not the program; use one with LLVM 22 or later, or build this file with -O0"
+        (_, Some(CauseKind::MisplacedBase)) => {
+            "either a negative index into a member array, or the compiler (LLVM 153001); if the index is right, use LLVM 22 or later, or -O0"
         }
         _ => return,
     };
