@@ -24,6 +24,7 @@ pub(super) fn read(agent: &Agent, earlier: &[(u32, u64)]) -> Vec<CopyQueue> {
         gpu: agent.gpu_of_driver_id(queue.gpu_id),
         read_index: unread.start,
         earlier_read_index: earlier.iter().find(|it| it.0 == queue.id).map(|it| it.1),
+        stalled_ms: None,
         unread: packets(&queue, unread).unwrap_or_default(),
     };
     copy_queues::all().map(describe).collect()

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use rocr_debug_report::model::{Progress, Report};
+use rocr_debug_report::model::{Finding, Progress, Report};
 use rocr_debug_report::{Context, View, write_breakpoints, write_core, write_json, write_text};
 use rocr_debug_snapshot::target::Target;
 use rocr_debug_snapshot::{Missing, Snapshot};
@@ -95,9 +95,11 @@ fn summarise(report: &Report) -> Summary {
         headline: headline.map(str::trim).collect::<Vec<_>>().join(" ") + "\n",
         kernel: culprit.and_then(|it| it.kernel.clone()).unwrap_or_default(),
         address: address.map_or(0, |address| address.0),
-        is_stuck: report
-            .hang
-            .as_ref()
-            .map(|hang| hang.state != Progress::Slow),
+        is_stuck: report.hang.as_ref().map(|hang| match hang.state {
+            Progress::Slow => false,
+            // A copy that may be large, or that the host holds back, is watched further.
+            Progress::Unknown => !hang.findings.iter().any(Finding::is_of_copy),
+            _ => true,
+        }),
     }
 }

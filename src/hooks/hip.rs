@@ -7,13 +7,14 @@ mod slot;
 use std::ffi::{c_int, c_void};
 
 use rocr_debug_snapshot::AllocationKind::Managed;
+use rocr_debug_snapshot::{Rows, Transfer};
 
 use super::intercept::result;
 use super::pytorch::look_for_pytorch;
 use crate::hip::{self, Table};
 use crate::hsa::slots::{Opaque, Out};
 use crate::ledger::buffers::{pool_block_acquired, releasing, releasing_pool_block};
-use crate::ledger::calls::{allocating, transferring};
+use crate::ledger::calls::{allocating, making, transferring};
 use crate::ledger::ranges::Name;
 use crate::log::log;
 use crate::sys::imports;
@@ -98,11 +99,11 @@ fn hook_copies(table: &Table) {
             => transferring(to, Some(from), size);
         [260 c"hipMemcpy2D", 393 c"hipMemcpy2D_spt"]
             (to: u64, pitch: u64, from: u64, from_pitch: u64, width: u64, rows: u64, kind: u32)
-            => transferring(to, Some(from), extent(pitch, width, rows));
+            => by_rows(to, Some(from), pitch, width, rows);
         [261 c"hipMemcpy2DAsync", 404 c"hipMemcpy2DAsync_spt"] (
             to: u64, pitch: u64, from: u64, from_pitch: u64, width: u64, rows: u64, kind: u32,
             stream: Opaque
-        ) => transferring(to, Some(from), extent(pitch, width, rows));
+        ) => by_rows(to, Some(from), pitch, width, rows);
     }
 }
 
@@ -122,11 +123,33 @@ fn hook_fills(table: &Table) {
             => transferring(to, None, count.saturating_mul(4));
         [289 c"hipMemset2D", 398 c"hipMemset2D_spt"]
             (to: u64, pitch: u64, value: u32, width: u64, rows: u64)
-            => transferring(to, None, extent(pitch, width, rows));
+            => by_rows(to, None, pitch, width, rows);
         [290 c"hipMemset2DAsync", 399 c"hipMemset2DAsync_spt"]
             (to: u64, pitch: u64, value: u32, width: u64, rows: u64, stream: Opaque)
-            => transferring(to, None, extent(pitch, width, rows));
+            => by_rows(to, None, pitch, width, rows);
     }
+}
+
+fn by_rows(
+    destination: u64,
+    source: Option<u64>,
+    pitch: u64,
+    width: u64,
+    rows: u64,
+    forward: impl FnOnce() -> u32,
+) -> u32 {
+    let transfer = Transfer {
+        destination,
+        source,
+        size: extent(pitch, width, rows),
+        rows: Some(Rows {
+            counts: [width, rows, 1],
+            pitch,
+            slice_pitch: 0,
+        }),
+        ..Transfer::default()
+    };
+    making(transfer, forward)
 }
 
 /// The bytes from the first of some rows to the last.

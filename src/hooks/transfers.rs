@@ -1,13 +1,13 @@
 //! Hooks on the runtime's copies and fills.
 #![allow(unsafe_code)]
 
-use rocr_debug_snapshot::{QueuedCopy, Transfer};
+use rocr_debug_snapshot::{QueuedCopy, Rows, Transfer};
 
 use super::intercept::{array, intercept};
 use crate::hsa::Table;
 use crate::hsa::slots::{self, Opaque, Pitched, Triple};
 use crate::hsa::sys::hsa_status_t as Status;
-use crate::ledger::calls::{making, queueing, transferring};
+use crate::ledger::calls::{making, queueing};
 
 /// Each handler forwards its arguments unchanged.
 pub fn install(table: &Table) {
@@ -25,9 +25,13 @@ pub fn install(table: &Table) {
          count: u32,
          after: Opaque,
          signal: u64| {
-            queue([(to, size), (from, size)], (after, count), signal, || {
-                forward(to, to_agent, from, from_agent, size, count, after, signal)
-            })
+            queue(
+                [(to, size), (from, size)],
+                None,
+                (after, count),
+                signal,
+                || forward(to, to_agent, from, from_agent, size, count, after, signal),
+            )
         }
     );
     intercept!(
@@ -44,11 +48,17 @@ pub fn install(table: &Table) {
          signal: u64,
          engine: u32,
          forced: bool| {
-            queue([(to, size), (from, size)], (after, count), signal, || {
-                forward(
-                    to, to_agent, from, from_agent, size, count, after, signal, engine, forced,
-                )
-            })
+            queue(
+                [(to, size), (from, size)],
+                None,
+                (after, count),
+                signal,
+                || {
+                    forward(
+                        to, to_agent, from, from_agent, size, count, after, signal, engine, forced,
+                    )
+                },
+            )
         }
     );
     intercept!(
@@ -68,6 +78,7 @@ pub fn install(table: &Table) {
             let ends = [(to, to_offset), (from, from_offset)];
             queue(
                 ends.map(|(array, offset)| extent(array, offset, range).unwrap_or_default()),
+                rows(to, range),
                 (after, count),
                 signal,
                 || {
@@ -95,6 +106,7 @@ pub fn install(table: &Table) {
 /// `after` is null, or lists that many signals.
 unsafe fn queue(
     [destination, source]: [(u64, u64); 2],
+    rows: Option<Rows>,
     (after, count): (Opaque, u32),
     signal: u64,
     forward: impl FnOnce() -> Status,
@@ -108,9 +120,14 @@ unsafe fn queue(
         after: std::array::from_fn(|index| listed.get(index).copied().unwrap_or(0)),
         ..QueuedCopy::default()
     };
-    transferring(destination.0, Some(source.0), destination.1, || {
-        queueing(copy, forward)
-    })
+    let transfer = Transfer {
+        destination: destination.0,
+        source: Some(source.0),
+        size: destination.1,
+        rows,
+        ..Transfer::default()
+    };
+    making(transfer, || queueing(copy, forward))
 }
 
 fn copy(forward: impl Fn(u64, u64, u64) -> Status, to: u64, from: u64, size: u64) -> Status {
@@ -133,6 +150,15 @@ fn synchronous(destination: u64, source: Option<u64>, size: u64) -> Transfer {
         is_synchronous: true,
         ..Transfer::default()
     }
+}
+
+fn rows(array: Pitched, range: Triple) -> Option<Rows> {
+    let (array, range) = (array?, range?);
+    Some(Rows {
+        counts: [range.x, range.y, range.z].map(u64::from),
+        pitch: array.pitch as u64,
+        slice_pitch: array.slice as u64,
+    })
 }
 
 /// The first byte of a box within an array, and the bytes from there to its last.

@@ -3,9 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
+use rocr_debug_snapshot::CopyQueue;
+
 use crate::capture::QueueIndices;
 use crate::debugger;
 use crate::driver::{copy_queues, queues};
+use crate::ledger::queues::is_programs;
 
 /// One queue's wait for one packet.
 #[derive(Default)]
@@ -22,6 +25,8 @@ pub struct Stall {
     pub duration: Duration,
     /// Whether no report has told of it yet.
     pub first_look: bool,
+    /// Whether only copy engines and the runtime's own queues have stood still for the whole timeout.
+    pub only_copies: bool,
     packet: Place,
 }
 
@@ -32,6 +37,16 @@ enum Place {
     Kernels(u64, u64),
     /// By KFD's id.
     Copies(u32, u64),
+}
+
+impl Place {
+    /// The runtime's own queues copy with kernels.
+    fn is_for_copies(self) -> bool {
+        match self {
+            Self::Kernels(id, _) => !is_programs(id),
+            Self::Copies(..) => true,
+        }
+    }
 }
 
 pub struct HangWatch {
@@ -79,7 +94,18 @@ impl HangWatch {
             |wait: &Wait| !wait.settled && wait.duration >= timeout.saturating_mul(wait.looks + 1);
         let due = self.waits.iter().filter(|(_, wait)| is_due(wait));
         let (&packet, longest) = due.max_by_key(|(_, wait)| wait.duration)?;
+        // With a copy, what began to wait a little later is not judged until its own time is up.
+        let is_nearly_due = |(place, wait): (&Place, &Wait)| {
+            (place.is_for_copies() || packet.is_for_copies())
+                && (timeout / 2..timeout).contains(&wait.duration)
+        };
+        let can_wait = longest.looks == 0 && longest.duration < timeout.saturating_mul(3) / 2;
+        if can_wait && self.waits.iter().any(is_nearly_due) {
+            return None;
+        }
+        let mut overdue = self.waits.iter().filter(|it| it.1.duration >= timeout);
         let stall = Stall {
+            only_copies: overdue.all(|it| it.0.is_for_copies()),
             duration: longest.duration,
             first_look: longest.looks == 0,
             packet,
@@ -96,6 +122,17 @@ impl HangWatch {
         self.waits
             .values_mut()
             .filter(move |wait| wait.duration >= half)
+    }
+
+    /// Notes how long each engine has been where it is, if that is the whole timeout.
+    pub fn time(&self, engines: &mut [CopyQueue]) {
+        for engine in engines {
+            let wait = self
+                .waits
+                .get(&Place::Copies(engine.driver_id, engine.read_index));
+            let overdue = wait.filter(|it| it.duration >= self.timeout);
+            engine.stalled_ms = overdue.map(|it| it.duration.as_millis() as u64);
+        }
     }
 
     /// Leaves out time for which the agent itself has kept the queues stopped.

@@ -118,8 +118,12 @@ impl Worker {
             return;
         };
         // A kernel that was slow when first reported may get stuck later.
-        let (stalled_ms, mut is_stuck) = (stall.duration.as_millis() as u64, None);
-        self.report(Incident::Hang { stalled_ms }, &mut None, |summary| {
+        let hang = Incident::Hang {
+            stalled_ms: stall.duration.as_millis() as u64,
+            only_copies: stall.only_copies,
+        };
+        let mut is_stuck = None;
+        self.report(hang, &mut None, |summary| {
             let lasts = stall.lasts();
             is_stuck = if lasts { summary.is_stuck } else { Some(false) };
             is_stuck == Some(true) || lasts && stall.first_look
@@ -273,7 +277,10 @@ impl Worker {
             let start = Instant::now();
             self.spares.release();
             let outcome = contain(|| {
-                let capture = stop(&agent);
+                let mut capture = stop(&agent);
+                if let Some(watch) = &self.hang_watch {
+                    watch.time(&mut capture.snapshot.copy_queues);
+                }
                 work(
                     self,
                     &capture,

@@ -22,7 +22,7 @@ pub mod target;
 pub mod trap_record;
 pub mod uri;
 
-pub use copies::{CopyQueue, QueuedCopy, Transfer, Wait};
+pub use copies::{CopyQueue, QueuedCopy, Rows, Transfer, Wait};
 pub use device::{Gpu, Queue, QueueState, Region, RuntimeHandler};
 pub use graphs::{CapturedLaunch, Graphs, LaunchShape};
 pub use ledger::{

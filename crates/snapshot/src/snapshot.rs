@@ -150,6 +150,9 @@ pub enum Incident {
     Hang {
         /// How long the oldest stalled queue has stood still.
         stalled_ms: u64,
+        /// Whether only copy engines and the runtime's own queues have stood still for the whole timeout.
+        #[serde(default)]
+        only_copies: bool,
     },
     /// Somebody asked for a dump.
     #[default]

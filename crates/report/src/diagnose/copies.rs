@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use rocr_debug_snapshot::bytes::u64_at;
+use rocr_debug_snapshot::bytes::{u32_at, u64_at};
 use rocr_debug_snapshot::packet::DispatchPacket;
 use rocr_debug_snapshot::{
     AllocationKind, CopyQueue, Dispatch, Queue, QueuedCopy, Snapshot, Transfer,
@@ -18,6 +18,7 @@ use crate::process_memory::ProcessMemory;
 pub const SIGNAL_VALUE: u64 = 8;
 /// In an AQL packet.
 const COMPLETION_SIGNAL: usize = 56;
+const SIGNAL_ALIGNMENT: u64 = 64;
 
 /// What carries out a copy.
 #[derive(Clone, Copy)]
@@ -27,7 +28,7 @@ pub enum Carrier<'s> {
     Kernel(&'s Queue),
 }
 
-impl Carrier<'_> {
+impl<'s> Carrier<'s> {
     pub fn gpu(self) -> Option<u32> {
         match self {
             Self::Engine(queue) => queue.gpu,
@@ -45,29 +46,99 @@ impl Carrier<'_> {
 
     /// The signals that its pending packets will complete, in order.
     pub fn completions(self) -> Vec<u64> {
+        self.jobs().iter().map(|job| job.signal).collect()
+    }
+
+    fn jobs(self) -> Vec<Job<'s>> {
         match self {
-            Self::Engine(queue) => engine_completions(&queue.unread),
+            Self::Engine(queue) => {
+                let mut start = 0;
+                let job = |(end, signal)| Job {
+                    signal,
+                    packets: &queue.unread[std::mem::replace(&mut start, end)..end],
+                };
+                engine_completions(&queue.unread)
+                    .into_iter()
+                    .map(job)
+                    .collect()
+            }
             Self::Kernel(Queue { state, .. }) => (state.pending())
-                .filter_map(|index| u64_at(state.packet_bytes(index)?, COMPLETION_SIGNAL))
-                .filter(|&signal| signal != 0)
+                .filter_map(|index| {
+                    let packets = state.packet_bytes(index)?;
+                    let signal = u64_at(packets, COMPLETION_SIGNAL)?;
+                    (signal != 0).then_some(Job { signal, packets })
+                })
                 .collect(),
+        }
+    }
+
+    /// Whether a job is a copy's. Its signal does not tell, since copies may share one.
+    fn carries(self, job: &Job, copy: &QueuedCopy, memory: &ProcessMemory) -> bool {
+        let ((to, size), (from, _)) = (copy.destination, copy.source);
+        let is_its = |packet: &[u8]| match linear_size(packet) {
+            // The last of a copy's packets ends where the copy does.
+            Some(count) => [(12, from), (20, to)].iter().all(|&(at, start)| {
+                u64_at(packet, at).map(|it| it.wrapping_add(count)) == start.checked_add(size)
+            }),
+            // The addresses of a box are rounded down to a word.
+            None if packet.starts_with(&COPY_BOX) => [(4, copy.source), (24, copy.destination)]
+                .iter()
+                .all(|&(at, (start, size))| {
+                    u64_at(packet, at).is_some_and(|it| it.wrapping_sub(start & !3) < size)
+                }),
+            None => false,
+        };
+        match self {
+            _ if job.signal != copy.signal => false,
+            Self::Engine(_) => {
+                let mut starts = (0..job.packets.len()).step_by(4);
+                starts.any(|at| is_its(&job.packets[at..]))
+            }
+            // The first two arguments of ROCr's kernels (`amd_blit_kernel.h: KernelArgs`).
+            Self::Kernel(_) => DispatchPacket::parse(job.packets).is_some_and(|it| {
+                let argument = |at| memory.read_u64(it.kernarg_address.wrapping_add(at));
+                [argument(0), argument(8)] == [Some(from), Some(to)]
+            }),
         }
     }
 }
 
-/// ROCr ends a copy with an ATOMIC packet on the signal's value, or else with a FENCE
-/// (`amd_blit_sdma.cpp: SubmitCommand`). The packets are not walked, since the engine may stand
-/// inside one, and their lengths differ between GPUs.
-fn engine_completions(unread: &[u8]) -> Vec<u64> {
-    const FENCE: u8 = 5;
-    const ATOMIC: u8 = 10;
-    const SIGNAL_ALIGNMENT: u64 = 64;
+/// A signal that is yet to be completed, and the packets that lead up to that.
+struct Job<'s> {
+    signal: u64,
+    packets: &'s [u8],
+}
+
+/// The operations and sub-operations of an engine's packets (ROCr `sdma_registers.h`).
+const COPY_LINEAR: [u8; 2] = [1, 0];
+const COPY_BOX: [u8; 2] = [1, 4];
+const FENCE: u8 = 5;
+const POLL: u8 = 8;
+const ATOMIC: u8 = 10;
+
+/// The bytes that an engine's packet copies, if it is a plain copy.
+pub fn linear_size(packet: &[u8]) -> Option<u64> {
+    let count = u32_at(packet, 4).filter(|_| packet.starts_with(&COPY_LINEAR))?;
+    Some(u64::from(count & 0x3fff_ffff) + 1)
+}
+
+/// The signal whose value an engine's packet polls, one half at a time.
+pub fn polled_signal(packet: &[u8]) -> Option<u64> {
+    let polls_memory = u32_at(packet, 0)? >> 31 != 0 && packet[0] == POLL;
+    let signal = (u64_at(packet, 4)? & !4).checked_sub(SIGNAL_VALUE)?;
+    (polls_memory && signal % SIGNAL_ALIGNMENT == 0).then_some(signal)
+}
+
+/// Where each completion is, and its signal. ROCr ends a copy with an ATOMIC packet on the signal's
+/// value, or else with a FENCE (`amd_blit_sdma.cpp: SubmitCommand`). The packets are not walked,
+/// since the engine may stand inside one, and their lengths differ between GPUs.
+fn engine_completions(unread: &[u8]) -> Vec<(usize, u64)> {
     let starts = (0..unread.len()).step_by(4);
     let targets = starts
         .filter(|&at| [FENCE, ATOMIC].contains(&unread[at]))
-        .filter_map(|at| u64_at(unread, at + 4)?.checked_sub(SIGNAL_VALUE));
+        .filter_map(|at| Some((at, u64_at(unread, at + 4)?.checked_sub(SIGNAL_VALUE)?)));
     targets
-        .filter(|signal| signal % SIGNAL_ALIGNMENT == 0)
+        .filter(|(_, signal)| signal % SIGNAL_ALIGNMENT == 0)
         .collect()
 }
 
@@ -78,6 +149,8 @@ pub struct Unfinished<'s> {
     /// The part of it that the runtime was given, if that was asynchronous.
     pub part: Option<&'s QueuedCopy>,
     pub carrier: Carrier<'s>,
+    /// Whether it is known that its carrier has nothing to do before it.
+    pub is_next: bool,
 }
 
 impl Unfinished<'_> {
@@ -100,7 +173,6 @@ impl Unfinished<'_> {
         let Transfer {
             destination,
             source,
-            size,
             ref asked,
             ..
         } = *self.transfer;
@@ -132,7 +204,7 @@ impl Unfinished<'_> {
         };
         model::Transfer {
             what: what.to_owned(),
-            size,
+            size: self.transfer.written(),
             destination: end(destination),
             source: source.map(end),
             engine: engine.to_owned(),
@@ -153,16 +225,7 @@ pub fn unfinished<'s>(
     let mut claimed = HashSet::new();
     let mut all = Vec::new();
     for carrier in engines.chain(internal.map(Carrier::Kernel)) {
-        // An engine may be slow to tell how far it has got.
-        let is_open = |it: &Unfinished| {
-            it.part
-                .is_some_and(|part| is_unfinished(part.signal, memory))
-        };
-        all.extend(
-            asynchronous(snapshot, carrier, &mut claimed)
-                .into_iter()
-                .filter(is_open),
-        );
+        all.extend(asynchronous(snapshot, carrier, memory, &mut claimed));
         all.extend(synchronous(snapshot, carrier));
     }
     let is_pending = |launch: &&Dispatch| {
@@ -180,15 +243,18 @@ pub fn is_unfinished(signal: u64, memory: &ProcessMemory) -> bool {
     value.is_some_and(|value| value != 0)
 }
 
-/// Signals are used again, so each stands for the latest copy that no other has been taken for.
+/// Signals and buffers are used again, so each job stands for the latest copy that fits it, and
+/// that no other has been taken for.
 fn asynchronous<'s>(
     snapshot: &'s Snapshot,
     carrier: Carrier<'s>,
+    memory: &ProcessMemory,
     claimed: &mut HashSet<usize>,
 ) -> Vec<Unfinished<'s>> {
-    let latest = |signal: u64| {
+    let latest = |(place, job): (usize, &Job)| {
         let mut parts = snapshot.queued_copies.iter().enumerate();
-        let (_, part) = parts.rfind(|(index, it)| it.signal == signal && claimed.insert(*index))?;
+        let (_, part) = parts
+            .rfind(|(index, it)| carrier.carries(job, it, memory) && claimed.insert(*index))?;
         Some(Unfinished {
             transfer: snapshot
                 .transfers
@@ -196,35 +262,46 @@ fn asynchronous<'s>(
                 .rfind(|it| it.made(&part.queued))?,
             part: Some(part),
             carrier,
+            is_next: place == 0,
         })
     };
-    let mut found: Vec<_> = carrier
-        .completions()
-        .into_iter()
-        .rev()
-        .filter_map(latest)
-        .collect();
+    let mut jobs = carrier.jobs();
+    // An engine may be slow to tell how far it has got.
+    jobs.retain(|job| is_unfinished(job.signal, memory));
+    let mut found: Vec<_> = jobs.iter().enumerate().rev().filter_map(latest).collect();
     found.reverse();
     found
 }
 
 /// `hsa_memory_copy` and `hsa_amd_memory_fill` keep their signals to themselves.
 fn synchronous<'s>(snapshot: &'s Snapshot, carrier: Carrier<'s>) -> Option<Unfinished<'s>> {
-    let is_carried = |it: &&Transfer| match carrier {
-        Carrier::Engine(queue) => (0..queue.unread.len()).step_by(4).any(|at| {
-            u64_at(&queue.unread, at)
+    let mentions = |packets: &[u8], it: &Transfer| {
+        (0..packets.len()).step_by(4).any(|at| {
+            u64_at(packets, at)
                 .is_some_and(|word| word == it.destination || Some(word) == it.source)
-        }),
+        })
+    };
+    let is_carried = |it: &&Transfer| match carrier {
+        Carrier::Engine(queue) => mentions(&queue.unread, it),
         Carrier::Kernel(queue) => !queue.state.pending().is_empty(),
     };
     let mut calls = (snapshot.transfers.iter())
         .filter(|it| it.returned_ns == Transfer::IN_CALL && it.is_synchronous)
         .filter(is_carried);
     let transfer = calls.next().filter(|_| calls.next().is_none())?;
+    let is_next = match (carrier, &carrier.jobs()[..]) {
+        (_, [] | [_]) => true,
+        (Carrier::Engine(_), [first, rest @ ..]) => {
+            mentions(first.packets, transfer)
+                && !rest.iter().any(|it| mentions(it.packets, transfer))
+        }
+        (Carrier::Kernel(_), _) => false,
+    };
     Some(Unfinished {
         transfer,
         part: None,
         carrier,
+        is_next,
     })
 }
 
@@ -245,6 +322,7 @@ pub fn of_launch<'s>(
         transfer,
         part: None,
         carrier: Carrier::Kernel(queue),
+        is_next: launch.packet_index == queue.state.read_index,
     })
 }
 
@@ -262,9 +340,9 @@ mod tests {
                 .collect();
             ring.extend([random.choice([5, 10]).unwrap(), 0, 0, random.u8(..)]);
             ring.extend((signal + SIGNAL_VALUE).to_le_bytes());
-            assert_eq!(engine_completions(&ring), [signal]);
+            assert_eq!(engine_completions(&ring), [(ring.len() - 12, signal)]);
             ring.truncate(random.usize(..ring.len()));
-            assert_eq!(engine_completions(&ring), [0; 0]);
+            assert_eq!(engine_completions(&ring), []);
         }
     }
 }

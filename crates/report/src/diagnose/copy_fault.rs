@@ -34,7 +34,11 @@ impl<'s> BadCopy<'s> {
                 held.push(copy.carrier);
             }
             let is_hips = matches!(copy.carrier, Carrier::Kernel(queue) if !queue.internal);
-            if is_hips || held.iter().any(|it| it.is(copy.carrier)) {
+            // One that is no longer remembered may stand in its way.
+            let is_way_known = copies
+                .iter()
+                .any(|it| it.is_next && it.carrier.is(copy.carrier));
+            if is_hips || !is_way_known || held.iter().any(|it| it.is(copy.carrier)) {
                 continue;
             }
             for (range, access) in copy.ranges().into_iter().zip([Access::Write, Access::Read]) {

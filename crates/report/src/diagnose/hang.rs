@@ -27,7 +27,7 @@ use crate::model::{
 use crate::process_memory::ProcessMemory;
 use crate::wave::Wave;
 use observe::{Observed, observe};
-use signals::Signals;
+pub use signals::Signals;
 use spin::Polled;
 
 const MAX_FINDINGS: usize = 32;
@@ -105,21 +105,14 @@ impl<'a> Samples<'_, 'a> {
         findings.extend(self.snapshot.copy_queues.iter().filter_map(|queue| {
             copies::finding(queue, self.snapshot, &signals, interval_ms.unwrap_or(0))
         }));
-        // What waits for a copy comes after that copy.
-        findings.sort_by_key(|finding| {
-            let follows_copy = finding
-                .signals
-                .iter()
-                .any(|it| it.completed_by_copy.is_some());
-            (follows_copy, finding.kind)
-        });
+        copies::sort(&mut findings);
 
         let activities: BTreeSet<_> = findings
             .iter()
             .map(|finding| finding.kind)
             .chain(groups.keys().map(|key| key.0))
             .collect();
-        let state = match activities.last() {
+        let mut state = match activities.last() {
             None => Progress::Idle,
             _ if activities.contains(&Activity::Advancing) => Progress::Slow,
             Some(Activity::Unknown) => Progress::Unknown,
@@ -131,6 +124,11 @@ impl<'a> Samples<'_, 'a> {
                 true => "a copy engine stayed at one packet, which a large copy may do",
                 false => "some queue's waves could not be compared between two samples",
             };
+            missing.note(Missing::new("progress", why));
+        } else if state == Progress::Stuck
+            && let Some(why) = copies::doubt(&findings, &self.snapshot.incident, &signals)
+        {
+            state = Progress::Unknown;
             missing.note(Missing::new("progress", why));
         }
         let first_wave = groups.values().next().map(|group| group[0].wave);
@@ -257,6 +255,7 @@ impl<'a> Samples<'_, 'a> {
                 .wave
                 .queue_in(self.snapshot)
                 .map_or(0, |queue| queue.id),
+            gpu: Some(first.wave.gpu as u32),
             kernel: first
                 .wave
                 .kernel_in(self.snapshot, self.emulator.code)
@@ -302,12 +301,15 @@ impl<'a> Samples<'_, 'a> {
             _ => Activity::Unknown,
         };
         let kernel = head.and_then(|packet| self.launches.brief(&packet).kernel);
-        let mut copies = self.launches.copies.iter().filter(|_| queue.internal);
-        let copy = copies.find(|it| it.carrier.is(Carrier::Kernel(queue)));
+        let reader = self.signals();
+        let copy = reader
+            .head(Carrier::Kernel(queue))
+            .filter(|_| queue.internal);
         Some(Finding {
             kind,
-            copy: copy.map(|it| self.signals().describe(it)),
+            copy: copy.map(|it| reader.describe(it)),
             queue: queue.id,
+            gpu: queue.gpu,
             kernel,
             signals,
             ..Finding::default()

@@ -13,7 +13,7 @@ use super::{Address, Buffer, Frame};
 pub struct Transfer {
     /// `a copy from the host`, `a copy to the host`, `a copy` or `a fill`.
     pub what: String,
-    /// The bytes from the first that it writes to the last.
+    /// How many bytes it writes.
     pub size: u64,
     /// Where it writes.
     pub destination: TransferEnd,

@@ -85,11 +85,15 @@ pub struct Finding {
     pub kind: Activity,
     /// The HSA queue's id; 0 for a copy engine.
     pub queue: u64,
+    /// The index of the queue's GPU.
+    pub gpu: Option<u32>,
     /// Whether it is of a copy engine's queue.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub copy_engine: bool,
-    /// The copy or the fill that the queue is at.
+    /// The copy or the fill that the queue is at, if that is still remembered.
     pub copy: Option<Transfer>,
+    /// How long a copy engine has been seen not to move, if for the whole of `--hang-timeout`.
+    pub stalled_ms: Option<u64>,
     /// The kernel's demangled name.
     pub kernel: Option<String>,
     /// How many waves.
@@ -113,6 +117,14 @@ pub struct Finding {
     /// The host threads that wait for the queue. Only its first finding has them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub waiters: Vec<Waiter>,
+}
+
+impl Finding {
+    /// Whether it is of a copy engine, or of a copy that the runtime makes with a kernel.
+    #[must_use]
+    pub fn is_of_copy(&self) -> bool {
+        self.copy_engine || self.copy.is_some()
+    }
 }
 
 /// A word that a loop reads again and again.

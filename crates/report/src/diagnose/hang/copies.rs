@@ -1,9 +1,11 @@
 //! What the copy engines are doing, and which host threads wait for whom.
 
+use std::collections::BTreeSet;
+
 use rocr_debug_snapshot::{CopyQueue, HostEvent, Incident, Snapshot, Transfer};
 
 use super::signals::Signals;
-use crate::diagnose::copies::Carrier;
+use crate::diagnose::copies::{Carrier, linear_size};
 use crate::model::{Activity, Finding, Waiter};
 
 /// An engine that moves fewer bytes than this in a millisecond stands still. That is a tenth of what
@@ -23,29 +25,21 @@ pub fn finding(
         return None;
     }
     let carrier = Carrier::Engine(queue);
-    let head = signals
-        .launches
-        .copies
-        .iter()
-        .find(|it| it.carrier.is(carrier));
-    let after = head
-        .and_then(|it| it.part)
-        .into_iter()
-        .flat_map(|it| it.after);
+    let head = signals.head(carrier);
     let awaited = if has_moved {
         Vec::new()
     } else {
-        signals.unfinished(after)
+        signals.holding(carrier)
     };
-    let waited_ms = match snapshot.incident {
-        Incident::Hang { stalled_ms } => stalled_ms,
-        _ => interval_ms,
+    // That another queue has stood still says nothing of this engine, which may have a backlog.
+    let still_ms = match snapshot.incident {
+        Incident::Hang { .. } => queue.stalled_ms,
+        _ => queue.stalled_ms.or(Some(interval_ms)),
     };
     // A large copy takes its time within one packet.
-    let is_overdue = head.is_some_and(|it| {
-        let age_ms = snapshot.time_ns.saturating_sub(it.transfer.asked.time_ns) / 1_000_000;
-        it.transfer.size / SLOWEST_RATE < waited_ms.min(age_ms + interval_ms)
-    });
+    let of_packet = || queue.stalled_ms.and(linear_size(&queue.unread));
+    let size = head.map(|it| it.transfer.size).or_else(of_packet);
+    let is_overdue = (size.zip(still_ms)).is_some_and(|(size, ms)| size / SLOWEST_RATE < ms);
     Some(Finding {
         kind: match () {
             () if has_moved => Activity::Advancing,
@@ -53,12 +47,57 @@ pub fn finding(
             () if is_overdue => Activity::Stalled,
             () => Activity::Unknown,
         },
+        gpu: queue.gpu,
         copy_engine: true,
         copy: head.map(|it| signals.describe(it)),
+        stalled_ms: queue.stalled_ms,
         signals: awaited,
         waiters: waiters(carrier, snapshot, signals),
         ..Finding::default()
     })
+}
+
+/// Why the engines leave it open whether the GPU is stuck, though nothing advances. The host may
+/// queue a copy long before it lets it go, or let a backlog go one by one.
+pub fn doubt(findings: &[Finding], incident: &Incident, signals: &Signals) -> Option<&'static str> {
+    let &Incident::Hang { only_copies, .. } = incident else {
+        return None;
+    };
+    let is_hosts = |it: &Finding| signals.may_wait_for_host_or(None, it.signals.clone());
+    let copies = || findings.iter().filter(|it| it.is_of_copy());
+    let has_moved = |it: &Finding| it.copy_engine && it.stalled_ms.is_none();
+    let is_parked = |it: &Finding| it.waiters.is_empty() && is_hosts(it);
+    let mut awaited = findings.iter().flat_map(|it| &it.signals);
+    let holds_queue = awaited.any(|it| it.completed_by_copy.is_some());
+    if copies().any(|it| has_moved(it) && is_hosts(it) && (holds_queue || !is_parked(it))) {
+        Some("a copy waits for the host, but its engine has moved within the timeout")
+    } else if only_copies
+        && copies().any(is_parked)
+        && copies().all(|it| is_parked(it) || has_moved(it))
+    {
+        Some("a copy waits for the host, and no thread waits for the copy")
+    } else {
+        None
+    }
+}
+
+/// Puts what waits for a copy, be it through other queues, after that copy.
+pub fn sort(findings: &mut [Finding]) {
+    let follows = |finding: &Finding, followers: &BTreeSet<u64>| {
+        finding.signals.iter().any(|it| {
+            it.completed_by_copy.is_some()
+                || it
+                    .completed_by_queue
+                    .is_some_and(|id| followers.contains(&id))
+        })
+    };
+    let mut followers = BTreeSet::new();
+    while let Some(next) = (findings.iter())
+        .find(|it| !it.copy_engine && !followers.contains(&it.queue) && follows(it, &followers))
+    {
+        followers.insert(next.queue);
+    }
+    findings.sort_by_key(|it| (follows(it, &followers), it.kind));
 }
 
 /// The threads that wait for any of a queue's pending packets.

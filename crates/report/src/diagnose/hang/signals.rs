@@ -4,7 +4,7 @@ use rocr_debug_snapshot::Queue;
 use rocr_debug_snapshot::bytes::{u32_at, u64_at};
 
 use crate::diagnose::buffers::Buffers;
-use crate::diagnose::copies::{SIGNAL_VALUE, Unfinished};
+use crate::diagnose::copies::{Carrier, SIGNAL_VALUE, Unfinished, polled_signal};
 use crate::diagnose::launch::Launches;
 use crate::model::{Address, Signal, Transfer};
 use crate::process_memory::ProcessMemory;
@@ -14,6 +14,8 @@ const TYPE_BARRIER_AND: u8 = 3;
 const TYPE_BARRIER_OR: u8 = 5;
 const FORMAT_BARRIER_VALUE: u8 = 2;
 const COMPLETION_SIGNAL_OFFSET: usize = 56;
+/// How many queues a chain of waits is followed through.
+const MAX_CHAIN: usize = 16;
 
 /// Reads signals, and finds the packets that complete them.
 pub struct Signals<'a> {
@@ -42,6 +44,49 @@ impl Signals<'_> {
             (TYPE_VENDOR, FORMAT_BARRIER_VALUE) => self.awaited_value(packet).into_iter().collect(),
             _ => Vec::new(),
         }
+    }
+
+    /// The copy that a queue or an engine is at, if that is known.
+    pub fn head(&self, carrier: Carrier) -> Option<&Unfinished<'_>> {
+        let mut copies = self.launches.copies.iter();
+        copies.find(|it| it.is_next && it.carrier.is(carrier))
+    }
+
+    /// The signals that hold up a queue or an engine.
+    pub fn holding(&self, carrier: Carrier) -> Vec<Signal> {
+        match carrier {
+            Carrier::Kernel(queue) if queue.state.pending().is_empty() => Vec::new(),
+            Carrier::Kernel(queue) => self.awaited_by(queue),
+            Carrier::Engine(queue) => {
+                let part = self.head(carrier).and_then(|it| it.part);
+                let listed = part.map(|it| it.after).unwrap_or_default();
+                let polled = polled_signal(&queue.unread).filter(|it| !listed.contains(it));
+                self.unfinished(listed.into_iter().chain(polled))
+            }
+        }
+    }
+
+    /// Whether some signals may wait for the host, or for the queue with this id, through whatever
+    /// completes them.
+    pub fn may_wait_for_host_or(&self, queue: Option<u64>, mut awaited: Vec<Signal>) -> bool {
+        let mut seen: Vec<Carrier> = Vec::new();
+        while let Some(signal) = awaited.pop() {
+            let mut copies = self.launches.copies.iter();
+            let copy = copies.find(|it| it.part.is_some_and(|it| it.signal == signal.handle.0));
+            let mut queues = self.queues.iter();
+            let producer = queues.find(|it| Some(it.id) == signal.completed_by_queue);
+            match producer.map(Carrier::Kernel).or(copy.map(|it| it.carrier)) {
+                None => return true,
+                Some(Carrier::Kernel(it)) if Some(it.id) == queue => return true,
+                Some(carrier) if seen.iter().any(|it| it.is(carrier)) => {}
+                Some(_) if seen.len() == MAX_CHAIN => return true,
+                Some(carrier) => {
+                    seen.push(carrier);
+                    awaited.extend(self.holding(carrier));
+                }
+            }
+        }
+        false
     }
 
     /// Those of some signals that have not come to zero.

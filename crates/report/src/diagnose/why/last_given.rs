@@ -9,6 +9,8 @@ use rocr_debug_snapshot::{AllocationKind, Dispatch, HostEvent, Transfer};
 
 use super::Why;
 use crate::code::Kernel;
+use crate::diagnose::copies::{Carrier, Unfinished};
+use crate::diagnose::hang::Signals;
 use crate::diagnose::launch::Signature;
 use crate::model::LastGiven;
 
@@ -20,8 +22,8 @@ impl Why<'_> {
     /// keep many arrays in one buffer, so a pointer elsewhere in the buffer does not count.
     pub(super) fn last_given(&self, span: RangeInclusive<u64>) -> Option<LastGiven> {
         let (snapshot, buffers) = (self.names.emulated.snapshot, self.names.buffers);
-        if let Some(pending) = self.pending_copy(*span.end()) {
-            return Some(pending);
+        if let Some(copy) = self.unfinished_copy(*span.end()) {
+            return self.pending(copy);
         }
         // The host writes its own memory unseen.
         let buffer = buffers
@@ -39,7 +41,7 @@ impl Why<'_> {
                 Some(Some(buffer)) if buffer.gpu.is_some() => "a copy",
                 Some(_) => "a copy from the host",
             };
-            (span.end().wrapping_sub(it.destination) < it.size).then(|| what.to_owned())
+            it.writes(*span.end()).then(|| what.to_owned())
         };
         let name = |it: &Dispatch| {
             self.launches
@@ -90,19 +92,30 @@ impl Why<'_> {
         })
     }
 
-    /// A copy to an address that was asked for before this launch, and had not finished while the
-    /// launch ran. So nothing ordered the two.
-    fn pending_copy(&self, address: u64) -> Option<LastGiven> {
+    /// A copy to an address that was asked for before this launch, and had not finished.
+    fn unfinished_copy(&self, address: u64) -> Option<&Unfinished<'_>> {
         let launched = self.launches.time(&self.packet?)?;
-        let copy = self.launches.copies.iter().rfind(|it| {
-            let Transfer {
-                destination,
-                size,
-                asked,
-                ..
-            } = it.transfer;
-            address.wrapping_sub(*destination) < *size && asked.time_ns < launched
-        })?;
+        let mut copies = self.launches.copies.iter();
+        copies.rfind(|it| it.transfer.writes(address) && it.transfer.asked.time_ns < launched)
+    }
+
+    /// None if the program may have ordered the two: by one queue, or by holding the copy back
+    /// until the launch has ended.
+    fn pending(&self, copy: &Unfinished) -> Option<LastGiven> {
+        let queue = self.packet?.queue;
+        let signals = Signals {
+            queues: &self.names.emulated.snapshot.queues,
+            memory: self.launches.stacks.memory,
+            launches: self.launches,
+            buffers: self.names.buffers,
+        };
+        let mut awaited = signals.holding(copy.carrier);
+        awaited.extend(signals.unfinished(copy.part.iter().flat_map(|it| it.after)));
+        if copy.carrier.is(Carrier::Kernel(queue))
+            || signals.may_wait_for_host_or(Some(queue.id), awaited)
+        {
+            return None;
+        }
         let copy = copy.describe(self.names.buffers, self.launches.stacks);
         Some(LastGiven {
             what: copy.what,

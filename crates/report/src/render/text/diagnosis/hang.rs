@@ -7,6 +7,7 @@ use super::{coordinates, copy};
 use crate::model::{Activity, Finding, Hang, Kind, Progress, Report, Signal};
 use crate::render::text::page::{Page, counted};
 use crate::render::text::stack;
+use crate::units::duration;
 
 /// No finding starts after this many lines.
 const MAX_LINES: usize = 13;
@@ -104,6 +105,14 @@ fn write_finding(finding: &Finding, page: &mut Page) {
         stack::device_callers(&finding.frames, page);
     }
     finding.copy.iter().for_each(|it| copy::write("", it, page));
+    let stands = matches!(finding.kind, Activity::Signal | Activity::Stalled);
+    if finding.copy_engine && finding.copy.is_none() && stands {
+        page.more("at a copy that is no longer remembered");
+    }
+    if let Some(stalled) = finding.stalled_ms {
+        let time = duration(stalled.saturating_mul(1_000_000));
+        page.more(format!("the engine has not moved for {time}"));
+    }
     poll::write(finding, page);
     if let Some(place) = stack::leading_position(&finding.waiting_for) {
         page.more(format!("a wave of the same block is at {place} instead"));

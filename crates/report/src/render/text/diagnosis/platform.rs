@@ -42,15 +42,9 @@ pub(super) fn write(report: &Report, page: &mut Page) {
     };
     let index = (report.gpu.as_ref().map(|gpu| gpu.index))
         .or_else(|| report.dispatch.as_ref()?.gpu)
-        .or_else(|| {
-            report
-                .hang
-                .as_ref()?
-                .findings
-                .iter()
-                .find_map(|it| it.copy.as_ref()?.gpu)
-        });
-    let card = platform.gpus.get(index.unwrap_or(0) as usize);
+        .or_else(|| report.hang.as_ref()?.findings.first()?.gpu)
+        .or((platform.gpus.len() == 1).then_some(0));
+    let card = index.and_then(|index| platform.gpus.get(index as usize));
     let named =
         |name: &str, version: &Option<String>| Some(format!("{name} {}", version.as_ref()?));
     let parts = [
