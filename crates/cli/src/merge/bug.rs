@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use rocr_debug_report::model::{
-    Activity, Culprit, Frame, Hang, LibraryPath, Process, Progress, SCHEMA_VERSION,
+    Activity, Culprit, Finding, Frame, Hang, LibraryPath, Process, Progress, SCHEMA_VERSION,
 };
 use rocr_debug_report::on_one_line;
 use rocr_debug_report::stacks::{
@@ -144,6 +144,8 @@ impl Sighting {
         );
 
         let is_stall = report.hang.is_some();
+        let stuck_copy = (report.hang.as_ref())
+            .and_then(|hang| Some(stuck_copy(hang)?.copy.as_ref()?.stack.clone()));
         let (cause, kernel, mut frames) = match report.hang {
             Some(hang) => stall(hang),
             None => {
@@ -159,6 +161,7 @@ impl Sighting {
         if is_stall && (frames.is_empty() || report.dispatch.kernel != kernel) {
             launch.clear();
         }
+        let mut launch = stuck_copy.unwrap_or(launch);
         let libraries = [&report.library_paths, libraries].concat();
         mark_libraries(&mut frames, &libraries);
         mark_libraries(&mut launch, &libraries);
@@ -184,10 +187,18 @@ impl Sighting {
     }
 }
 
+/// The first finding, if that is of a copy that stands. What waits for a copy comes after it.
+fn stuck_copy(hang: &Hang) -> Option<&Finding> {
+    hang.findings
+        .first()
+        .filter(|it| it.is_of_copy() && matches!(it.kind, Activity::Signal | Activity::Stalled))
+}
+
 /// The most telling finding. The place of a wave that moves is chance, so it is left out.
 fn stall(hang: Hang) -> (Option<String>, Option<String>, Vec<Frame>) {
-    let order = |it: &rocr_debug_report::model::Finding| (it.kind, it.kernel.clone());
-    let Some(finding) = hang.findings.into_iter().min_by_key(order) else {
+    let order = |it: &Finding| (it.kind, it.kernel.clone());
+    let copy = stuck_copy(&hang).cloned();
+    let Some(finding) = copy.or_else(|| hang.findings.into_iter().min_by_key(order)) else {
         let state = match hang.state {
             Progress::Idle => Some("idle"),
             Progress::Unrecognised(state) => Some(state.0),
