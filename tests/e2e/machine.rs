@@ -2,6 +2,7 @@
 //! behave as the driver's or the runtime's source says.
 
 mod copies;
+mod doubts;
 mod hardware;
 mod memory;
 mod platform;
