@@ -23,12 +23,12 @@ pub mod target;
 pub mod trap_record;
 pub mod uri;
 
-pub use copies::{CopyQueue, QueuedCopy, Transfer, Wait};
+pub use copies::{CopyQueue, QueuedCopy, Rows, Transfer, Wait};
 pub use device::{Gpu, Queue, QueueState, Region, RuntimeHandler};
 pub use graphs::{CapturedLaunch, Graphs, LaunchShape};
 pub use ledger::{
     Allocation, AllocationKind, Blocks, Dispatch, FailedAllocation, HostAddress, HostEvent,
-    HostModule, HostStack, Span, UnloadedCode,
+    HostModule, HostStack, Span, StrayUnmap, UnloadedCode,
 };
 pub use platform::{Card, Platform};
 pub use python::{PythonFrame, PythonLine, PythonLines};
