@@ -3,12 +3,15 @@
 mod agent;
 mod bundle;
 mod doctor;
+mod driver;
 mod dump;
 mod gdb;
 mod libraries;
 mod manual;
 mod merge;
 mod run;
+mod runtime;
+mod selftest;
 mod show;
 
 use std::io;
@@ -32,6 +35,8 @@ enum Command {
     Gdb(gdb::Arguments),
     /// Check this machine, and say what a report will contain here
     Doctor(doctor::Arguments),
+    /// Make the GPU fault on purpose, and check the reports against the truth
+    Selftest(selftest::Arguments),
     /// Build, pack and inspect bundles of device code
     #[command(subcommand)]
     Bundle(bundle::Command),
@@ -60,6 +65,7 @@ fn main() -> ExitCode {
         Command::Dump(arguments) => dump::main(arguments),
         Command::Gdb(arguments) => gdb::main(arguments),
         Command::Doctor(arguments) => doctor::main(arguments),
+        Command::Selftest(arguments) => selftest::main(arguments),
         Command::Bundle(command) => bundle::main(command),
         Command::Manual(arguments) => manual::main(arguments),
     };

@@ -46,7 +46,8 @@ impl Clang {
         &self.0
     }
 
-    fn knows(&self, processors: &[&str]) -> bool {
+    /// Whether it can build for all of `processors`.
+    pub fn knows(&self, processors: &[&str]) -> bool {
         let listing = Command::new(&self.0)
             .args([TARGET, "-nogpulib", "--print-supported-cpus"])
             .output();

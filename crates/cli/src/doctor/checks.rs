@@ -12,9 +12,9 @@ use rocr_debug_snapshot::options;
 
 use super::Finding;
 use super::Verdict::{Limited, Ok as Good, Problem};
-use super::driver::{FIRST_WITH_DEBUG, Gpu};
 use super::trial::Trial;
 use crate::agent;
+use crate::driver::{FIRST_WITH_DEBUG, Gpu};
 
 const NO_PERMISSION: &str = "join the group that owns it (usually `render`), and log in again";
 

@@ -8,11 +8,9 @@ use rocr_debug_snapshot::isa::Isa;
 
 use super::Finding;
 use super::Verdict::{Limited, Ok as Good};
-use super::driver::{FIRST_WITH_DEBUG, Gpu};
 use super::trial::Trial;
-
-/// The `r_version` of ROCr 5.7, the first to use a mainline driver's debug interface.
-const FIRST_NEW_RUNTIME: u32 = 9;
+use crate::driver::Gpu;
+use crate::runtime;
 
 /// The forecast for each kind of GPU that the runtime offers.
 pub fn by_isa<'a>(
@@ -20,16 +18,7 @@ pub fn by_isa<'a>(
     gpus: &'a [Gpu],
     trial: &'a Trial,
 ) -> BTreeMap<&'a str, Vec<Finding>> {
-    // What keeps the runtime on its old exception path (libhsakmt `debug.c: hsaKmtRuntimeEnable`).
-    let upgrade = if trial.r_version < FIRST_NEW_RUNTIME {
-        Some("ROCm 5.7 or later")
-    } else if minor < FIRST_WITH_DEBUG {
-        Some("a newer kernel")
-    } else if gpus.iter().any(|gpu| !gpu.has_debug_firmware) {
-        Some("newer firmware for every GPU")
-    } else {
-        None
-    };
+    let upgrade = runtime::upgrade_for_new_path(trial.r_version, minor, gpus);
     let forecast = |name: &'a String| match Isa::named(name) {
         Some(_) if !module::has_cwsr() => (&**name, without_waves()),
         Some(isa) => (&**name, supported(isa, upgrade)),

@@ -1,7 +1,6 @@
 //! `rocr-debug doctor`: whether the agent works here, and what its reports will hold.
 
 mod checks;
-mod driver;
 mod forecast;
 mod trial;
 
@@ -12,6 +11,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use rocr_debug_report::code::disassembler;
 use rocr_debug_report::printable;
+
+use crate::driver;
 
 /// What to examine.
 #[derive(clap::Args)]

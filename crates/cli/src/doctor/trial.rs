@@ -9,14 +9,13 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::{env, mem};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use libloading::os::unix::Library;
 use rocr_debug_snapshot::options;
 use serde::{Deserialize, Serialize};
 
-use crate::agent;
+use crate::{agent, runtime};
 
-const SONAME: &str = "libhsa-runtime64.so.1";
 const TIME_LIMIT_SECONDS: u32 = 60;
 
 /// What starting the runtime showed.
@@ -71,29 +70,13 @@ pub fn run(runtime: Option<&Path>) -> Result<Trial> {
 pub fn main(runtime: Option<PathBuf>) -> Result<ExitCode> {
     // SAFETY: alarm touches no memory.
     unsafe { libc::alarm(TIME_LIMIT_SECONDS) };
-    let runtime = open_runtime(runtime)?;
+    let runtime = runtime::open(runtime)?;
     // SAFETY: a library with these symbols is ROCr, whose header gives them these types.
     let trial = unsafe { start(&runtime) }.context("it is not the ROCm runtime")?;
     // The runtime's threads are still running its code.
     mem::forget(runtime);
     writeln!(io::stdout(), "\n{}", serde_json::to_string(&trial)?)?;
     Ok(ExitCode::SUCCESS)
-}
-
-fn open_runtime(chosen: Option<PathBuf>) -> Result<Library> {
-    // SAFETY: this process exists to run the library's constructors, whatever they do.
-    let open = |path: &Path| unsafe { Library::new(path) };
-    if let Some(path) = chosen {
-        return Ok(open(&std::path::absolute(path)?)?);
-    }
-    let under = |root: PathBuf| root.join("lib").join(SONAME);
-    let rocm_path = env::var_os("ROCM_PATH").map(|root| under(root.into()));
-    let mut candidates = rocm_path
-        .into_iter()
-        .chain([SONAME.into(), under("/opt/rocm".into())]);
-    candidates
-        .find_map(|path| open(&path).ok())
-        .ok_or(anyhow!("there is no {SONAME}"))
 }
 
 type GetInfo = unsafe extern "C" fn(agent: u64, attribute: u32, value: *mut c_void) -> u32;
@@ -120,9 +103,7 @@ unsafe fn start(runtime: &Library) -> Result<Trial, libloading::Error> {
             trial.path = CStr::from_ptr(module.dli_fname).to_string_lossy().into();
         }
         trial.status = init();
-        trial.r_version = runtime
-            .get::<*const u32>("_amdgpu_r_debug")
-            .map_or(0, |it| **it);
+        trial.r_version = runtime::r_version(runtime);
         iterate(collect, &mut agents);
         for agent in agents {
             let mut name = [0u8; 64];
@@ -135,20 +116,6 @@ unsafe fn start(runtime: &Library) -> Result<Trial, libloading::Error> {
                 .extend(name.starts_with("gfx").then(|| name.into()));
         }
     }
-    trial.agent_started = agent_lists_a_gpu();
+    trial.agent_started = runtime::agent_lists_a_gpu();
     Ok(trial)
-}
-
-/// Looks at the list that the agent keeps for debuggers.
-fn agent_lists_a_gpu() -> bool {
-    #[repr(C)]
-    struct DebugInfo {
-        version: u64,
-        first_agent: usize,
-    }
-    // SAFETY: the preloaded agent exports this structure, and nothing changes it after hsa_init.
-    unsafe {
-        let info = Library::this().get::<*const DebugInfo>("_r_rocm_debug_info");
-        info.is_ok_and(|info| (**info).first_agent != 0)
-    }
 }
