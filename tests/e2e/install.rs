@@ -117,6 +117,7 @@ fn make_install_honours_prefix_and_destdir() {
     let read = |name: &str| fs::read_to_string(root.join("share").join(name)).unwrap();
     let library = "\"/opt/my tools/lib/librocr_debug_agent64.so.1\"";
     assert!(read("systemtap/tapset/rocm_gdb_agent.stp").contains(library));
+    assert!(read("man/man1/rocr-debug-selftest.1").contains(r"\-\-time\-limit"));
     assert!(read("man/man1/rocr-debug-run.1").contains(r"\-\-hang\-timeout"));
     let complete = "source \"$0\"; COMP_WORDS=(rocr-debug run --gu); COMP_CWORD=2; \
         $(complete -p rocr-debug | grep -o '_rocr[a-z_-]*') rocr-debug --gu run; echo $COMPREPLY";

@@ -27,6 +27,7 @@ mod reading;
 mod released;
 mod report;
 mod rocm7;
+mod selftest;
 mod simulator;
 mod tracers;
 mod triton;

@@ -53,19 +53,12 @@ kernel void spin(global volatile const long *table, global int *data) {
 // The probes are assembly, so that src/selftest/probe.rs knows their registers and their layout:
 //   s20  the address of the access
 //   s22  the address of the end of the 48 idle instructions that follow it
-//   s24  the order in which the wave came to the access
+//   s24  for a load, how many waves came before; for a store, whether the wave releases its VGPRs
 //   v20  what a load leaves
 #if defined(__GFX12__)
 #define WAIT_FOR_LOAD "s_wait_loadcnt 0\n"
 #else
 #define WAIT_FOR_LOAD "s_waitcnt vmcnt(0)\n"
-#endif
-
-// As compilers end a kernel.
-#if defined(__GFX11__) || defined(__GFX12__)
-#define END "s_sendmsg sendmsg(MSG_DEALLOC_VGPRS)\n s_endpgm\n"
-#else
-#define END "s_endpgm\n"
 #endif
 
 #define ACCESS_AND_RUN_ON(access) \
@@ -93,8 +86,17 @@ kernel void probe_load(global const int *good, global char *bad, global uint *ar
                    :: "v"(address), "s"(order), "v"((int)before) : PROBE_REGISTERS);
 }
 
+#define STORE_AND_END(releases, last_words)                                                  \
+  __asm__ volatile("s_mov_b32 s24, " #releases "\n"                                          \
+                   ACCESS_AND_RUN_ON("global_store_dword %0, %1, off") last_words "s_endpgm" \
+                   :: "v"(bad), "v"(7) : PROBE_REGISTERS)
+
 // Each wave ends without waiting for its bad store.
 kernel void probe_store(global int *bad) {
-  __asm__ volatile(ACCESS_AND_RUN_ON("global_store_dword %0, %1, off") END
-                   :: "v"(bad), "v"(7) : PROBE_REGISTERS);
+#if defined(__GFX11__) || defined(__GFX12__)
+  // As compilers end a kernel. Not all waves do, since the driver saves none that has.
+  if (__builtin_amdgcn_workgroup_id_x() == 0)
+    STORE_AND_END(1, "s_sendmsg sendmsg(MSG_DEALLOC_VGPRS)\n");
+#endif
+  STORE_AND_END(0, "");
 }

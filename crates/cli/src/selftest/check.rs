@@ -57,10 +57,11 @@ impl Findings {
 /// Why a report may lack a fact.
 type Excuse = Option<String>;
 
-/// What a report may lack on this machine, each including those before it that it rests on.
+/// What a report may lack on this machine.
 struct Excuses {
+    /// For what only a wave tells.
     waves: Excuse,
-    /// For what takes a disassembler.
+    /// For the guilty access, and all that follows from it.
     access: Excuse,
     /// For the block and the thread.
     ids: Excuse,
@@ -80,8 +81,20 @@ impl Excuses {
         } else {
             None
         };
-        let access = waves.clone().or_else(|| admitted("disassembly"));
-        let ids = admitted("block").filter(|_| machine.isa.driver.launch_ids_on_request);
+        let ids = (machine.may_lack_launch_ids()).then(|| {
+            format!(
+                "on the old exception path {} gives waves no ids",
+                machine.isa.name
+            )
+        });
+        // These loads overwrite their own addresses, which are then computed again from the ids.
+        let address = ids
+            .clone()
+            .filter(|_| matches!(step, Step::BadIndex | Step::Aperture));
+        let access = waves
+            .clone()
+            .or_else(|| admitted("disassembly"))
+            .or(address);
         let ids = ids.or_else(|| match step {
             Step::Trap | Step::IllegalInstruction | Step::Hang => waves.clone(),
             _ => access.clone(),

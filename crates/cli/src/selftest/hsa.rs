@@ -82,7 +82,8 @@ struct Event {
 
 type Out = *mut c_void;
 type Visit = extern "C" fn(u64, &mut Vec<u64>) -> u32;
-type OnEvent = extern "C" fn(&Event, fn(Fault)) -> u32;
+type Listener = extern "C" fn(Fault);
+type OnEvent = extern "C" fn(&Event, Listener) -> u32;
 
 extern "C" fn collect(handle: u64, handles: &mut Vec<u64>) -> u32 {
     handles.push(handle);
@@ -99,16 +100,15 @@ pub struct Runtime(&'static Library);
 
 impl Runtime {
     pub fn start(library: &'static Library) -> Result<Self> {
-        // SAFETY: here and below, a library with these symbols is ROCr, whose headers give them
+        // SAFETY: a library with these symbols is ROCr, whose headers give them
         // these types.
         unsafe { call!(library, hsa_init()) };
         Ok(Self(library))
     }
 
     /// Has `listener` hear of a page fault, on which the runtime then aborts as usual.
-    #[allow(improper_ctypes_definitions, reason = "C only carries the pointer")]
-    pub fn on_fault(self, listener: fn(Fault)) -> Result<()> {
-        extern "C" fn hear(event: &Event, listener: fn(Fault)) -> u32 {
+    pub fn on_fault(self, listener: Listener) -> Result<()> {
+        extern "C" fn hear(event: &Event, listener: Listener) -> u32 {
             if event.kind == MEMORY_FAULT_EVENT {
                 listener(Fault {
                     page: event.address,
@@ -119,7 +119,7 @@ impl Runtime {
         }
         // SAFETY: the runtime passes the second argument to the first unchanged.
         unsafe {
-            call!(self.0, hsa_amd_register_system_event_handler(hear => OnEvent, listener => fn(Fault)));
+            call!(self.0, hsa_amd_register_system_event_handler(hear => OnEvent, listener => Listener));
         }
         Ok(())
     }

@@ -50,6 +50,16 @@ impl Machine {
         self.isa.traps.off_without_session
     }
 
+    /// Whether the driver's own handler halts a failed wave, which it first moves back.
+    pub fn driver_moves_stopped_waves(&self) -> bool {
+        self.is_on_old_path && !self.runs_as.traps.has_old_handler && !self.has_traps_off()
+    }
+
+    /// Whether waves may be launched without their block's index.
+    pub fn may_lack_launch_ids(&self) -> bool {
+        self.is_on_old_path && self.isa.driver.launch_ids_on_request
+    }
+
     /// Why a step would hang here, or could show nothing.
     pub fn obstacle(&self, step: Step) -> Option<String> {
         let name = self.isa.name;

@@ -44,6 +44,9 @@ pub struct Arguments {
     /// Also run a kernel that spins until the agent has reported it
     #[arg(long)]
     hang: bool,
+    /// Run only these steps, after the healthy one
+    #[arg(long, value_name = "STEP", value_delimiter = ',')]
+    only: Vec<Step>,
     /// Provoke faults even with amdgpu.cwsr_enable=0, where each may reset the GPU
     #[arg(long)]
     risk_reset: bool,
@@ -76,6 +79,15 @@ impl Arguments {
         words
     }
 
+    /// The steps that follow the healthy one.
+    fn steps(&self) -> impl Iterator<Item = Step> {
+        let is_chosen = |step: &Step| {
+            self.only.is_empty() || self.only.contains(step) || self.hang && *step == Step::Hang
+        };
+        let all = Step::value_variants().iter().copied();
+        all.filter(move |step| *step != Step::Healthy && is_chosen(step))
+    }
+
     fn why_skip(&self, step: Step, machine: &Machine, earlier: &[Played]) -> Option<String> {
         let unasked = if earlier.iter().any(|it| it.status.is_none()) {
             Some("a step has run out of time, so the GPU may be stuck")
@@ -84,7 +96,8 @@ impl Arguments {
                 "without CWSR, stopping a queue that has live waves resets the GPU; --risk-reset runs it",
             )
         } else {
-            (step == Step::Hang && !self.hang).then_some("--hang runs it")
+            let is_asked = self.hang || self.only.contains(&step);
+            (step == Step::Hang && !is_asked).then_some("--hang runs it")
         };
         machine.obstacle(step).or(unasked.map(String::from))
     }
@@ -123,10 +136,7 @@ fn run(arguments: &Arguments) -> Result<ExitCode> {
     writeln!(out, "\nReports")?;
     let mut verdicts = vec![judge(out, &machine, &healthy)?];
     let mut steps = vec![healthy];
-    for &step in Step::value_variants()
-        .iter()
-        .filter(|it| **it != Step::Healthy)
-    {
+    for step in arguments.steps() {
         if let Some(why) = arguments.why_skip(step, &machine, &steps) {
             table::row(out, &step.name(), Verdict::Skipped.word(), &why)?;
             verdicts.push(Verdict::Skipped);

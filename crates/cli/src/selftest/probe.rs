@@ -9,7 +9,7 @@ pub const IDLE_INSTRUCTIONS: u32 = 48;
 
 const ACCESS_SGPR: usize = 20;
 const IDLE_END_SGPR: usize = 22;
-const ORDER_SGPR: usize = 24;
+const TAG_SGPR: usize = 24;
 const DESTINATION_VGPR: usize = 20;
 
 /// Where a wave stands.
@@ -18,8 +18,8 @@ pub enum Position {
     OnAccess,
     /// So many idle instructions after the access. After the last comes the wait, or the end.
     After(u32),
-    /// So many instructions past the wait, or past the first instruction of the end.
-    Beyond(u32),
+    /// Past the wait, or past the first instruction of the end.
+    Beyond,
 }
 
 /// A wave that has come to its probe's access.
@@ -27,8 +27,8 @@ pub struct ProbeWave<'a> {
     pub position: Position,
     /// Whether it has a memory violation.
     pub has_failed: bool,
-    /// How many waves of the load probe came before it.
-    pub order: u32,
+    /// For a load, how many waves came before it; for a store, 1 if it ends by releasing its VGPRs.
+    pub tag: u32,
     /// What the load left in each lane.
     pub loaded: &'a [u32],
     pub ttmp6: Option<u32>,
@@ -52,13 +52,13 @@ impl<'a> ProbeWave<'a> {
             position: match pc {
                 0 => Position::OnAccess,
                 _ if pc <= end => Position::After(pc.checked_sub(access_bytes)? / 4),
-                _ => Position::Beyond((pc - end) / 4),
+                _ => Position::Beyond,
             },
             has_failed: wave
                 .reason
                 .as_ref()
                 .is_some_and(|it| it.contains("MEMORY_VIOLATION")),
-            order: sgpr(ORDER_SGPR)?,
+            tag: sgpr(TAG_SGPR)?,
             loaded: registers.vgprs.get(DESTINATION_VGPR).map_or(&[], |it| it),
             ttmp6: registers.special.get("ttmp6").map(|it| it.0 as u32),
         })

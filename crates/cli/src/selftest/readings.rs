@@ -28,50 +28,47 @@ pub fn all(machine: &Machine, steps: &[Played]) -> [(&'static str, Reading); 10]
         steps,
         loads: load.map(probe::waves).unwrap_or_default(),
     };
-    let or_unseen = |reading: Option<Reading>, why: &str| reading.unwrap_or((NOT_SEEN, why.into()));
-    let no_load = "no wave was saved with a failed load";
-    [
-        ("xnack", or_unseen(evidence.xnack(), no_load)),
-        ("failed-load", or_unseen(evidence.failed_load(), no_load)),
-        ("good-lanes", or_unseen(evidence.good_lanes(), no_load)),
-        ("run-on", or_unseen(evidence.run_on(), no_load)),
-        (
-            "store-in-flight",
-            or_unseen(
-                evidence.store_in_flight(),
-                "it takes the waves of both probes",
-            ),
+    let seen = |reading: Option<Reading>, why: &str| reading.unwrap_or((NOT_SEEN, why.into()));
+    let of_load = |reading| seen(reading, "no wave was saved with a failed load");
+    let of_pc = |reading| match machine.driver_moves_stopped_waves() {
+        true => (
+            NOT_SEEN,
+            "the runtime has no trap handler, so the driver moves a stopped wave's pc".into(),
         ),
+        false => seen(reading, "no wave was saved with that access failed"),
+    };
+    let results = evidence.truth(Step::Healthy).map(|it| &*it.reciprocals);
+    [
+        ("xnack", of_pc(evidence.xnack())),
+        ("failed-load", of_load(evidence.failed_load())),
+        ("good-lanes", of_load(evidence.good_lanes())),
+        ("run-on", of_pc(evidence.run_on())),
+        ("store-in-flight", of_pc(evidence.store_in_flight())),
         (
             "untrapped-exception",
-            or_unseen(evidence.untrapped_exception(), no_load),
+            of_load(evidence.untrapped_exception()),
         ),
         (
             "approximation",
-            or_unseen(
-                evidence
-                    .truth(Step::Healthy)
-                    .and_then(|it| approximation(&it.reciprocals)),
-                "there are no results",
-            ),
+            seen(results.and_then(approximation), "there are no results"),
         ),
         (
             "fault-page",
-            or_unseen(
+            seen(
                 evidence.fault_page(),
                 "it takes two saved waves with failed loads",
             ),
         ),
         (
             "fault-reason",
-            or_unseen(
+            seen(
                 evidence.fault_reason(),
                 "it takes a bad read and a bad write",
             ),
         ),
         (
             "old-launch-ids",
-            or_unseen(evidence.old_launch_ids(), "no running wave was saved"),
+            seen(evidence.old_launch_ids(), "no running wave was saved"),
         ),
     ]
 }
@@ -94,10 +91,10 @@ impl Evidence<'_> {
 
     /// The waves whose load has failed: they say so, or have passed the wait for it.
     fn failed(&self) -> impl Iterator<Item = &ProbeWave<'_>> {
-        let is_done = |it: &ProbeWave| it.has_failed || matches!(it.position, Position::Beyond(_));
+        let is_done = |it: &ProbeWave| it.has_failed || it.position == Position::Beyond;
         self.loads
             .iter()
-            .filter(move |it| it.order > 0 && is_done(it))
+            .filter(move |it| it.tag > 0 && is_done(it))
     }
 
     /// The first and the last position of those.
@@ -169,10 +166,10 @@ impl Evidence<'_> {
             (_, Position::OnAccess) => {
                 return Some((NOT_APPLICABLE, "waves stop on the access".into()));
             }
-            (Position::Beyond(_), _) if self.machine.has_traps_off() => {
+            (Position::Beyond, _) if self.machine.has_traps_off() => {
                 return Some((NOT_APPLICABLE, "a fault stops no wave".into()));
             }
-            (Position::OnAccess, _) | (_, Position::Beyond(_)) => OTHER,
+            (Position::OnAccess, _) | (_, Position::Beyond) => OTHER,
             (_, Position::After(0)) => "shortest",
             (Position::After(IDLE_INSTRUCTIONS), _) => "longest",
             (first, last) if first == last => OTHER,
@@ -190,38 +187,38 @@ impl Evidence<'_> {
             return Some((NOT_APPLICABLE, why));
         }
         let played = find(self.steps, Step::StoreProbe)?;
-        if played.report.as_ref().ok()?.wave_count == 0 {
+        let report = played.report.as_ref().ok()?;
+        if report.missing.iter().any(|it| it.what == "wave state") {
+            return None;
+        }
+        if report.wave_count == 0 {
             return Some((
                 "end",
                 "every wave ended with its bad store in flight".into(),
             ));
         }
-        let waves = probe::waves(played);
-        let stops = span(waves.iter().filter(|it| it.has_failed))?;
-        let (at_end, seen) = (Position::After(IDLE_INSTRUCTIONS), |text: &str| {
-            format!("waves stopped {text}")
-        });
-        let releases_vgprs = self.machine.isa.registers.releases_vgprs;
-        Some(match stops {
-            (first, Position::After(_)) if first < at_end => ("trap", seen("before their end")),
-            (Position::After(_), Position::After(_)) if releases_vgprs => {
-                ("trap", seen("before they released their VGPRs"))
+        let mut waves = probe::waves(played);
+        waves.retain(|it| it.has_failed);
+        let stops = span(waves.iter())?;
+        let at_end = Position::After(IDLE_INSTRUCTIONS);
+        let is_in_time = |it: &ProbeWave| it.tag == 1 && it.position == at_end;
+        let (reading, seen) = match stops.0 {
+            Position::OnAccess | Position::Beyond => (OTHER, &*describe(stops)),
+            first if first < at_end => ("trap", &*describe(stops)),
+            _ if waves.iter().any(is_in_time) => ("trap", "before they released their VGPRs"),
+            _ if self.machine.isa.registers.releases_vgprs => {
+                ("late", "at s_endpgm, but none before it released its VGPRs")
             }
-            (Position::Beyond(1), Position::Beyond(1)) if releases_vgprs => {
-                ("late", seen("at s_endpgm, after they released their VGPRs"))
-            }
-            (Position::After(_), Position::After(_)) if self.stops()?.0 == at_end => (
+            _ if self.stops()?.0 == at_end => (
                 "trap or late",
-                seen(
-                    "at s_endpgm, which fits both where waves run on as far as they can and keep their VGPRs",
-                ),
+                "at s_endpgm; where waves run on so far and keep their VGPRs, the two are alike",
             ),
-            (Position::After(_), Position::After(_)) => (
+            _ => (
                 "late",
-                seen("at s_endpgm, though a failed load stops them sooner"),
+                "at s_endpgm, though a failed load stops them sooner",
             ),
-            _ => (OTHER, seen(&describe(stops))),
-        })
+        };
+        Some((reading, format!("waves stopped {seen}")))
     }
 
     fn untrapped_exception(&self) -> Option<Reading> {
@@ -232,10 +229,8 @@ impl Evidence<'_> {
             ));
         }
         Some(match self.stops()? {
-            (Position::Beyond(_), _) => {
-                ("ignore", "waves passed the wait for a failed load".into())
-            }
-            (_, Position::Beyond(_)) => (
+            (Position::Beyond, _) => ("ignore", "waves passed the wait for a failed load".into()),
+            (_, Position::Beyond) => (
                 OTHER,
                 "only some waves passed the wait for a failed load".into(),
             ),
@@ -246,7 +241,7 @@ impl Evidence<'_> {
     fn fault_page(&self) -> Option<Reading> {
         let truth = self.truth(Step::LoadProbe)?;
         let page = truth.fault?.page;
-        let orders: BTreeSet<u64> = self.failed().map(|it| it.order.into()).collect();
+        let orders: BTreeSet<u64> = self.failed().map(|it| it.tag.into()).collect();
         let count = Some(orders.len()).filter(|&count| count > 1)?;
         let place = orders
             .iter()
@@ -304,10 +299,7 @@ impl Evidence<'_> {
             ));
         }
         // The runtime's handler rewrites the register, so this takes the wave that made no mistake.
-        let bystander = self
-            .loads
-            .iter()
-            .find(|it| it.order == 0 && !it.has_failed)?;
+        let bystander = self.loads.iter().find(|it| it.tag == 0 && !it.has_failed)?;
         let (word, truth) = (bystander.ttmp6?, self.truth(Step::LoadProbe)?);
         let (index, address) = (
             truth.packet_index,
@@ -337,7 +329,7 @@ fn describe((first, last): (Position, Position)) -> String {
             format!("after all {IDLE_INSTRUCTIONS} idle instructions")
         }
         Position::After(count) => format!("after {count} of {IDLE_INSTRUCTIONS} idle instructions"),
-        Position::Beyond(count) => format!("{count} words past the idle instructions"),
+        Position::Beyond => "past the instruction that follows the idle ones".into(),
     };
     match (first, last) {
         _ if first == last => one(first),

@@ -50,9 +50,11 @@ fn tell(truth: &Truth) -> Result<()> {
     Ok(io::stdout().write_all(line.as_bytes())?)
 }
 
-fn tell_of_fault(fault: Fault) {
-    let mut truth = AT_LAUNCH.get().cloned().unwrap_or_default();
-    truth.fault.get_or_insert(fault);
+extern "C" fn tell_of_fault(fault: Fault) {
+    let truth = Truth {
+        fault: Some(fault),
+        ..AT_LAUNCH.get().cloned().unwrap_or_default()
+    };
     // The parent notices if the line is lacking.
     let _ = tell(&truth);
 }

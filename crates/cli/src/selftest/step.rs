@@ -2,10 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-/// What a child does.
+/// What a child does. docs/selftest.md describes each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Step {
-    /// Runs a sound kernel, and then asks for a dump of the idle GPU.
     Healthy,
     BadIndex,
     UseAfterFree,
@@ -74,6 +73,7 @@ pub struct Truth {
 
 /// The facts of `hsa_amd_gpu_memory_fault_info_t`.
 #[derive(Clone, Copy, Serialize, Deserialize)]
+#[repr(C)]
 pub struct Fault {
     pub page: u64,
     pub reasons: u32,

@@ -120,6 +120,8 @@ pub struct TrapAbi {
     pub records_xcc: bool,
     /// Whether the runtime's old exception path reports a trap. Otherwise the program hangs.
     pub heard_on_old_path: bool,
+    /// Whether the runtime has a trap handler for that path at all.
+    pub has_old_handler: bool,
     /// Whether waves enter no handler unless a debug session is open.
     pub off_without_session: bool,
 }

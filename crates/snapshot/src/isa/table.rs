@@ -109,6 +109,7 @@ const GFX900: Isa = Isa {
         stop_mark_bit: Some(18),
         records_xcc: false,
         heard_on_old_path: true,
+        has_old_handler: true,
         off_without_session: false,
     },
     driver: DriverTraits {
@@ -159,6 +160,7 @@ const GFX942: Isa = Isa {
         parked_pc_ttmp: None,
         records_xcc: true,
         heard_on_old_path: false,
+        has_old_handler: false,
         ..GFX90A.traps
     },
     driver: GFX900.driver,
@@ -250,6 +252,7 @@ const GFX1150: Isa = Isa {
         return_instruction: 0xbe80_4a6c,
         abort_halt: Some(0xbf82_0005),
         parked_pc_ttmp: Some(7),
+        has_old_handler: false,
         ..GFX1030.traps
     },
     driver: DriverTraits {
