@@ -1,22 +1,18 @@
 //! `rocr-debug selftest`.
 
-use std::collections::BTreeSet;
-use std::ffi::OsString;
+mod failures;
+mod readings;
+
 use std::fs;
 use std::os::unix::fs::symlink;
-use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::path::Path;
 
 use tempfile::TempDir;
 
-use crate::harness::unknowns::SWITCHES;
 use crate::harness::{
     Outcome, Program, Run, Runtime, Target, agent_library, full_matrix, on_each, on_hardware,
-    on_rocm_7, pairings, pairings_of, repository, rocr_debug, simulated, skip,
+    on_rocm_7, pairings, rocr_debug, simulated,
 };
-use crate::host::c_library;
-
-static LIAR: LazyLock<PathBuf> = LazyLock::new(|| c_library("liar"));
 
 fn selftest(target: &Target) -> Run {
     let runtime = target.runtime.library("hsa-runtime64").unwrap();
@@ -31,7 +27,7 @@ fn with_own_loader(run: Run, runtime: Runtime) -> (Run, TempDir) {
     const USUAL: &[u8] = b"/lib64/ld-linux-x86-64.so.2";
     let directory = tempfile::tempdir_in("/tmp").unwrap();
     let [loader, copy, agent] =
-        ["ld", "rocr-debug", "librocr_debug_agent64.so"].map(|it| directory.path().join(it));
+        ["ld-own", "rocr-debug", "librocr_debug_agent64.so"].map(|it| directory.path().join(it));
     symlink(runtime.loader(), &loader).unwrap();
     symlink(agent_library(), agent).unwrap();
     let mut bytes = fs::read(rocr_debug()).unwrap();
@@ -142,222 +138,6 @@ fn it_passes_on_every_family_and_skips_only_what_would_hang() {
         );
         assert_row(&outcome, "xnack", "off", "");
         assert!(!outcome.stdout.contains("OTHER") && !outcome.stdout.contains("not seen"));
-    });
-}
-
-/// A GPU, whether its runtime is the old one, and readings that it is given together.
-const READINGS: [(&str, bool, &str); 6] = [
-    (
-        "gfx1100",
-        false,
-        "failed-load=keep run-on=longest store-in-flight=trap good-lanes=complete \
-        untrapped-exception=halt approximation=exact fault-page=first",
-    ),
-    (
-        "gfx1201",
-        false,
-        "failed-load=zero run-on=longest store-in-flight=late good-lanes=drop \
-        approximation=low fault-page=last",
-    ),
-    (
-        "gfx908",
-        true,
-        "failed-load=garbage run-on=shortest store-in-flight=end approximation=high \
-        fault-reason=none old-launch-ids=address",
-    ),
-    (
-        "gfx908",
-        true,
-        "run-on=varied store-in-flight=late fault-reason=access old-launch-ids=index",
-    ),
-    (
-        "gfx942",
-        false,
-        "run-on=varied store-in-flight=trap fault-reason=page-table",
-    ),
-    ("gfx1100", false, "untrapped-exception=ignore"),
-];
-
-fn assert_readings(target: &Target, readings: &[&str], more_options: &[&str]) {
-    let mut steps = vec!["--only=load-probe,store-probe"];
-    if readings
-        .iter()
-        .any(|it| it.starts_with("fault-reason") || it.ends_with("ignore"))
-    {
-        steps.push("--only=bad-index,use-after-free");
-    }
-    let options = readings.iter().map(|it| format!("--unknown={it}"));
-    let run = selftest(target).sim(options).sim(more_options);
-    let outcome = run.args(steps).finish();
-    outcome.assert_healthy();
-    for (switch, reading) in readings.iter().filter_map(|it| it.split_once('=')) {
-        assert_row(&outcome, switch, reading, "");
-    }
-}
-
-fn every_reading() -> impl Iterator<Item = &'static str> {
-    let options = SWITCHES.iter().flatten();
-    options.map(|it| it.trim_start_matches("--unknown="))
-}
-
-#[test]
-fn it_tells_each_reading_of_each_switch() {
-    let tried: BTreeSet<_> = READINGS.iter().flat_map(|it| it.2.split(' ')).collect();
-    assert_eq!(tried, every_reading().collect());
-    if on_hardware() {
-        return skip("needs the simulator");
-    }
-    for (isa, is_old, readings) in READINGS {
-        let mut targets = pairings_of(&[isa]);
-        targets.retain(|it| it.runtime.is_old() == is_old);
-        let readings: Vec<_> = readings.split(' ').collect();
-        on_each(targets, |target| assert_readings(target, &readings, &[]));
-    }
-}
-
-#[test]
-fn it_tells_each_reading_alone_on_each_family() {
-    let all = [
-        "gfx900", "gfx942", "gfx1010", "gfx1030", "gfx1100", "gfx1201",
-    ];
-    let isas = if full_matrix() { &all } else { &all[3..4] };
-    on_each(simulated(isas), |target| {
-        let applies = |reading: &&str| match reading.split_once('=').unwrap().0 {
-            "store-in-flight" => true,
-            "untrapped-exception" => target.has_traps_off(),
-            "old-launch-ids" => target.runtime.is_old(),
-            _ => full_matrix(),
-        };
-        for reading in every_reading().filter(applies) {
-            // Before gfx11, a store's trap is only seen to be late if a load's is not.
-            let sooner = reading
-                .starts_with("store")
-                .then_some("--unknown=run-on=varied");
-            assert_readings(target, &[reading], sooner.as_slice());
-        }
-    });
-}
-
-#[test]
-fn under_xnack_it_sees_waves_stop_on_the_access_and_keep_their_registers() {
-    on_each(simulated(&["gfx90a"]), |target| {
-        let run = selftest(target).sim(["--xnack", "--unknown=failed-load=zero"]);
-        let outcome = run.args(["--only=bad-index,load-probe"]).finish();
-        outcome.assert_healthy();
-        outcome.assert_stdout_has("XNACK on");
-        assert_row(&outcome, "bad-index", "ok", "");
-        assert_row(&outcome, "xnack", "on", "on the access");
-        assert_row(&outcome, "failed-load", "keep", "");
-        assert_row(&outcome, "run-on", "n/a", "");
-    });
-}
-
-fn with_liar(target: &Target, step: &str) -> Run {
-    let run = selftest(target).args(["--only", step]);
-    run.env("LD_PRELOAD", &*LIAR)
-}
-
-#[test]
-fn it_fails_when_the_report_is_altered() {
-    let lies = [
-        (
-            "trap",
-            "\"thread\": [\n      5",
-            "\"thread\": [6",
-            "WRONG",
-            "thread: the report says [6, 3, 0]",
-        ),
-        (
-            "bad-index",
-            "\"line\": ",
-            "\"line\": 10",
-            "WRONG",
-            "line: the report says selftest.cl:10",
-        ),
-        (
-            "use-after-free",
-            "use_after_free",
-            "overrun",
-            "WRONG",
-            "cause: the report says Overrun",
-        ),
-        (
-            "bad-index",
-            "\"thread\"",
-            "\"unread\"",
-            "MISSING",
-            "lacks thread",
-        ),
-        ("trap", "{", "", "FAILED", "the report is damaged"),
-    ];
-    on_each(simulated(&["gfx942"]), |target| {
-        for (step, from, to, verdict, text) in lies {
-            let run = with_liar(target, step).env("LIAR_FROM", from);
-            let outcome = run.env("LIAR_TO", to).finish();
-            assert_failed(&outcome);
-            assert_row(&outcome, step, verdict, text);
-        }
-    });
-}
-
-/// Builds the agent's trap handlers, but for a mix-up of two registers in each record.
-fn wrong_handlers(directory: &Path) -> PathBuf {
-    for entry in fs::read_dir(repository().join("trap_handlers")).unwrap() {
-        let entry = entry.unwrap();
-        let source = fs::read_to_string(entry.path()).unwrap();
-        let wrong = source.replace(
-            "store ttmp12, STATUS",
-            "store ttmp12, STATUS\nstore ttmp9, TTMP6 + 8",
-        );
-        fs::write(directory.join(entry.file_name()), wrong).unwrap();
-    }
-    let [attributes, bundle] = ["attributes", "wrong.bin"].map(|it| directory.join(it));
-    let words = ["bundle", "build", "--attributes"].map(OsString::from);
-    let files = [attributes.into(), "-o".into(), bundle.clone().into()];
-    Outcome::of(rocr_debug(), words.into_iter().chain(files)).assert_success();
-    bundle
-}
-
-#[test]
-fn it_fails_when_the_trap_handler_records_the_wrong_block() {
-    on_each(simulated(&["gfx942"]), |target| {
-        let directory = tempfile::tempdir().unwrap();
-        let option = format!("--trap-handlers={:?}", wrong_handlers(directory.path()));
-        let outcome = with_liar(target, "trap")
-            .env("LIAR_OPTION", option)
-            .finish();
-        assert_failed(&outcome);
-        assert_row(
-            &outcome,
-            "trap",
-            "WRONG",
-            "says [1, 1, 0], the truth is [2, 1, 0]",
-        );
-    });
-}
-
-#[test]
-fn a_step_that_runs_out_of_time_fails_and_is_the_last() {
-    on_each(simulated(&["gfx942"]), |target| {
-        let run = with_liar(target, "bad-index,trap").env("LIAR_STALLS", "1");
-        let outcome = run.args(["--time-limit=8"]).finish();
-        assert_failed(&outcome);
-        assert_row(&outcome, "bad-index", "FAILED", "time limit");
-        assert_row(&outcome, "trap", "skipped", "may be stuck");
-    });
-}
-
-#[test]
-fn an_interrupted_run_fails_and_leaves_nothing() {
-    on_each(simulated(&["gfx942"]), |target| {
-        let run = with_liar(target, "trap").env("LIAR_STALLS", "1");
-        let mut running = run.under(["env", "TMPDIR=."]).spawn();
-        running.wait_for("healthy");
-        running.signal(libc::SIGTERM);
-        let outcome = running.finish();
-        assert_failed(&outcome);
-        outcome.assert_stderr_has("interrupted");
-        assert_eq!(outcome.files(), [""; 0]);
     });
 }
 

@@ -317,15 +317,17 @@ impl Checker<'_> {
     fn trap_record(&mut self) {
         let records = &self.report.trap_records;
         let excuse = self.machine.why_no_trap_records().map(String::from);
-        let pc = records.first().map(|it| hex(it.pc));
+        let Some(record) = records.first() else {
+            return self.findings.compare("record", None, (), &excuse);
+        };
         // Both come from the hardware, by different ways: the handler's entry and the saved wave.
-        let saved_pc = self.culprit.pc.unwrap_or_default();
-        self.findings.compare("record", pc, hex(saved_pc), &excuse);
-        if let Some(record) = records.first() {
-            let excuse = &self.excuses.ids;
+        if let Some(saved_pc) = self.culprit.pc {
             self.findings
-                .compare("record's block", record.block, GUILTY_BLOCK, excuse);
+                .require("record", Some(hex(record.pc)), hex(saved_pc));
         }
+        let excuse = &self.excuses.ids;
+        self.findings
+            .compare("record's block", record.block, GUILTY_BLOCK, excuse);
     }
 
     fn hang(&mut self) {
