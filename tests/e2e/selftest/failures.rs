@@ -47,6 +47,13 @@ fn it_fails_when_the_report_is_altered() {
             "MISSING",
             "lacks thread",
         ),
+        (
+            "load-probe",
+            "\"sgprs\"",
+            "\"unread\"",
+            "MISSING",
+            "lacks registers",
+        ),
         ("trap", "{", "", "FAILED", "the report is damaged"),
     ];
     on_each(simulated(&["gfx942"]), |target| {

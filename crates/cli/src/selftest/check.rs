@@ -8,10 +8,10 @@ use rocr_debug_report::model::{
 };
 
 use super::child::Played;
-use super::kernels;
 use super::machine::Machine;
 use super::scene::{BLOCK, GRID, GUILTY_BLOCK, GUILTY_THREAD, THREADS};
 use super::step::{ABORTED, Step, Truth};
+use super::{kernels, probe};
 
 /// How a step's facts compare.
 #[derive(Default)]
@@ -83,7 +83,7 @@ impl Excuses {
         };
         let ids = (machine.may_lack_launch_ids()).then(|| {
             format!(
-                "on the old exception path {} gives waves no ids",
+                "on the old exception path {} may give waves no ids",
                 machine.isa.name
             )
         });
@@ -127,6 +127,13 @@ pub fn check(machine: &Machine, played: &Played) -> Findings {
         excuses: Excuses::new(machine, played.step, report),
     };
     checker.all();
+    if played.step == Step::LoadProbe {
+        // These stay even where a fault stops no wave, so nothing excuses their absence.
+        let has_waves = !probe::waves(played).is_empty();
+        checker
+            .findings
+            .require("registers", has_waves.then_some(()), ());
+    }
     let admissions = report
         .missing
         .iter()
