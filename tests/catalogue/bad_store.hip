@@ -11,4 +11,5 @@ int main() {
   SAY("address=%p", bad);
   LAUNCH(scatter, dim3(4, 2), 64, device_array<int>(64), bad);
   synchronize();
+  await_fault();
 }

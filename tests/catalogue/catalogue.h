@@ -37,6 +37,9 @@
 // Prints a line that survives an abort. Tests read lines of the form "name=value".
 #define SAY(...) (printf(__VA_ARGS__), putchar('\n'), fflush(stdout))
 
+// A launch whose waves have ended can complete before the runtime hears of their fault.
+inline void await_fault() { sleep(2); }
+
 // An encoding that no GPU family defines: the last opcode of the scalar program-control group.
 #define UNDEFINED_INSTRUCTION() asm volatile(".long 0xbfff0000")
 

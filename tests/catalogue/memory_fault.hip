@@ -15,4 +15,5 @@ int main() {
   SAY("address=%p", bad);
   LAUNCH(gather, dim3(4, 2), 64, out, device_array<int>(1), bad); // mark: launch
   synchronize();
+  await_fault();
 }

@@ -15,7 +15,7 @@ pub fn program(seeds: Range<u64>) -> Program {
         source += &Kernel::new(seed).source();
         writeln!(main, "  if (atoi(argv[1]) == {seed}) run_{seed}();").unwrap();
     }
-    source += &(main + "  synchronize();\n}\n");
+    source += &(main + "  synchronize();\n  await_fault();\n}\n");
     Program::from_source(&format!("generated_{}", seeds.start), &source).plain_hsa()
 }
 

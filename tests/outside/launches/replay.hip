@@ -148,6 +148,7 @@ int main(int count, char **words) {
     EXPECT(left || spoil == "shrinking");
   }
   run(packet);
+  if (getenv("HSA_TOOLS_LIB")) await_fault();
 
   for (size_t bytes = on_host.size(); spoil == "shrinking" && bytes;) {
     bytes = bytes * 2 / 5;
