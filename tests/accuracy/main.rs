@@ -8,6 +8,7 @@ mod harness;
 #[path = "../pytorch/on_hip.rs"]
 mod on_hip;
 
+mod check;
 mod launch;
 mod llama;
 mod record;
@@ -19,8 +20,10 @@ mod table;
 mod workers;
 
 use std::path::{self, Path, PathBuf};
+use std::sync::LazyLock;
 use std::{env, fs};
 
+use record::Recording;
 use score::Mark;
 use survey::Case;
 use workers::{in_parallel, say};
@@ -36,13 +39,29 @@ fn directory(name: &str, default: PathBuf) -> PathBuf {
     directory
 }
 
-/// The cases of the chosen programs, which are recorded and surveyed if they have not been.
-fn all_cases(root: &Path) -> Vec<Case> {
-    let recordings = record::recordings(root, setting("PROGRAMS").as_deref());
-    let mut launches = Vec::new();
-    for recording in &recordings {
-        launches.extend(recording.launches().into_iter().map(|it| (recording, it)));
-    }
+static ROOT: LazyLock<PathBuf> = LazyLock::new(|| {
+    directory(
+        "DIR",
+        Path::new(env!("CARGO_TARGET_TMPDIR")).join("accuracy"),
+    )
+});
+
+/// The launches of the chosen programs, which are recorded if they have not been.
+fn launches() -> Vec<(&'static Recording, PathBuf)> {
+    static RECORDINGS: LazyLock<Vec<Recording>> =
+        LazyLock::new(|| record::recordings(&ROOT, setting("PROGRAMS").as_deref()));
+    let of = |recording: &'static Recording| {
+        recording
+            .launches()
+            .into_iter()
+            .map(move |it| (recording, it))
+    };
+    RECORDINGS.iter().flat_map(of).collect()
+}
+
+/// Their cases, which are surveyed if they have not been.
+fn all_cases() -> Vec<Case> {
+    let launches = launches();
     let cases = in_parallel(&launches, |(recording, it)| survey::cases(recording, it));
     let barren = cases.iter().filter(|it| it.is_empty()).count();
     say(&format!(
@@ -52,13 +71,19 @@ fn all_cases(root: &Path) -> Vec<Case> {
     cases.concat()
 }
 
-fn choose(mut cases: Vec<Case>) -> Vec<Case> {
+/// A third of the kernels are kept from whoever works on the diagnosis.
+fn is_chosen(symbol: &str) -> bool {
+    let is_unseen = crc32fast::hash(symbol.as_bytes()).is_multiple_of(3);
     match setting("KERNELS").as_deref().unwrap_or("seen") {
-        "seen" => cases.retain(|case| !case.is_unseen()),
-        "unseen" => cases.retain(Case::is_unseen),
-        "all" => {}
+        "seen" => !is_unseen,
+        "unseen" => is_unseen,
+        "all" => true,
         other => panic!("the kernels are `seen`, `unseen` or `all`, not `{other}`"),
     }
+}
+
+fn choose(mut cases: Vec<Case>) -> Vec<Case> {
+    cases.retain(|case| is_chosen(&case.symbol));
     for word in setting("ONLY").unwrap_or_default().split_whitespace() {
         let is_in = |case: &Case, part: &str| match part.strip_prefix("kernel=") {
             Some(text) => case.symbol.contains(text),
@@ -80,16 +105,27 @@ fn describe([faults, kernels, tables]: [usize; 3]) -> String {
 }
 
 #[test]
-fn no_claim_about_a_spoilt_launch_is_false() {
-    let root = directory(
-        "DIR",
-        Path::new(env!("CARGO_TARGET_TMPDIR")).join("accuracy"),
+fn check_finds_short_buffers_and_raises_no_false_alarm() {
+    let mut launches = launches();
+    if let Some(count) = setting("SAMPLE") {
+        fastrand::Rng::with_seed(1).shuffle(&mut launches);
+        launches.truncate(count.parse().expect("the sample is a number of launches"));
+        launches.sort_by_key(|it| it.0.program);
+    }
+    check::score(
+        &launches,
+        is_chosen,
+        &directory("RESULTS", ROOT.join("results")),
     );
-    let cases = all_cases(&root);
+}
+
+#[test]
+fn no_claim_about_a_spoilt_launch_is_false() {
+    let cases = all_cases();
     say(&format!("Known: {}", describe(table::extent(cases.iter()))));
     let cases = choose(cases);
 
-    let results = directory("RESULTS", root.join("results"));
+    let results = directory("RESULTS", ROOT.join("results"));
     let misses = results.join("misses");
     if misses.exists() {
         fs::remove_dir_all(&misses).unwrap();

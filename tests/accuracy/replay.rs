@@ -114,6 +114,33 @@ impl Replay<'_> {
     }
 }
 
+/// Runs a launch once for each set of sizes, which are by a pointer's offset.
+pub fn run_fitted(
+    isa: &str,
+    launch: &Path,
+    sim: &[&str],
+    agent: &[&str],
+    sizes: &[BTreeMap<u64, u64>],
+) -> Outcome {
+    let mut command = Command::new(rocr_sim());
+    command.env_clear().args(["--gpu", isa]).args(sim).arg("--");
+    if !agent.is_empty() {
+        command.arg(rocr_debug()).arg("run").args(agent).arg("--");
+    }
+    let list = |sizes: &BTreeMap<u64, u64>| {
+        sizes
+            .iter()
+            .map(|(offset, bytes)| format!("{offset}={bytes},"))
+            .collect::<String>()
+    };
+    command
+        .arg(&*PROGRAM)
+        .arg(launch)
+        .args(["0", "fitted"])
+        .args(sizes.iter().map(list));
+    Running::command(command).finish()
+}
+
 /// What one pointer was given.
 #[derive(Clone, Copy)]
 pub struct Buffer {

@@ -44,11 +44,6 @@ pub struct Base {
 }
 
 impl Case {
-    /// A third of the kernels are kept from whoever works on the diagnosis.
-    pub fn is_unseen(&self) -> bool {
-        crc32fast::hash(self.symbol.as_bytes()).is_multiple_of(3)
-    }
-
     pub fn replay(&self) -> Replay<'_> {
         Replay {
             isa: &self.isa,

@@ -69,7 +69,10 @@ fn main() -> ExitCode {
 }
 
 fn prepare(arguments: &mut Arguments) -> Result<Command> {
-    if let Some(path) = &mut arguments.machine.truth {
+    for path in [&mut arguments.machine.truth, &mut arguments.machine.touched]
+        .into_iter()
+        .flatten()
+    {
         // The program may change its directory, and each of its processes appends.
         *path = path::absolute(&*path)?;
         File::create(&*path).with_context(|| format!("cannot write {}", path.display()))?;

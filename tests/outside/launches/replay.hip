@@ -5,6 +5,7 @@
 //   short BYTES            only so many bytes are left before the buffer's end
 //   index AT WIDTH VALUE   the WIDTH bytes at byte AT of the buffer hold VALUE
 //   shrinking              healthy, and then ever shorter, until the launch faults
+//   fitted SIZES...        a launch for each list of OFFSET=BYTES,..., with buffers of just those sizes
 // Before a launch it prints `buffer=OFFSET POINTER BYTES START` for each pointer: the bytes that the
 // kernel may expect there, and where the allocation starts. REPLAY_GAP is bytes to leave between them.
 #include "catalogue.h"
@@ -106,11 +107,21 @@ static void run(const hsa_kernel_dispatch_packet_t &packet) {
   synchronize();
 }
 
+static void run_fitted(const hsa_kernel_dispatch_packet_t &packet, const std::string &sizes) {
+  for (auto &[offset, buffer] : buffers) {
+    size_t at = ("," + sizes).find("," + std::to_string(offset) + "=");
+    buffer.size = at == sizes.npos ? buffer.contents.size() : atol(strchr(&sizes[at], '=') + 1);
+    buffer.pointer = buffer.start = device_array<char>(buffer.size);
+    fill(buffer);
+  }
+  run(packet);
+}
+
 int main(int count, char **words) {
   EXPECT(count >= 4);
   fs::path launch = words[1];
   std::string spoil = words[3];
-  EXPECT(count == (spoil == "index" ? 7 : spoil == "short" ? 5 : 4));
+  EXPECT(spoil == "fitted" || count == (spoil == "index" ? 7 : spoil == "short" ? 5 : 4));
   // A spoilt kernel may never end.
   rlimit seconds = {10, 10};
   setrlimit(RLIMIT_CPU, &seconds);
@@ -123,6 +134,8 @@ int main(int count, char **words) {
   for (auto &file : fs::directory_iterator(launch))
     if (size_t offset; sscanf(file.path().filename().c_str(), "buffer-%zu", &offset) == 1)
       buffers[offset].contents = read_file(file);
+  for (int word = 4; spoil == "fitted" && word < count; word++) run_fitted(packet, words[word]);
+  if (spoil == "fitted") return 0;
   Buffer &spoilt = buffers.at(atol(words[2]));
   std::string on_host = spoilt.contents;
 

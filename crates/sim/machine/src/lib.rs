@@ -73,6 +73,10 @@ pub struct Machine {
     #[arg(long, value_name = "FILE")]
     pub truth: Option<PathBuf>,
 
+    /// List in FILE how far waves have reached into each buffer, one JSON object a line
+    #[arg(long, value_name = "FILE")]
+    pub touched: Option<PathBuf>,
+
     /// Choose a reading of hardware behaviour that no source settles (see --list-unknowns)
     #[arg(long = "unknown", value_name = "SWITCH=READING", value_parser = unknowns::choice)]
     pub unknowns: Vec<(String, String)>,

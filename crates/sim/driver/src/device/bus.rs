@@ -68,6 +68,7 @@ impl Bus<'_> {
 
 impl shader::Device for Bus<'_> {
     fn read(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), shader::PageFault> {
+        super::touched::note(self, address, bytes.len());
         self.memory
             .read(address, bytes)
             .map_err(|_| shader::PageFault)
@@ -81,6 +82,7 @@ impl shader::Device for Bus<'_> {
     }
 
     fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), shader::PageFault> {
+        super::touched::note(self, address, bytes.len());
         self.memory
             .write(address, bytes)
             .map_err(|_| shader::PageFault)
@@ -92,6 +94,7 @@ impl shader::Device for Bus<'_> {
         size: usize,
         update: &dyn Fn(u64) -> u64,
     ) -> Result<u64, shader::PageFault> {
+        super::touched::note(self, address, size);
         let mapping = self
             .memory
             .mapping(address)

@@ -10,6 +10,7 @@ use zerocopy::IntoBytes;
 use super::Activity;
 use super::bus::Bus;
 use super::occupancy::{Occupancy, Placement, Resources};
+use super::touched;
 use super::truth::{self, Position};
 use crate::abi::structures;
 use crate::address_space::Access;
@@ -260,6 +261,7 @@ impl Workgroup {
                 .run(wave, &mut self.lds, bus, QUANTUM)
                 .unwrap_or_else(|error| host::fatal(error));
             truth::of_wave(bus, descriptor, position, shader.failed_accesses());
+            touched::write(bus);
             activity = activity.max(if stop == Stop::Sleeping {
                 Activity::Dozing
             } else {

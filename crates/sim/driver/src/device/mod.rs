@@ -7,6 +7,7 @@ mod image;
 mod occupancy;
 mod save_area;
 mod sdma;
+mod touched;
 mod truth;
 mod wave_record;
 

@@ -4,6 +4,7 @@
 
 use std::fs::File;
 use std::io::Write;
+use std::path::Path;
 use std::process;
 
 use rocr_sim_shader::{Access, FailedAccess};
@@ -33,15 +34,12 @@ impl Position {
     }
 }
 
-fn hex(value: u64) -> String {
+pub fn hex(value: u64) -> String {
     format!("{value:#x}")
 }
 
 /// Appends in one write, since other processes may share the file.
-fn append(bus: &Bus, entries: impl Iterator<Item = Value>) {
-    let Some(path) = &bus.machine.truth else {
-        return;
-    };
+pub fn append(bus: &Bus, path: &Path, entries: impl Iterator<Item = Value>) {
     let line = |mut entry: Value| {
         (entry["pid"], entry["gpu"]) = (process::id().into(), bus.gpu.index.into());
         format!("{entry}\n")
@@ -55,9 +53,9 @@ fn append(bus: &Bus, entries: impl Iterator<Item = Value>) {
 
 /// Lists what failed in one turn of a wave of the kernel with this descriptor.
 pub fn of_wave(bus: &Bus, descriptor: u64, position: &Position, failed: &[FailedAccess]) {
-    if failed.is_empty() || bus.machine.truth.is_none() {
+    let Some(path) = bus.machine.truth.as_ref().filter(|_| !failed.is_empty()) else {
         return;
-    }
+    };
     let image = Image::holding(bus.memory, descriptor);
     let kernel = image
         .as_ref()
@@ -81,7 +79,7 @@ pub fn of_wave(bus: &Bus, descriptor: u64, position: &Position, failed: &[Failed
             "fault": if failed.is_violation { "violation" } else { "page" },
         })
     };
-    append(bus, failed.iter().map(entry));
+    append(bus, path, failed.iter().map(entry));
 }
 
 /// Lists a fault of the packet processor or of a copy engine.
@@ -92,5 +90,7 @@ pub fn of_engine(bus: &Bus, engine: &str, fault: PageFault) {
         "access": if fault.is_write { "write" } else { "read" },
         "fault": "page",
     });
-    append(bus, [entry].into_iter());
+    if let Some(path) = &bus.machine.truth {
+        append(bus, path, [entry].into_iter());
+    }
 }

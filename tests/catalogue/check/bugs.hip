@@ -1,0 +1,184 @@
+// Bugs that do not fault. The argument names the case, and a mark its line.
+#include "cases.h"
+
+__global__ void inclusive(float *out, int count) {
+  int index = blockIdx.x * blockDim.x + threadIdx.x;
+  if (index <= count) out[index] = 1; // mark: one_too_many
+}
+void one_too_many() { LAUNCH(inclusive, 4, 256, device_array<float>(1000), 1000); }
+
+__global__ void unguarded(char *out) {
+  out[blockIdx.x * blockDim.x + threadIdx.x] = 1; // mark: one_byte
+}
+void one_byte() { LAUNCH(unguarded, 3, 64, device_array<char>(191)); }
+
+__global__ void stencil(float *out, const float *in, int count) {
+  int index = blockIdx.x * blockDim.x + threadIdx.x;
+  if (index < count) out[index] = in[index - 1]; // mark: before_start
+}
+void before_start() { LAUNCH(stencil, 2, 128, device_array<float>(200), device_array<float>(200), 200); }
+
+__global__ void matrix(float *out, int rows, int columns) {
+  int row = blockIdx.y * blockDim.y + threadIdx.y, column = blockIdx.x * blockDim.x + threadIdx.x;
+  if (column < columns) out[row * columns + column] = 1; // mark: ragged
+}
+void ragged() { LAUNCH(matrix, dim3(3, 3), dim3(16, 16), device_array<float>(37 * 40), 37, 40); }
+
+__global__ void strided(int *out, long count) {
+  long step = (long)gridDim.x * blockDim.x;
+  for (long index = blockIdx.x * blockDim.x + threadIdx.x; index <= count; index += step)
+    out[index] = 1; // mark: late_turn
+}
+void late_turn() { LAUNCH(strided, 7, 64, device_array<int>(100001), 100001); }
+
+__global__ void odd_block(int *out, int rogue) {
+  int shift = blockIdx.x == rogue && threadIdx.x == 9 ? 1000 : 0;
+  out[threadIdx.x + shift] = 1; // mark: middle_block
+}
+void middle_block() { LAUNCH(odd_block, 500, 64, device_array<int>(64), 333); }
+
+__global__ void transposed(float *out, int rows, int columns) {
+  int index = blockIdx.x * blockDim.x + threadIdx.x;
+  if (index >= rows * columns) return;
+  out[index % columns * columns + index / columns] = 1; // mark: divided
+}
+void divided() { LAUNCH(transposed, 3, 256, device_array<float>(20 * 30), 20, 30); }
+
+__global__ void triangle(float *out, const float *packed, int size) {
+  int row = threadIdx.x;
+  float sum = 0;
+  for (int column = 0; column <= row + 1; column++)
+    sum += packed[row * (row + 1) / 2 + column]; // mark: triangular
+  out[row] = sum;
+}
+void triangular() { LAUNCH(triangle, 1, 40, device_array<float>(40), device_array<float>(820), 40); }
+
+__global__ void reduce(float *out) {
+  __shared__ float sums[128];
+  sums[threadIdx.x] = out[threadIdx.x];
+  for (int half = blockDim.x; half > 0; half /= 2) {
+    __syncthreads();
+    if (threadIdx.x < half) sums[threadIdx.x] += sums[threadIdx.x + half]; // mark: static_shared
+  }
+  out[threadIdx.x] = sums[0];
+}
+void static_shared() { LAUNCH(reduce, 2, 128, device_array<float>(128)); }
+
+__global__ void stage(float *out) {
+  extern __shared__ float tile[];
+  tile[threadIdx.x] = out[threadIdx.x]; // mark: dynamic_shared
+  __syncthreads();
+  out[threadIdx.x] = tile[0];
+}
+void dynamic_shared() { stage<<<2, 64, 63 * sizeof(float)>>>(device_array<float>(64)); }
+
+__global__ void count_up(int *out) {
+  __shared__ int bins[50];
+  atomicAdd(&bins[threadIdx.x], 1); // mark: shared_atomic
+  __syncthreads();
+  out[threadIdx.x] = bins[0];
+}
+void shared_atomic() { LAUNCH(count_up, 1, 64, device_array<int>(64)); }
+
+__device__ int histogram[60], after_histogram[60];
+__global__ void fill_histogram() {
+  histogram[threadIdx.x] = after_histogram[0]; // mark: variable
+}
+void variable() { LAUNCH(fill_histogram, 1, 64); }
+
+__device__ __attribute__((noinline)) void put(int *to, int index) {
+  to[index] = 1; // mark: in_call
+}
+__global__ void caller(int *out) { put(out, threadIdx.x + 1); }
+void in_call() { LAUNCH(caller, 1, 64, device_array<int>(64)); }
+
+struct Views {
+  int count;
+  const float *in;
+  float *out;
+};
+__global__ void through_views(Views views) {
+  if (threadIdx.x < views.count) views.out[threadIdx.x] = 1; // mark: in_structure
+}
+void in_structure() { LAUNCH(through_views, 1, 64, (Views{51, device_array<float>(64), device_array<float>(50)})); }
+
+__global__ void plain(int *out) {
+  out[threadIdx.x] = 1; // mark: freed null host next_block released_block
+}
+void freed() {
+  int *kept = device_array<int>(64), *gone = device_array<int>(64);
+  LAUNCH(plain, 1, 64, kept);
+  device_free(gone);
+  LAUNCH(plain, 1, 64, gone);
+}
+void null() { LAUNCH(plain, 1, 64, nullptr); }
+void host() { LAUNCH(plain, 1, 64, (int *)malloc(256)); }
+
+void next_block() {
+  int *arena = device_array<int>(1024);
+  rocr_debug_declare_block(arena, 200, "first");
+  rocr_debug_declare_block(arena + 50, 400, "second");
+  LAUNCH(plain, 1, 64, arena);
+}
+
+void released_block() {
+  int *arena = device_array<int>(1024);
+  rocr_debug_declare_block(arena, 256, "first");
+  LAUNCH(plain, 1, 64, arena);
+  rocr_debug_release_block(arena);
+  LAUNCH(plain, 1, 64, arena);
+}
+
+__global__ void by_rows(char *out, int width) {
+  out[(int)blockIdx.x * width] = 1; // mark: wrapped
+}
+void wrapped() { LAUNCH(by_rows, 9, 1, device_array<char>(9ul << 28), 1 << 28); }
+
+__global__ void gather(float *out, const float *table, const int *ids) {
+  int index = blockIdx.x * blockDim.x + threadIdx.x;
+  out[index] = table[ids[index]]; // mark: bad_index
+}
+__global__ void spoil(int *ids, int at, int value) { ids[at] = value; }
+void bad_index() {
+  int *ids = uploaded(1024, [](int index) { return index % 100; });
+  float *out = device_array<float>(1024), *table = device_array<float>(100);
+  LAUNCH(gather, 4, 256, out, table, ids);
+  LAUNCH(spoil, 1, 1, ids, 777, 100);
+  LAUNCH(gather, 4, 256, out, table, ids);
+}
+
+__global__ void batched(float **each, int count) {
+  if (threadIdx.x < count) each[blockIdx.x][threadIdx.x] = 1; // mark: listed
+}
+void listed() { LAUNCH(batched, 100, 64, uploaded(100, [](int at) { return device_array<float>(at == 57 ? 49 : 50); }), 50); }
+
+__global__ void sparse(float *out, const float *values, const int *starts) {
+  float sum = 0;
+  for (int at = starts[threadIdx.x]; at < starts[threadIdx.x + 1]; at++)
+    sum += values[at]; // mark: rows_by_table
+  out[threadIdx.x] = sum;
+}
+void rows_by_table() {
+  int *starts = uploaded(257, [](int row) { return 3 * row; });
+  LAUNCH(sparse, 1, 256, device_array<float>(256), device_array<float>(767), starts);
+}
+
+void repeated() {
+  float *out = device_array<float>(1000);
+  for (int turn = 0; turn < 50; turn++) LAUNCH(inclusive, 4, 256, out, turn % 2 ? 999 : 1000);
+}
+
+void failing() {
+  one_too_many();
+  exit(7);
+}
+
+int main(int argc, char **argv) {
+  run_case(argc, argv,
+           {CASE(one_too_many), CASE(one_byte), CASE(before_start), CASE(ragged), CASE(late_turn),
+            CASE(middle_block), CASE(divided), CASE(triangular), CASE(static_shared),
+            CASE(dynamic_shared), CASE(shared_atomic), CASE(variable), CASE(in_call),
+            CASE(in_structure), CASE(freed), CASE(null), CASE(host), CASE(next_block),
+            CASE(released_block), CASE(wrapped), CASE(bad_index), CASE(listed), CASE(rows_by_table),
+            CASE(repeated), CASE(failing)});
+}

@@ -1,0 +1,138 @@
+// Sound programs that look like bugs. The argument names the case.
+#include "cases.h"
+
+__global__ void guarded(float *out, const float *in, int count) {
+  int index = blockIdx.x * blockDim.x + threadIdx.x;
+  if (index < count) out[index] = in ? in[index] : 0;
+}
+
+void exact_fit() { LAUNCH(guarded, 9, 128, device_array<float>(1001), device_array<float>(1001), 1001); }
+
+void unused_pointers() {
+  float *out = device_array<float>(100), *gone = device_array<float>(100);
+  device_free(gone);
+  LAUNCH(guarded, 1, 128, out, nullptr, 100);
+  LAUNCH(guarded, 1, 128, gone, (float *)malloc(4), 0);
+}
+
+__global__ void from(float *shifted, int first, int count) {
+  if (threadIdx.x < count) shifted[first + threadIdx.x] = 1;
+}
+
+// The pointers lie in no buffer, in another one, and at the start of another.
+void shifted() {
+  float *a = device_array<float>(1024), *b = device_array<float>(1024);
+  LAUNCH(from, 1, 64, a - 1, 1, 64);
+  LAUNCH(from, 1, 64, b - 1, 1, 64);
+  LAUNCH(from, 1, 64, a, (int)(b - a), 64);
+  LAUNCH(from, 1, 64, a + 1024, -64, 64);
+  LAUNCH(from, 1, 64, a - (1 << 30), 1 << 30, 64);
+}
+
+__global__ void clamped(float *out, const float *in, int count) {
+  int index = threadIdx.x;
+  int left = index > 0 ? index - 1 : 0, right = index + 1 < count ? index + 1 : count - 1;
+  if (index < count) out[index] = in[left] + in[right] + in[(index + 7) % count];
+}
+void clamps() { LAUNCH(clamped, 1, 128, device_array<float>(100), device_array<float>(100), 100); }
+
+__global__ void either(float *small, float *large, int split) {
+  float *to = threadIdx.x < split ? small : large;
+  to[threadIdx.x] = 1;
+}
+void two_pointers() { LAUNCH(either, 1, 64, device_array<float>(10), device_array<float>(64), 10); }
+
+__global__ void between(float *begin, float *end) {
+  for (float *at = begin + threadIdx.x; at < end; at += blockDim.x) *at = 1;
+}
+void end_pointer() {
+  float *begin = device_array<float>(1024);
+  LAUNCH(between, 1, 96, begin, begin + 1024);
+}
+
+__global__ void tiled(float *c, const float *a, const float *b, int rows, int columns, int depth) {
+  __shared__ float left[8][8], right[8][8];
+  int row = blockIdx.y * 8 + threadIdx.y, column = blockIdx.x * 8 + threadIdx.x;
+  float sum = 0;
+  for (int start = 0; start < depth; start += 8) {
+    left[threadIdx.y][threadIdx.x] = row < rows && start + threadIdx.x < depth ? a[row * depth + start + threadIdx.x] : 0;
+    right[threadIdx.y][threadIdx.x] = column < columns && start + threadIdx.y < depth ? b[(start + threadIdx.y) * columns + column] : 0;
+    __syncthreads();
+    for (int inner = 0; inner < 8; inner++) sum += left[threadIdx.y][inner] * right[inner][threadIdx.x];
+    __syncthreads();
+  }
+  if (row < rows && column < columns) c[row * columns + column] = sum;
+}
+void tiles() {
+  LAUNCH(tiled, dim3(3, 2), dim3(8, 8), device_array<float>(13 * 21), device_array<float>(13 * 35), device_array<float>(35 * 21), 13, 21, 35);
+}
+
+__global__ void turned(float *out, int rows, int columns) {
+  int index = blockIdx.x * blockDim.x + threadIdx.x;
+  if (index < rows * columns) out[index % columns * rows + index / columns] = 1;
+}
+void division() { LAUNCH(turned, 40, 256, device_array<float>(97 * 103), 97, 103); }
+
+__global__ void halving(float *out) {
+  __shared__ float sums[128];
+  sums[threadIdx.x] = out[threadIdx.x];
+  for (int half = blockDim.x / 2; half > 0; half /= 2) {
+    __syncthreads();
+    if (threadIdx.x < half) sums[threadIdx.x] += sums[threadIdx.x + half];
+  }
+  out[threadIdx.x] = sums[0];
+}
+void reduction() { LAUNCH(halving, 2, 128, device_array<float>(128)); }
+
+// No lane goes on if one of the wave is out of range.
+__global__ void voting(float *out, int count) {
+  if (__builtin_amdgcn_ballot_w64(threadIdx.x == 0) == 0) out[count + threadIdx.x] = 1;
+}
+void vote() { LAUNCH(voting, 1, 32, device_array<float>(32), 32); }
+
+__global__ void by_first_lane(float *out) { out[__builtin_amdgcn_readfirstlane(threadIdx.x)] = 1; }
+void first_lane() { LAUNCH(by_first_lane, 1, 32, device_array<float>(1)); }
+
+__global__ void flagged(float *out, const int *flags) {
+  if (flags[threadIdx.x]) out[threadIdx.x] = 1;
+}
+void guarded_by_data() { LAUNCH(flagged, 1, 256, device_array<float>(10), uploaded(256, [](int at) { return int(at < 10); })); }
+
+__global__ void gather(float *out, const float *table, const int *ids) { out[threadIdx.x] = table[ids[threadIdx.x]]; }
+__global__ void mend(int *ids, int delay) {
+  for (int turn = 0; turn < delay; turn++) __builtin_amdgcn_s_sleep(1);
+  ids[threadIdx.x] = 0;
+}
+
+// The indices are bad until an earlier launch has run.
+void mended_in_time() {
+  int *ids = uploaded(64, [](int) { return 5000; });
+  LAUNCH(mend, 1, 64, ids, 200000);
+  LAUNCH(gather, 1, 64, device_array<float>(64), device_array<float>(1), ids);
+}
+
+// And here until the launch itself has.
+__global__ void mend_and_gather(float *out, const float *table, int *ids) {
+  ids[63 - threadIdx.x] = 0;
+  __syncthreads();
+  out[threadIdx.x] = table[ids[threadIdx.x]];
+}
+void mended_by_itself() {
+  LAUNCH(mend_and_gather, 1, 64, device_array<float>(64), device_array<float>(1), uploaded(64, [](int) { return 5000; }));
+}
+
+// Each buffer is freed, and its address used again, before its launch can have been checked.
+void short_lived() {
+  for (int count = 300; count > 0; count -= 3) {
+    float *out = device_array<float>(count);
+    LAUNCH(guarded, 3, 128, out, out, count);
+    device_free(out);
+  }
+}
+
+int main(int argc, char **argv) {
+  run_case(argc, argv,
+           {CASE(exact_fit), CASE(unused_pointers), CASE(shifted), CASE(clamps), CASE(two_pointers),
+            CASE(end_pointer), CASE(tiles), CASE(division), CASE(reduction), CASE(vote), CASE(first_lane),
+            CASE(guarded_by_data), CASE(mended_in_time), CASE(mended_by_itself), CASE(short_lived)});
+}
