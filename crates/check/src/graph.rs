@@ -56,21 +56,21 @@ pub struct Graph(pub Vec<Block>);
 impl Graph {
     pub fn of(program: &Program, entry: u64) -> Self {
         let (mut reached, mut starts) = (BTreeMap::new(), BTreeSet::from([entry]));
-        let mut open = vec![entry];
-        while let Some(pc) = open.pop() {
+        let mut open = vec![(entry, Indexing::Off)];
+        while let Some((pc, mut indexing)) = open.pop() {
             if reached.contains_key(&pc) {
                 continue;
             }
-            let instruction = program.at(pc);
+            let instruction = program.at(pc).map(|it| indexing.without(it, program));
             let exit = instruction
                 .as_ref()
                 .map_or(Some(Exit::Lost), |it| exit_of(program, it));
             match &exit {
                 Some(exit) => {
                     starts.extend(exit.successors());
-                    open.extend(exit.successors());
+                    open.extend(exit.successors().iter().map(|&it| (it, indexing)));
                 }
-                None => open.extend(instruction.as_ref().map(|it| it.next)),
+                None => open.extend(instruction.as_ref().map(|it| (it.next, indexing))),
             }
             reached.insert(pc, (instruction, exit));
         }
@@ -131,6 +131,53 @@ impl Graph {
                 }
             }
         }
+    }
+}
+
+/// Which operand's register a move chooses by an index, as for a small array of the thread's own.
+#[derive(Clone, Copy, PartialEq)]
+enum Indexing {
+    Off,
+    Source,
+    Destination,
+}
+
+impl Indexing {
+    /// An instruction that instead makes unknown all that this one may write.
+    fn without(&mut self, instruction: Rc<Instruction>, program: &Program) -> Rc<Instruction> {
+        /// The largest array that the compiler keeps in registers.
+        const MAX_ARRAY: u32 = 32;
+        let Instruction {
+            text,
+            address,
+            next,
+            ..
+        } = &*instruction;
+        let first = text
+            .split([' ', ','])
+            .nth(1)
+            .and_then(|it| it.strip_prefix('v')?.parse::<u32>().ok());
+        let text = match (*self, first) {
+            _ if text.starts_with("s_set_gpr_idx_o") => {
+                *self = match text {
+                    _ if text.ends_with("off") => Self::Off,
+                    _ if text.contains("DST") => Self::Destination,
+                    _ => Self::Source,
+                };
+                "s_nop 0".to_owned()
+            }
+            (mode, Some(first)) if text.starts_with("v_movreld") || mode == Self::Destination => {
+                format!("v_indexed v[{first}:{}]", (first + MAX_ARRAY - 1).min(255))
+            }
+            (Self::Source, Some(first)) => format!("v_indexed v{first}"),
+            _ => return instruction,
+        };
+        Rc::new(Instruction::lower(
+            *address,
+            (next - address) as u32,
+            &text,
+            program.dialect,
+        ))
     }
 }
 

@@ -12,8 +12,8 @@ use crate::span::{Int, Span};
 use crate::thread::{Base, Pointer, Run, Target, Touch};
 use crate::unknown::{Doubt, Reason};
 
-/// Narrowings of a node, for all the questions about one run.
-const WORK: usize = 4_000_000;
+/// Evaluations of a node, for all the questions about one run.
+const WORK: usize = 10_000_000;
 /// How many of a pointer's accesses are asked which buffer they are in.
 const MAX_SAMPLES: usize = 8;
 

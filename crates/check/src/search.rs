@@ -11,8 +11,11 @@ use crate::algebra::{Algebra, Condition, Form, Id, Kind};
 use crate::span::{Int, Span, floor};
 use narrowing::Ranges;
 
-/// Narrowings of a node, for one question.
-const WORK_FOR_ONE: usize = 400_000;
+/// Evaluations of a node, for one question. Narrowing one takes about as long as so many.
+const WORK_FOR_ONE: usize = 2_000_000;
+const WORK_TO_NARROW: usize = 24;
+/// If halving has taken this many steps, and few enough points are left, each is tried.
+const STEPS_BEFORE_TRYING_ALL: usize = 24;
 /// After so many threads at which the answer rests on what is not known, the rest will be alike.
 const MAX_UNDECIDED: usize = 6;
 
@@ -24,7 +27,8 @@ impl Point {
     /// A form's value, if this settles it.
     pub fn value(&self, algebra: &Algebra, form: Form) -> Option<Int> {
         let order = algebra.below(&[form], &[], Id::FIRST);
-        let ranges = Ranges::at(algebra, &order, |id| self.of(algebra, id));
+        let mut ranges = Ranges::whole(algebra, &order);
+        ranges.move_to(algebra, |id| self.of(algebra, id));
         form.span(ranges.of(form.node)).point()
     }
 
@@ -116,8 +120,9 @@ struct Search<'a> {
 impl<'a> Search<'a> {
     fn run(&mut self, whole: Ranges<'a>) -> Answer {
         let mut open = vec![(whole, self.goal)];
+        let (mut steps, mut all) = (0, None);
         while let Some((mut ranges, goal)) = open.pop() {
-            let Some(left) = self.work.checked_sub(8 * self.order.len()) else {
+            let Some(left) = self.work.checked_sub(WORK_TO_NARROW * self.order.len()) else {
                 return Answer::Open;
             };
             self.work = left;
@@ -126,6 +131,14 @@ impl<'a> Search<'a> {
             };
             if let Some(point) = self.corner(&ranges) {
                 return Answer::At(point);
+            }
+            let all = all.get_or_insert_with(|| ranges.clone());
+            steps += 1;
+            if let Some(answer) = (steps == STEPS_BEFORE_TRYING_ALL)
+                .then(|| self.try_all(all))
+                .flatten()
+            {
+                return answer;
             }
             let test = self.algebra.first_test(rest).map(|it| it.0);
             match test.or_else(|| self.cut(&ranges)) {
@@ -153,18 +166,45 @@ impl<'a> Search<'a> {
 
     /// The lowest or the highest corner of some ranges, if the goal holds there.
     fn corner(&self, ranges: &Ranges) -> Option<Point> {
+        let mut at = ranges.clone();
         [false, true].into_iter().find_map(|is_high| {
-            let value = |id| {
+            at.move_to(self.algebra, |id| {
                 if is_high {
                     ranges.of(id).high
                 } else {
                     ranges.of(id).low
                 }
-            };
-            let holds =
-                Ranges::at(self.algebra, self.order, value).decide(self.algebra, self.goal)?;
-            holds.then(|| Point(self.variables().map(|id| (id, value(id))).collect()))
+            });
+            at.decide(self.algebra, self.goal)?.then(|| self.point(&at))
         })
+    }
+
+    fn point(&self, at: &Ranges) -> Point {
+        Point(self.variables().map(|id| (id, at.of(id).low)).collect())
+    }
+
+    /// None if the ranges have too many points.
+    fn try_all(&mut self, ranges: &Ranges) -> Option<Answer> {
+        let (mut weights, mut count) = (FxHashMap::default(), 1_usize);
+        for id in self.variables() {
+            weights.insert(id, count);
+            count = count.checked_mul(usize::try_from(ranges.of(id).width() + 1).ok()?)?;
+        }
+        count
+            .checked_mul(self.order.len())
+            .filter(|&it| it <= self.work)?;
+        let (mut at, mut answer) = (ranges.clone(), Answer::Never);
+        for number in 0..count {
+            let digit = |id| number / weights[&id] % (ranges.of(id).width() as usize + 1);
+            at.move_to(self.algebra, |id| ranges.of(id).low + digit(id) as Int);
+            self.work -= self.order.len();
+            match at.decide(self.algebra, self.goal) {
+                Some(true) => return Some(Answer::At(self.point(&at))),
+                Some(false) => {}
+                None => answer = Answer::Open,
+            }
+        }
+        Some(answer)
     }
 
     /// Where to halve the ranges: in what widens a node that its operands do not yet bear out.

@@ -87,6 +87,7 @@ impl Span {
         Self::new(self.low + other.low, self.high + other.high)
     }
 
+    #[inline]
     pub fn times(self, factor: Int) -> Self {
         match factor < 0 {
             true => Self::new(self.high * factor, self.low * factor),

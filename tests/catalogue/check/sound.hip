@@ -16,7 +16,7 @@ void unused_pointers() {
 }
 
 __global__ void from(float *shifted, int first, int count) {
-  if (threadIdx.x < count) shifted[first + threadIdx.x] = 1;
+  if (threadIdx.x < count) shifted[first + (int)threadIdx.x] = 1;
 }
 
 // The pointers lie in no buffer, in another one, and at the start of another.

@@ -3,7 +3,7 @@
 use rocr_debug_emulate::instruction::Op;
 
 use super::{Algebra, Form};
-use crate::span::{Int, ones_up_to};
+use crate::span::{Int, Span, ones_up_to};
 
 /// Truth tables, as in [`Algebra::bitwise`].
 pub const AND: u8 = 0b1000;
@@ -81,6 +81,7 @@ impl Algebra {
             (Some(mask), _) => self.masked(b, mask as u32),
             (_, Some(mask)) => self.masked(a, mask as u32),
             _ if a == b => a,
+            _ if self.is_sign(a) || self.is_sign(b) => return self.with_sign(table, a, b),
             _ => return self.of_variables(table, a, b),
         };
         let sum = self.add(a, b);
@@ -89,6 +90,18 @@ impl Algebra {
             OR => self.subtract(sum, both),
             _ => self.add_times(sum, both, -2),
         }
+    }
+
+    /// Whether a word is 0 or -1, as a sign is when it has been extended.
+    fn is_sign(&self, form: Form) -> bool {
+        self.span(form) == Span::new(-1, 0)
+    }
+
+    fn with_sign(&mut self, table: u8, a: Form, b: Form) -> Form {
+        let (sign, other) = if self.is_sign(a) { (a, b) } else { (b, a) };
+        let is_clear = self.at_least_zero(sign);
+        let [clear, set] = [0, -1].map(|it| self.plain(table, Form::constant(it), other));
+        self.select(is_clear, clear, set)
     }
 
     fn of_variables(&mut self, table: u8, a: Form, b: Form) -> Form {

@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{Algebra, Form, Id, Kind, Uses};
 use crate::span::{Int, Span, ceiling, floor};
 
-const MAX_STEPS: usize = 1 << 20;
+const MAX_STEPS: usize = 1 << 18;
 /// A comparison is taken apart by the carries and signs in it, if there are no more than this.
 const MAX_FLAGS: usize = 3;
 
@@ -104,6 +104,11 @@ impl Diagram {
 }
 
 impl Algebra {
+    /// Whether most of the work that conditions may take is still to be had.
+    pub fn has_work_to_spare(&self) -> bool {
+        self.diagram.choices.len() < MAX_STEPS / 8
+    }
+
     fn top(&self, condition: Condition) -> Decision {
         self.diagram.decisions[condition.0 as usize].0
     }

@@ -11,6 +11,9 @@ const NEGATIVE: Int = 1 << 28;
 /// From this divisor on, a quotient stands for a carry or a sign, and not for an index.
 const HALF_WORD: Int = 1 << 31;
 
+/// No reciprocal is scaled by less.
+const MIN_RECIPROCAL: Int = 1 << 8;
+
 impl Algebra {
     /// Rounded down. `divisor` is positive.
     pub fn quotient(&mut self, form: Form, divisor: Int) -> Form {
@@ -21,6 +24,9 @@ impl Algebra {
         let span = self.span(form).floor(divisor);
         if let Some(value) = span.point() {
             return Form::constant(value);
+        }
+        if let Some(result) = self.by_reciprocal(form, divisor) {
+            return result;
         }
         let is_wrap = divisor > HALF_WORD && divisor.count_ones() == 1;
         let multiples = |times: Int| match floor(times + NEGATIVE, divisor) {
@@ -50,6 +56,10 @@ impl Algebra {
         let span = self.span(form).floor(divisor);
         if let Some(value) = span.point() {
             return Form::constant(value);
+        }
+        if self[form.node].span == Span::BIT {
+            let [clear, set] = [0, 1].map(|bit| floor(form.scale * bit + form.offset, divisor));
+            return self.add_times(Form::constant(clear), Form::of(form.node), set - clear);
         }
         if divisor >= HALF_WORD && span.width() == 1 {
             return self.step(form.plus(-span.high * divisor)).plus(span.low);
@@ -97,16 +107,26 @@ impl Algebra {
     /// LLVM's expansion of `udiv` then mends.
     fn by_reciprocal(&mut self, form: Form, power: Int) -> Option<Form> {
         let (factor, span) = (form.scale.abs(), self.span(form));
-        if factor < 2 || factor > power || power.count_ones() != 1 || span.low < 0 {
+        if factor < 3
+            || factor > power
+            || power.count_ones() != 1
+            || power < MIN_RECIPROCAL
+            || span.low < 0
+        {
             return None;
         }
-        // The offset has lost its multiples of the power, which this gives back.
-        let inverse = factor.extended_gcd(&power).y;
-        let is_small = (factor as f64) * (factor as f64) < MAX_MAGNITUDE && inverse != 0;
-        let lost =
-            is_small.then(|| ((-form.offset % factor) * (inverse % factor)).rem_euclid(factor))?;
+        // The offset may have lost multiples of the power, which this gives back.
+        let lost = match form.offset % factor {
+            0 => 0,
+            rest => (-rest)
+                .checked_mul(factor.extended_gcd(&power).y % factor)?
+                .rem_euclid(factor),
+        };
         let divisor = (power + factor / 2) / factor;
         let error = factor * divisor - power;
+        if error == 0 || divisor < 2 {
+            return None;
+        }
         let fits = |lost: Int| {
             let offset = form.offset.checked_add(lost.checked_mul(power)?)? / factor;
             let dividend = Form {

@@ -17,42 +17,54 @@ pub struct Ranges<'a> {
     /// The nodes, operands first.
     order: &'a [Id],
     spans: Vec<Span>,
-    places: Rc<FxHashMap<Id, u32>>,
+    /// Each node's place in those, by its id.
+    places: Rc<[u32]>,
     has_changed: bool,
 }
 
 impl<'a> Ranges<'a> {
     pub fn whole(algebra: &Algebra, order: &'a [Id]) -> Self {
+        let mut places = vec![0; order.last().map_or(1, |it| it.index() + 1)];
+        (order.iter().zip(0..)).for_each(|(id, place)| places[id.index()] = place);
         Self {
             order,
             spans: order.iter().map(|&id| algebra[id].span).collect(),
-            places: Rc::new(order.iter().copied().zip(0..).collect()),
+            places: places.into(),
             has_changed: false,
         }
     }
 
-    /// With a value for each variable.
-    pub fn at(algebra: &Algebra, order: &'a [Id], value: impl Fn(Id) -> Int) -> Self {
-        let mut ranges = Self::whole(algebra, order);
-        for (place, &id) in order.iter().enumerate() {
-            ranges.spans[place] = match algebra[id].kind {
+    /// Makes them those of one point, given a value for each variable.
+    pub fn move_to(&mut self, algebra: &Algebra, value: impl Fn(Id) -> Int) {
+        for (place, &id) in self.order.iter().enumerate() {
+            let node = &algebra[id];
+            self.spans[place] = match node.kind {
                 Kind::Variable => Span::only(value(id)),
-                _ => ranges.implied(algebra, id).unwrap_or(algebra[id].span),
+                _ => (node
+                    .kind
+                    .span(&|id| self.of(id), &|it| self.decide(algebra, it)))
+                .unwrap_or(node.span),
             };
         }
-        ranges
     }
 
+    #[inline]
     pub fn of(&self, id: Id) -> Span {
-        (self.places.get(&id)).map_or(Span::only(0), |&place| self.spans[place as usize])
+        if id == Id::FIRST {
+            Span::only(0)
+        } else {
+            self.spans[self.places[id.index()] as usize]
+        }
     }
 
     /// None if nothing is left.
     pub fn confine(&mut self, id: Id, within: Span) -> Option<()> {
         let narrower = self.of(id).meet(within)?;
-        if let Some(&place) = self.places.get(&id) {
-            self.has_changed |=
-                std::mem::replace(&mut self.spans[place as usize], narrower) != narrower;
+        if narrower != self.of(id) {
+            (
+                self.spans[self.places[id.index()] as usize],
+                self.has_changed,
+            ) = (narrower, true);
         }
         Some(())
     }

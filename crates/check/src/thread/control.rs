@@ -37,7 +37,7 @@ impl Thread<'_> {
 
     /// Whether there are steps to spare for what is not sure to be of use.
     pub(super) fn has_steps_to_spare(&self) -> bool {
-        self.steps < MAX_STEPS / 3
+        self.steps < MAX_STEPS / 3 && self.values.algebra.has_work_to_spare()
     }
 
     pub(super) fn add(&mut self, pending: &mut Pending, block: usize, state: State) {

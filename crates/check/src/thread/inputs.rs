@@ -7,7 +7,7 @@ use super::state::State;
 use super::values::{Cases, Leaf, only};
 use crate::algebra::{Condition, Form};
 use crate::formula::Number;
-use crate::span::Int;
+use crate::span::{Int, Span};
 use crate::unknown::{Doubt, Reason};
 
 /// Whether an operand is one bit for each thread.
@@ -118,6 +118,29 @@ impl Thread<'_> {
                 })
             }
         }
+    }
+
+    /// The same, but a pair may lack a half: compilers leave one undefined if no result needs it.
+    pub(super) fn partial_input(
+        &mut self,
+        state: &State,
+        source: Source,
+        care: Condition,
+    ) -> Cases {
+        let Source::Place(Place::Pair(first)) = source else {
+            return self.input(state, source, care);
+        };
+        let [low, high] = [0, 1].map(|half| self.values.read(state.get(first.plus(half)), care));
+        self.values.each([&low, &high], care, |values, halves| {
+            let has_number = halves.iter().any(|it| it.as_number().is_ok());
+            let halves = halves.map(|half| match half.as_number() {
+                Err(doubt) if has_number => {
+                    Leaf::number(values.algebra.unknown(Span::unsigned(32), doubt))
+                }
+                _ => half,
+            });
+            values.pair(halves)
+        })
     }
 
     fn bit_as_number(&mut self, state: &State, first: Reg, care: Condition) -> Cases {

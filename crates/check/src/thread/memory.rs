@@ -17,6 +17,8 @@ use crate::launch::Words;
 use crate::span::{Int, Span};
 use crate::unknown::{Doubt, Reason};
 
+const FAR_PAST_SHARED: Int = 1 << 20;
+
 /// Where an access goes.
 #[derive(Clone, Copy)]
 enum Address {
@@ -160,6 +162,13 @@ impl Thread<'_> {
                     }
                 };
                 fits.iter().enumerate().map(word).collect()
+            }
+            // Tensile clears registers so: far past a block's share, a read gives zero.
+            Address::Shared(offset)
+                if op.access == Access::Read
+                    && offset.value().is_some_and(|it| it >= FAR_PAST_SHARED) =>
+            {
+                vec![self.values.unknown(Reason::OtherThreads)]
             }
             Address::Shared(offset) => {
                 for distance in [0].into_iter().chain(op.second.map(|it| it.0)) {

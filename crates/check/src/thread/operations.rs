@@ -164,7 +164,7 @@ impl Thread<'_> {
                 only(self.compare_mask(state, work, comparison))
             }
             _ => {
-                let inputs = from.map(|source| self.input(state, source, work.care));
+                let inputs = from.map(|source| self.partial_input(state, source, work.care));
                 match op {
                     Op::Bitwise(table)
                         if inputs.iter().flatten().any(|it| it.1.is_mask()) && !to_vector(to) =>

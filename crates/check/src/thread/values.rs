@@ -328,7 +328,10 @@ impl Values {
         };
         let high = self.algebra.quotient(form, 1 << 32);
         let [low, high] = [form, high].map(|it| self.algebra.congruent(it, 32));
-        [Leaf::Number(low, tag), Leaf::number(high)]
+        [(low, tag), (high, Tag::NONE)].map(|(form, tag)| match self.algebra.uses(form).doubt {
+            Doubt::NONE => Leaf::Number(form, tag),
+            doubt => Leaf::Unknown(doubt),
+        })
     }
 
     /// A condition of which nothing is known.
