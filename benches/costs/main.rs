@@ -10,6 +10,7 @@ mod harness;
 mod on_hip;
 
 mod calls;
+mod check;
 mod code_objects;
 mod contender;
 mod merge;
@@ -21,9 +22,10 @@ mod table;
 use std::env;
 use std::process::ExitCode;
 
-const PARTS: [(&str, fn()); 8] = [
+const PARTS: [(&str, fn()); 9] = [
     ("calls", calls::measure),
     ("pytorch", pytorch::measure),
+    ("check", check::measure),
     ("start", scenarios::start_and_load),
     ("memory", scenarios::memory),
     ("reports", reports::measure),

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::path::Path;
 
-use rocr_debug_report::printable;
+use rocr_debug_report::{printable, wrapped};
 use rocr_debug_snapshot::check::{Coverage, Site};
 
 /// Further sites are counted together.
 const MAX_SITES: usize = 1000;
 const MAX_NAMED_KERNELS: usize = 3;
+const MAX_NAME_CHARS: usize = 64;
 
 struct Found {
     kernel: String,
@@ -30,6 +31,12 @@ pub struct Tally {
 
 fn counted(count: u64, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })
+}
+
+/// A pattern that matches the name.
+fn shortened(name: &str) -> String {
+    let end = name.char_indices().nth(MAX_NAME_CHARS);
+    end.map_or(name.to_owned(), |(end, _)| format!("{}*", &name[..end]))
 }
 
 fn launches(count: u64) -> String {
@@ -54,7 +61,7 @@ impl Tally {
         let (count, kernels) = self.rest.entry(coverage).or_default();
         *count += launches;
         if kernels.len() <= MAX_NAMED_KERNELS && !kernel.is_empty() && !kernels.contains(kernel) {
-            kernels.insert(kernel.to_owned());
+            kernels.insert(shortened(kernel));
         }
     }
 
@@ -94,8 +101,13 @@ impl Tally {
                 counted(reported, "place", "places")
             ),
         };
-        let mut row =
-            |label: &str, line: String| _ = writeln!(text, "  {label:7} {}", printable(&line));
+        let mut row = |label: &str, line: String| {
+            _ = writeln!(
+                text,
+                "  {label:7} {}",
+                wrapped(&printable(&line), 10).join("\n          ")
+            );
+        };
         for (label, is_suppressed) in [("found", false), ("ignored", true)] {
             for found in self
                 .found
@@ -169,7 +181,9 @@ impl Found {
             let name = Path::new(file).file_name().unwrap_or_default();
             format!("line={}:{line}", name.display())
         });
-        let words = [format!("kernel={}", self.kernel)].into_iter().chain(line);
+        let words = [format!("kernel={}", shortened(&self.kernel))]
+            .into_iter()
+            .chain(line);
         let quoted = words.map(|word| {
             let (key, value) = word.split_once('=').unwrap_or_default();
             format!("{key}={}", shlex::try_quote(value).unwrap_or_default())

@@ -9,6 +9,7 @@ mod blocks;
 mod bundle;
 mod catalogue;
 mod chaining;
+mod check;
 mod diagnosis;
 mod doctor;
 mod gdb;

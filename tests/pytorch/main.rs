@@ -14,17 +14,18 @@ use on_hip::pytorch;
 use serde_json::Value;
 
 /// Runs the cases in one process on each GPU.
-fn each(isas: &[&'static str], cases: &[&str], check: impl Fn(Outcome)) {
+fn each(isas: &[&'static str], cases: &[&str], options: &[&str], check: impl Fn(Outcome)) {
     let targets = simulated(isas);
     for target in targets.iter().filter(|target| !target.runtime.is_old()) {
         if let Some(run) = pytorch("cases.py", target) {
-            check(run.args(cases).finish());
+            check(run.args(cases).agent(options).finish());
         }
     }
 }
 
 fn healthy(isas: &[&'static str], cases: &[&str]) {
-    each(isas, cases, |outcome| {
+    // So they also show that `--check` raises no false alarm.
+    each(isas, cases, &["--check=all"], |outcome| {
         outcome.assert_healthy();
         for case in cases {
             assert_eq!(outcome.printed(case), "ok");
@@ -45,7 +46,7 @@ fn a_compiled_training_step_equals_the_cpu() {
 
 /// Gives `check` the cause of a case's fault, which must be in this kernel.
 fn faulty(case: &str, kernel: &str, check: impl Fn(&Outcome, &Value)) {
-    each(&["gfx942", "gfx1100"], &[case], |outcome| {
+    each(&["gfx942", "gfx1100"], &[case], &[], |outcome| {
         outcome.assert_aborted();
         let report = outcome.report();
         let name = report["culprit"]["kernel"].as_str().unwrap();
@@ -101,7 +102,7 @@ fn an_overlong_stride_overruns_its_input() {
 
 #[test]
 fn a_kernel_with_no_stand_in_ends_the_run_with_its_name() {
-    each(&["gfx942"], &["lacking_kernel"], |outcome| {
+    each(&["gfx942"], &["lacking_kernel"], &[], |outcome| {
         outcome.assert_aborted();
         outcome.assert_stderr_has("aten.hip has no kernel");
         outcome.assert_stderr_has("sin_kernel");

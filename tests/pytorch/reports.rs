@@ -195,3 +195,59 @@ fn two_ranks_under_torchrun_merge() {
     merged.assert_stdout_has("ranks   0-1");
     merged.assert_stdout_has(&format!("Attention.forward  {}", place("attend")));
 }
+
+/// The one finding of `--check` in a mistake that does not fault.
+fn finding(name: &str, variable: [&str; 2]) -> Option<Value> {
+    let outcome = mistake(name)?
+        .env(variable[0], variable[1])
+        .agent(["--check"])
+        .finish();
+    outcome.assert_success();
+    outcome.assert_stderr_has("GPU check: bad accesses at 1 place");
+    Some(outcome.report())
+}
+
+#[test]
+fn check_finds_a_missing_mask_inside_the_allocator() {
+    for report in [PLAIN, EXPANDABLE]
+        .into_iter()
+        .filter_map(|it| finding("missing_mask", it))
+    {
+        assert_eq!(report["cause"]["kind"], "overrun");
+        assert_tensor(&report["cause"]["allocation"], 2400, "short");
+        // Each of 256 threads has four elements.
+        assert_eq!(report["culprit"]["thread"], json!([150, 0, 0]));
+        assert_eq!(own_line(&report["culprit"]["frames"]), line("store"));
+        assert_eq!(
+            own_line(&report["dispatch"]["launch_stack"]),
+            line("unmasked")
+        );
+    }
+}
+
+#[test]
+fn check_finds_the_use_of_a_tensor_that_the_allocator_has_back() {
+    if let Some(report) = finding("cached", PLAIN) {
+        assert_eq!(report["cause"]["kind"], "use_after_free");
+        assert_tensor(&report["cause"]["allocation"], 32 << 20, "kept");
+        assert_eq!(
+            own_line(&report["cause"]["allocation"]["free_stack"]),
+            line("dropped")
+        );
+        assert_eq!(
+            own_line(&report["dispatch"]["launch_stack"]),
+            line("append")
+        );
+    }
+}
+
+#[test]
+fn guard_says_that_it_cannot_see_inside_the_allocator() {
+    if let Some(run) = mistake("cached") {
+        let outcome = run.agent(["--guard"]).finish();
+        outcome.assert_success();
+        outcome.assert_stderr_has(
+            "--guard cannot see inside PyTorch's caching allocator; use --check",
+        );
+    }
+}

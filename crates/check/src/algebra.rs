@@ -47,6 +47,8 @@ pub struct Algebra {
     narrowings: Cell<u64>,
     /// Whether a limit has been passed, so that results mean nothing.
     pub is_spent: bool,
+    /// Whether that was the limit on numbers, which concerns only the work since the last [`Self::attempt`].
+    has_overflowed: bool,
 }
 
 impl std::ops::Index<Id> for Algebra {
@@ -66,6 +68,7 @@ impl Algebra {
             assumed: (Condition::TRUE, Facts::default()),
             narrowings: Cell::new(0),
             is_spent: false,
+            has_overflowed: false,
         };
         algebra.push(Kind::Sum(Rc::new([])), Span::only(0), Uses::default());
         algebra
@@ -74,6 +77,20 @@ impl Algebra {
     /// The id of the next node. Those from here on are newer than all that exist.
     pub fn mark(&self) -> Id {
         Id(self.nodes.len() as u32)
+    }
+
+    fn overflow(&mut self) -> Form {
+        self.has_overflowed |= !self.is_spent;
+        self.is_spent = true;
+        Form::ZERO
+    }
+
+    /// The result of some work, unless its numbers grow too large.
+    pub fn attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+        self.has_overflowed = false;
+        let result = work(self);
+        self.is_spent &= !self.has_overflowed;
+        result.filter(|_| !self.has_overflowed)
     }
 
     fn push(&mut self, kind: Kind, span: Span, uses: Uses) -> Id {
@@ -165,8 +182,7 @@ impl Algebra {
         let size = |&(id, times): &(Id, Int)| self[id].magnitude.max(1.0) * times.abs() as f64;
         let magnitude: f64 = terms.iter().map(size).sum();
         if magnitude + offset.abs() as f64 > MAX_MAGNITUDE {
-            self.is_spent = true;
-            return Form::ZERO;
+            return self.overflow();
         }
         let divisor = (terms.iter()).fold(0, |divisor: Int, term| divisor.gcd(&term.1));
         let scale = divisor * leading.signum();
@@ -218,9 +234,10 @@ impl Algebra {
     }
 
     pub fn times(&mut self, form: Form, factor: Int) -> Form {
-        self.is_spent |= self.magnitude(form) * factor.abs() as f64 > MAX_MAGNITUDE;
-        if factor == 0 || self.is_spent {
+        if factor == 0 {
             return Form::ZERO;
+        } else if self.magnitude(form) * factor.abs() as f64 > MAX_MAGNITUDE {
+            return self.overflow();
         }
         Form {
             scale: form.scale * factor,
@@ -233,10 +250,7 @@ impl Algebra {
         match (self.span(a).point(), self.span(b).point()) {
             (Some(value), _) => self.times(b, value),
             (_, Some(value)) => self.times(a, value),
-            _ if !self.can_multiply(a, b) => {
-                self.is_spent = true;
-                Form::ZERO
-            }
+            _ if !self.can_multiply(a, b) => self.overflow(),
             _ => {
                 let [(a, outer_a), (b, outer_b)] = [a, b].map(Form::factored);
                 let (a, b) = if a.node <= b.node { (a, b) } else { (b, a) };

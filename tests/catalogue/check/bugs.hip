@@ -103,7 +103,7 @@ __global__ void through_views(Views views) {
 void in_structure() { LAUNCH(through_views, 1, 64, (Views{51, device_array<float>(64), device_array<float>(50)})); }
 
 __global__ void plain(int *out) {
-  out[threadIdx.x] = 1; // mark: freed null host next_block released_block
+  out[threadIdx.x] = 1; // mark: plain
 }
 void freed() {
   int *kept = device_array<int>(64), *gone = device_array<int>(64);
@@ -168,6 +168,39 @@ void repeated() {
   for (int turn = 0; turn < 50; turn++) LAUNCH(inclusive, 4, 256, out, turn % 2 ? 999 : 1000);
 }
 
+// Only the last of the launches is bad, and it is like the others in all but one thing.
+__global__ void scaled(float *out, int count, float factor) {
+  if (threadIdx.x < count) out[blockIdx.x * count + threadIdx.x] *= factor; // mark: scaled
+}
+void like_launches(int blocks, int count, int size, int offset) {
+  for (int turn = 0; turn < 20; turn++) {
+    LAUNCH(scaled, 2, 64, device_array<float>(100), 50, turn);
+    usleep(turn ? 0 : 500000);
+  }
+  LAUNCH(scaled, blocks, 64, device_array<float>(size) + offset, count, 1);
+}
+void other_grid() { like_launches(3, 50, 100, 0); }
+void other_scalar() { like_launches(2, 51, 100, 0); }
+void other_size() { like_launches(2, 50, 99, 0); }
+void other_offset() { like_launches(2, 50, 100, 64); }
+
+// It is not run: the simulator would take hours.
+void huge() { LAUNCH(strided, 10000000, 64, device_array<int>(2000000123), 2000000123); }
+
+void in_graph() {
+  hipStream_t stream;
+  hipGraph_t graph;
+  hipGraphExec_t executable;
+  float *out = device_array<float>(1000);
+  CHECK(hipStreamCreate(&stream));
+  CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+  inclusive<<<4, 256, 0, stream>>>(out, 999);
+  inclusive<<<4, 256, 0, stream>>>(out, 1000);
+  CHECK(hipStreamEndCapture(stream, &graph));
+  CHECK(hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0));
+  CHECK(hipGraphLaunch(executable, stream));
+}
+
 void failing() {
   one_too_many();
   exit(7);
@@ -180,5 +213,6 @@ int main(int argc, char **argv) {
             CASE(dynamic_shared), CASE(shared_atomic), CASE(variable), CASE(in_call),
             CASE(in_structure), CASE(freed), CASE(null), CASE(host), CASE(next_block),
             CASE(released_block), CASE(wrapped), CASE(bad_index), CASE(listed), CASE(rows_by_table),
-            CASE(repeated), CASE(failing)});
+            CASE(repeated), CASE(other_grid), CASE(other_scalar), CASE(other_size),
+            CASE(other_offset), CASE(huge), CASE(in_graph), CASE(failing)});
 }

@@ -33,6 +33,12 @@ def append(table_ptr, slot):
 
 
 @triton.jit
+def unmasked(in_ptr, out_ptr, count, BLOCK: tl.constexpr):
+    offsets = tl.arange(0, BLOCK)
+    tl.store(out_ptr + offsets, tl.load(in_ptr + offsets, offsets < count))  # mark: store
+
+
+@triton.jit
 def await_gate(gate_ptr, out_ptr, index):
     while tl.atomic_add(gate_ptr, 0) == 0:  # mark: await
         pass
@@ -72,6 +78,23 @@ def freed():
     del cache  # mark: delete
     torch.cuda.empty_cache()
     append[1,](table, 8 << 20)
+
+
+def missing_mask():
+    """It overwrites the next tensor, and does not fault."""
+    source = torch.ones(1024, device="cuda")
+    out = torch.ones(600, device="cuda")  # mark: short
+    victim = torch.ones(512, device="cuda")
+    unmasked[1,](source, out, 600, BLOCK=1024)  # mark: unmasked
+    assert victim.cpu()[0] == 0
+
+
+def cached():
+    """The allocator keeps the memory, so this does not fault."""
+    kept = torch.empty(8 << 20, device="cuda")  # mark: kept
+    table = torch.tensor([kept.data_ptr()]).cuda()
+    del kept  # mark: dropped
+    append[1,](table, 4096)  # mark: append
 
 
 def temporary():

@@ -162,10 +162,10 @@ impl Algebra {
             None if (then, otherwise) == (Condition::TRUE, Condition::FALSE) => return test,
             None => {}
         }
-        self.is_spent |= self.diagram.choices.len() > MAX_STEPS;
         if let Some(&known) = self.diagram.choices.get(&key) {
             return known;
-        } else if self.is_spent {
+        } else if self.diagram.choices.len() > MAX_STEPS {
+            (self.is_spent, self.has_overflowed) = (true, false);
             return Condition::FALSE;
         }
         let step = key

@@ -458,7 +458,10 @@ fn operate(values: &mut Values, work: &Work, mut leaves: [Leaf; 3], is_refined: 
         }
     } else if let Some((comparison, number)) = compared {
         return Leaf::Mask(compare(algebra, comparison.outcomes, number, a.0, b.0));
-    } else if let Some(form) = work.formula.apply(algebra, forms, bits) {
+    } else if let Some(form) = algebra.attempt(|it| {
+        let form = work.formula.apply(it, forms, bits)?;
+        Some(it.congruent(form, bits))
+    }) {
         form
     } else if is_refined {
         let inputs = unsigned(algebra);
