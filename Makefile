@@ -52,7 +52,8 @@ test-hardware:
 	@grep -qs '^gfx_target_version [1-9]' /sys/class/kfd/kfd/topology/nodes/*/properties || \
 		{ echo "This machine has no AMD GPU, so nothing was tested. 'make test' needs none." >&2; exit 1; }
 	@scripts/setup test
-	ROCR_TEST_HARDWARE=1 cargo test --locked --test e2e -- --test-threads=1
+	ROCR_TEST_HARDWARE=1 RUST_TEST_THREADS=$${RUST_TEST_THREADS:-1} \
+		scripts/tally cargo test --locked --test e2e
 
 # PARTS="calls reports" runs only those. PEER_AGENT=LIBRARY adds AMD's agent.
 bench: $(BUILT)

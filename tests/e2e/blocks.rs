@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use crate::harness::brief::assert_row;
 use crate::harness::{
-    Loading, Outcome, Program, Run, Target, on_each, on_rocm_7, pairings_of, repository, targets,
+    Loading, Outcome, Program, Run, Target, before_rocm_6, on_each, on_every_runtime, pairings_of,
+    repository, since_rocm_6, targets,
 };
 
 const HEADER: &str = include_str!("../../include/rocr_debug.h");
@@ -18,9 +19,7 @@ fn case(name: &str, target: &Target) -> Run {
 }
 
 fn from_rocm_6() -> Vec<Target> {
-    let mut targets = [pairings_of(&["gfx90a"]), on_rocm_7(&["gfx90a"])].concat();
-    targets.retain(|target| !target.runtime.is_old());
-    targets
+    since_rocm_6(on_every_runtime("gfx90a"))
 }
 
 fn fault(name: &str, target: &Target) -> (Outcome, Value) {
@@ -165,8 +164,7 @@ fn what_befalls_a_pools_block_after_a_launch_of_unknown_time_is_not_blamed() {
 
 #[test]
 fn where_the_time_of_a_launch_is_not_known_no_block_is_named() {
-    let old = pairings_of(&["gfx90a"]).into_iter();
-    for target in old.filter(|target| target.runtime.is_old()) {
+    for target in before_rocm_6(pairings_of(&["gfx90a"])) {
         let (_, report) = fault("graph", &target);
         assert_eq!(report["cause"]["allocation"]["kind"], "device");
         assert_eq!(report["dispatch"]["capture_stack"], Value::Null);

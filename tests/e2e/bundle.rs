@@ -7,7 +7,7 @@ use std::process::Command;
 use tempfile::TempDir;
 
 use crate::harness::{
-    Loading, Outcome, Program, Run, Running, clang, repository, rocr_debug, targets,
+    Loading, Outcome, Program, Run, Running, clang, repository, rocr_debug, targets, with_traps_on,
 };
 
 const ATTRIBUTES: &str = "record-version 1\n\
@@ -147,15 +147,20 @@ fn a_c_program_finds_its_images_in_an_archive() {
         .assert_stdout_has("my code.s: gfx900 gfx906");
 }
 
-/// The agent's own handler sources, built for gfx908 alone.
-fn handlers(record_version: u32) -> Project {
+/// The agent's own handler sources, built for `isa` alone.
+fn handlers(record_version: u32, isa: &str) -> Project {
     let project = Project::new();
-    let image = "image source=gfx9.s processor=gfx908 isas=gfx908";
+    let directory = repository().join("trap_handlers");
+    let attributes = fs::read_to_string(directory.join("attributes")).unwrap();
+    let serves = |line: &&str| line.split([',', '=']).any(|word| word == isa);
+    let line = attributes.lines().find(serves).unwrap();
+    let name = line.split([' ', '=']).nth(2).unwrap();
+    let image = format!("image source={name} processor={isa} isas={isa}");
     project.write(
         "attributes",
         format!("record-version {record_version}\n{image}"),
     );
-    let source = repository().join("trap_handlers/gfx9.s");
+    let source = directory.join(name);
     let source = shlex::try_quote(source.to_str().unwrap()).unwrap();
     project
         .bundle(&format!("build --attributes attributes -o out {source}"))
@@ -169,31 +174,38 @@ fn option(project: &Project) -> [String; 1] {
 
 #[test]
 fn a_built_bundle_takes_the_place_of_the_embedded_one() {
-    let project = handlers(1);
-    for target in targets(&["gfx906", "gfx908"]) {
-        let run = Run::new(Program::new("trap").plain_hsa(), &target);
-        let outcome = run.agent(option(&project)).finish();
-        outcome.assert_aborted();
-        let report = outcome.report();
-        assert_eq!(
-            report["culprit"]["frames"][0]["line"],
-            outcome.line("fault")
-        );
-        assert_eq!(
-            report["trap_records"][0]["trap_id"] == 2,
-            target.isa == "gfx908"
-        );
+    for target in with_traps_on(targets(&["gfx908"])) {
+        let another = if target.isa == "gfx906" {
+            "gfx908"
+        } else {
+            "gfx906"
+        };
+        for isa in [target.isa, another] {
+            let project = handlers(1, isa);
+            let run = Run::new(Program::new("trap").plain_hsa(), &target);
+            let outcome = run.agent(option(&project)).finish();
+            outcome.assert_aborted();
+            let report = outcome.report();
+            assert_eq!(
+                report["culprit"]["frames"][0]["line"],
+                outcome.line("fault")
+            );
+            assert_eq!(report["trap_records"][0]["trap_id"] == 2, isa == target.isa);
+        }
     }
 }
 
 #[test]
 fn a_damaged_bundle_or_another_version_is_refused() {
-    let damaged = handlers(1);
+    let damaged = handlers(1, "gfx908");
     let mut bytes = damaged.read("out");
     let in_the_code = bytes.len() - 256;
     bytes[in_the_code] ^= 1;
     damaged.write("out", bytes);
-    for (project, cause) in [(damaged, "damaged"), (handlers(2), "records of version 2")] {
+    for (project, cause) in [
+        (damaged, "damaged"),
+        (handlers(2, "gfx908"), "records of version 2"),
+    ] {
         for target in targets(&["gfx908"]) {
             let run = Run::new(Program::new("trap").plain_hsa(), &target).agent(option(&project));
             let launched = run.finish();

@@ -11,7 +11,7 @@ use std::fs;
 use fastrand::Rng;
 use rocr_sim_shader::{Family, HardwareRegister, Stop, TrapSetup, Wave};
 
-use crate::harness::{Program, Run, Runtime, Target, full_matrix, pairings_of, simulated};
+use crate::harness::{Program, Run, Target, exhaustive, has_simulator, pairings_of, since_rocm_6};
 use machine::{DOORBELL, Machine, assemble, shader, target};
 
 /// The runtime takes the old exception path under a driver this old.
@@ -147,7 +147,7 @@ impl Handlers {
             self.isa,
             &[("run-on", "longest"), ("store-in-flight", "late")],
         );
-        let rounds = if full_matrix() { 512 } else { 32 };
+        let rounds = if exhaustive() { 512 } else { 32 };
         for (index, cause) in (0..).zip(CAUSES) {
             for round in 0..rounds {
                 let context = format!("{}, {cause:?}, round {round}", self.isa);
@@ -301,19 +301,19 @@ fn check_record(
 }
 
 fn compare_all(isas: &[&'static str], old_path: bool) {
-    if simulated(isas).is_empty() {
-        return;
-    }
-    for pairing in pairings_of(isas) {
-        if old_path || pairing.runtime != Runtime::Rocm5 {
-            let handlers = Handlers::of(&pairing, if old_path { OLD_DRIVER } else { &[] });
-            assert_eq!(
-                handlers.runtime.memory != 0,
-                old_path,
-                "the path of {pairing}"
-            );
-            handlers.compare();
-        }
+    let pairings = match old_path {
+        true if !has_simulator() => return,
+        true => pairings_of(isas),
+        false => since_rocm_6(pairings_of(isas)),
+    };
+    for pairing in pairings {
+        let handlers = Handlers::of(&pairing, if old_path { OLD_DRIVER } else { &[] });
+        assert_eq!(
+            handlers.runtime.memory != 0,
+            old_path,
+            "the path of {pairing}"
+        );
+        handlers.compare();
     }
 }
 

@@ -17,7 +17,9 @@ use std::io::{self, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{iter, thread};
 
-use crate::harness::{Run, Target, full_matrix, on_hardware, pairings, targets, unknowns};
+use crate::harness::{
+    Run, Target, full_matrix, on_hardware, pairings, targets, test_name, unknowns,
+};
 pub use diagnosed::Diagnosed;
 use score::Score;
 
@@ -40,7 +42,7 @@ fn builds() -> Vec<(Target, &'static str)> {
     // Asked for one at a time, so that a program is compiled only for the ISAs that run it.
     let alone = targets
         .iter()
-        .map(|target| self::targets(&[target.isa]).remove(0));
+        .filter_map(|target| self::targets(&[target.isa]).into_iter().next());
     alone
         .flat_map(|target| LEVELS.map(|level| (target.clone(), level)))
         .collect()
@@ -97,10 +99,17 @@ fn score(build: usize, target: &Target, level: &str) -> Score {
 #[test]
 fn scores() {
     let builds = builds();
+    if builds.is_empty() {
+        return;
+    }
     let scores: Vec<Score> = thread::scope(|scope| {
         let start = |(build, (target, level)): (usize, &(Target, &'static str))| {
             let (target, level) = (target.clone(), *level);
-            scope.spawn(move || score(build, &target, level))
+            // Under the test's name, in which it may skip a case.
+            let worker = thread::Builder::new().name(test_name());
+            worker
+                .spawn_scoped(scope, move || score(build, &target, level))
+                .unwrap()
         };
         let mut builds = builds.iter().enumerate();
         let batches = iter::repeat_with(|| {

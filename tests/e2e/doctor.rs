@@ -1,6 +1,8 @@
 //! `rocr-debug doctor`.
 
-use crate::harness::{Outcome, Run, Target, on_hardware, pairings_of, rocr_debug, simulated, skip};
+use crate::harness::{
+    Need, Outcome, Run, Target, on_hardware, pairings_of, rocr_debug, simulated, skip_for, targets,
+};
 
 fn doctor(target: &Target) -> Run {
     let runtime = target.runtime.library("hsa-runtime64").unwrap();
@@ -27,11 +29,20 @@ fn it_starts_the_agent_and_foresees_what_the_runtime_withholds() {
         let outcome = doctor(&target).finish();
         outcome.assert_healthy();
         assert_finding(&outcome, "ok", "agent", "was started");
-        assert_finding(&outcome, "ok", "runtime", "offers gfx90a");
-        assert_finding(&outcome, "ok", "disassembler", "for gfx90a");
+        assert_finding(&outcome, "ok", "runtime", &format!("offers {}", target.isa));
+        assert_finding(
+            &outcome,
+            "ok",
+            "disassembler",
+            &format!("for {}", target.isa),
+        );
         if target.runtime.is_old() {
-            assert_finding(&outcome, "limited", "thread", "no block");
-            outcome.assert_stdout_has("get ROCm 5.7 or later");
+            if target.isa == "gfx90a" {
+                assert_finding(&outcome, "limited", "thread", "no block");
+                outcome.assert_stdout_has("get ROCm 5.7 or later");
+            }
+        } else if target.has_traps_off() {
+            assert_finding(&outcome, "limited", "events", "traps off");
         } else {
             assert!(!outcome.stdout.contains("limited"));
         }
@@ -82,13 +93,13 @@ fn it_names_what_the_machine_keeps_from_a_report() {
 
 #[test]
 fn a_problem_gives_status_1() {
-    for target in simulated(&["gfx908"]) {
+    for target in targets(&["gfx908"]) {
         let not_a_runtime = Run::new("vector_add", &target)
             .no_agent()
             .executable(rocr_debug());
         for (run, subject, text) in [
             (
-                doctor(&target).env("ROCR_VISIBLE_DEVICES", "7"),
+                doctor(&target).env("ROCR_VISIBLE_DEVICES", "999"),
                 "runtime",
                 "offers no GPU",
             ),
@@ -113,7 +124,7 @@ fn a_problem_gives_status_1() {
 #[test]
 fn without_a_gpu_it_and_the_hardware_tests_say_so() {
     if on_hardware() || std::path::Path::new("/dev/kfd").exists() {
-        return skip("this machine has an AMD GPU");
+        return skip_for(Need::NoGpu, "this one has an AMD GPU");
     }
     let outcome = Outcome::of(rocr_debug(), ["doctor"]);
     assert_eq!(outcome.status.code(), Some(1));

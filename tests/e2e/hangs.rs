@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Outcome, Program, Run, Target, full_matrix, on_each, pairings_of, targets};
+use crate::harness::{
+    Outcome, Program, Run, Target, before_rocm_6, full_matrix, on_each, pairings_of, targets,
+};
 
 const ISAS: [&str; 6] = [
     "gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201",
@@ -36,7 +38,7 @@ fn dumped(name: &str, target: &Target, level: &str, count: usize) -> Outcome {
 /// Checks the first dump on each ISA: at both levels in the full matrix, else at each in turn.
 fn check(name: &str, check: impl Fn(&Outcome, &Value)) {
     on_each(targets(&ISAS), |target| {
-        let turn = ISAS.iter().position(|&isa| isa == target.isa).unwrap() + name.len();
+        let turn = ISAS.iter().position(|&isa| isa == target.isa).unwrap_or(0) + name.len();
         for (_, level) in (0..)
             .zip(["-O0", "-O2"])
             .filter(|(index, _)| full_matrix() || turn % 2 == *index)
@@ -84,10 +86,7 @@ fn a_spin_that_counts_its_turns_is_stuck() {
 
 #[test]
 fn a_spin_is_named_without_launch_ids() {
-    for target in pairings_of(&["gfx90a"])
-        .iter()
-        .filter(|target| target.runtime.is_old())
-    {
+    for target in &before_rocm_6(pairings_of(&["gfx90a"])) {
         let outcome = dumped("spin", target, "-O2", 1);
         assert_all_spin(&outcome, &outcome.report()["hang"]);
     }

@@ -7,19 +7,19 @@ use rocr_debug_report::Context;
 use rocr_debug_snapshot::packet::DispatchPacket;
 use rocr_debug_snapshot::{Allocation, AllocationKind};
 
-use crate::harness::{Outcome, Program, Run, Target, clang, on_each, on_rocm_7, pairings_of};
+use crate::harness::{
+    Outcome, Program, Run, Target, clang, on_each, on_every_runtime, since_rocm_6,
+};
 use crate::ledger::{CORE, core_of, line_of, number, range};
 
 const MIB: u64 = 1 << 20;
 
 fn every_runtime() -> Vec<Target> {
-    [pairings_of(&["gfx90a"]), on_rocm_7(&["gfx90a"])].concat()
+    on_every_runtime("gfx90a")
 }
 
 fn from_rocm_6() -> Vec<Target> {
-    let mut targets = every_runtime();
-    targets.retain(|target| !target.runtime.is_old());
-    targets
+    since_rocm_6(every_runtime())
 }
 
 fn case(name: &str, target: &Target) -> Run {

@@ -7,7 +7,9 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::harness::{Outcome, Program, Running, repository, rocr_debug, simulated};
+use crate::harness::{
+    Outcome, Program, Run, Running, has_simulator, repository, rocr_debug, targets,
+};
 
 /// Runs make on the binaries under test, which saves a release build.
 fn make(arguments: &[&str]) {
@@ -25,22 +27,32 @@ fn lines_of(program: &str, arguments: &[&str]) -> BTreeSet<String> {
 /// Runs a faulty program with the tools in `bin`, and nothing of the checkout's.
 fn run_a_trap(bin: &Path, variables: &[(&str, &Path)], launcher: bool) -> Vec<Outcome> {
     let program = Program::new("trap").plain_hsa();
+    let launcher = launcher.then(|| [bin.join("rocr-debug"), "run".into(), "--".into()]);
     let run = |target| {
-        let mut command = Command::new(bin.join("rocr-sim"));
-        command
-            .env_clear()
-            .envs(variables.iter().copied())
-            .arg("--");
-        if launcher {
-            command.arg(bin.join("rocr-debug")).args(["run", "--"]);
-        }
-        command.arg(program.build(&target));
-        let outcome = Running::command(command).finish();
+        let outcome = if has_simulator() {
+            let mut command = Command::new(bin.join("rocr-sim"));
+            command
+                .env_clear()
+                .envs(variables.iter().copied())
+                .arg("--");
+            command
+                .args(launcher.iter().flatten())
+                .arg(program.build(&target));
+            Running::on(&target, command).finish()
+        } else {
+            let run = Run::new(&program, &target)
+                .no_agent()
+                .under(launcher.iter().flatten());
+            variables
+                .iter()
+                .fold(run, |run, (name, value)| run.env(name, value))
+                .finish()
+        };
         outcome.assert_aborted();
         outcome.assert_stderr_has("Disassembly for function validate(int*, unsigned int):");
         outcome
     };
-    simulated(&["gfx908"]).into_iter().map(run).collect()
+    targets(&["gfx908"]).into_iter().map(run).collect()
 }
 
 #[test]

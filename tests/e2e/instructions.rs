@@ -1,6 +1,6 @@
 //! The simulator computes what the CPU computes, from whatever code clang makes of it.
 
-use crate::harness::{Outcome, Program, Run, full_matrix, simulated, targets};
+use crate::harness::{Outcome, Program, Run, Target, full_matrix, of_family, simulated, targets};
 
 /// One ISA for each distinct instruction set.
 const ISAS: &[&str] = &[
@@ -25,7 +25,11 @@ fn run(program: Program, flags: &[&str], sample: &[&'static str]) -> Vec<Outcome
         assert_eq!(outcome.printed("result"), "ok");
         outcome
     };
-    targets(&isas).into_iter().map(run).collect()
+    let can_run = |it: &Target| it.has_wave32() || !flags.contains(&WAVE64);
+    of_family("wave32", can_run, targets(&isas))
+        .into_iter()
+        .map(run)
+        .collect()
 }
 
 /// The samples are chosen so that each program meets every family and every level.

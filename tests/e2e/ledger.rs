@@ -9,7 +9,7 @@ use rocr_debug_report::model::Frame;
 use rocr_debug_report::{Context, CoreFile};
 use rocr_debug_snapshot::{Allocation, AllocationKind, HostEvent};
 
-use crate::harness::{Outcome, Program, Run, Target, pairings_of, simulated, targets};
+use crate::harness::{Outcome, Program, Run, Target, has_simulator, pairings_of, targets};
 
 pub const CORE: &str = "--core=gpu.core";
 
@@ -104,10 +104,9 @@ fn every_kind_of_range_is_noted_with_its_owner_and_its_stacks() {
 }
 
 pub fn simulated_on_each_runtime(isa: &'static str) -> Vec<Target> {
-    if simulated(&[isa]).is_empty() {
-        Vec::new()
-    } else {
-        pairings_of(&[isa])
+    match has_simulator() {
+        true => pairings_of(&[isa]),
+        false => Vec::new(),
     }
 }
 

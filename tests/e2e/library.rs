@@ -98,7 +98,7 @@ fn without_a_disassembler_it_still_gives_the_place() {
         let frame = &report["culprit"]["frames"][0];
         assert_eq!(frame["line"], outcome.line("fault"));
         let offset = report["culprit"]["frames"][1]["offset"].as_u64().unwrap();
-        outcome.assert_stderr_has(&format!("<+{offset}>:    .long 0xbf920002"));
+        outcome.assert_stderr_has(&format!("<+{offset}>:    .long {}", target.s_trap_2()));
         outcome.assert_stderr_has(missing(&report, "disassembly")["remedy"].as_str().unwrap());
     }
 }

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::harness::outside::{cpython, outside};
-use crate::harness::{Loading, Outcome, Program, Run, Target, repository, simulated};
+use crate::harness::{Loading, Outcome, Program, Run, Target, repository, targets};
 use crate::ledger::{CORE, core_of};
 use crate::report::missing;
 
@@ -96,7 +96,7 @@ fn compare(mut frames: Vec<Frame>, expected: &Expected) {
 }
 
 fn equals_traceback(version: &str) {
-    for target in simulated(&["gfx942"]) {
+    for target in targets(&["gfx942"]) {
         let Some(python) = cpython(version) else {
             return;
         };
@@ -159,7 +159,7 @@ fn launch_of(case: &str, version: &str, target: &Target) -> Option<(Value, Outco
 
 #[test]
 fn a_line_is_not_that_of_dead_code_which_had_an_instruction_at_its_address() {
-    for target in simulated(&["gfx942"]) {
+    for target in targets(&["gfx942"]) {
         for (frame, outcome) in ["3.11", "3.14"]
             .map(|it| launch_of("reuse", it, &target))
             .iter()
@@ -172,7 +172,7 @@ fn a_line_is_not_that_of_dead_code_which_had_an_instruction_at_its_address() {
 
 #[test]
 fn a_file_that_changed_after_its_import_lends_no_text() {
-    for target in simulated(&["gfx942"]) {
+    for target in targets(&["gfx942"]) {
         for case in ["same", "moved_over", "edited_before_fork"] {
             if let Some((frame, _)) = launch_of(case, "3.12", &target) {
                 let text = (case == "same").then_some("gpu.fault()");
@@ -189,7 +189,7 @@ fn a_file_that_changed_after_its_import_lends_no_text() {
 fn another_interpreter_costs_only_the_python_stack() {
     let script = "import ctypes, sys; gpu = ctypes.CDLL(sys.argv[1]); gpu.work(1); gpu.fault()";
     for (version, why) in [("3.14t", "free-threaded"), ("3.8", "none of the releases")] {
-        for target in simulated(&["gfx942"]) {
+        for target in targets(&["gfx942"]) {
             let Some(python) = cpython(version) else {
                 continue;
             };

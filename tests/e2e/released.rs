@@ -7,7 +7,7 @@ use object::LittleEndian as LE;
 use object::read::elf::{ElfFile64, ProgramHeader};
 use serde_json::Value;
 
-use crate::harness::{Outcome, Program, Run, repository, rocr_debug, targets};
+use crate::harness::{Outcome, Program, Run, repository, rocr_debug, targets, with_traps_on};
 use crate::report::show;
 
 /// The core files and the JSON reports have these names.
@@ -152,7 +152,7 @@ fn the_text_of_a_core_is_as_it_was_approved() {
 #[test]
 fn the_handlers_of_a_bundle_still_record_a_trap() {
     let option = format!("--trap-handlers={}", released("handlers.bin").display());
-    for target in targets(&["gfx908", "gfx1201"]) {
+    for target in with_traps_on(targets(&["gfx908", "gfx1201"])) {
         let run = Run::new(Program::new("trap").plain_hsa(), &target);
         let report = run.agent([&option]).finish().report();
         let record = &report["trap_records"][0];

@@ -1,7 +1,10 @@
 //! The simulator's own behaviour, with no agent: its driver, its memory and its launcher.
+//!
+//! Those that give it no option also run on hardware, where they hold its claims to the real driver.
 
 use crate::harness::{
-    Outcome, Program, Run, Runtime, Target, on_rocm_7, pairings_of, rocr_sim, simulated,
+    Outcome, Program, Run, Target, has_simulator, on_every_runtime, pairings_of, rocr_sim,
+    sample_of, simulated, since_rocm_6, targets,
 };
 
 /// One of each save-area format, to be compiled together.
@@ -13,18 +16,22 @@ fn bare(name: &str, target: &Target) -> Run {
     Run::new(Program::new(name).plain_hsa(), target).no_agent()
 }
 
-/// A GPU under each runtime.
+/// A simulated GPU under each runtime.
 fn under_each_runtime(isa: &'static str) -> Vec<Target> {
-    simulated(&[isa])
-        .first()
-        .map_or_else(Vec::new, |_| pairings_of(&[isa]))
+    match has_simulator() {
+        true => pairings_of(&[isa]),
+        false => Vec::new(),
+    }
 }
 
 /// The GPUs of `FORMATS` under a runtime that takes the new exception path.
-fn debuggable() -> impl Iterator<Item = Target> {
-    simulated(FORMATS)
-        .into_iter()
-        .filter(|target| target.runtime != Runtime::Rocm5)
+fn debuggable() -> Vec<Target> {
+    since_rocm_6(targets(FORMATS))
+}
+
+/// One of those, simulated.
+fn simulated_debuggable(isa: &str) -> Vec<Target> {
+    since_rocm_6(sample_of(&[isa], simulated(FORMATS)))
 }
 
 fn steps(target: &Target, options: &[&str]) -> Outcome {
@@ -54,7 +61,7 @@ fn waves_survive_being_saved_and_restored() {
 fn the_driver_refuses_what_kfd_refuses() {
     for target in debuggable() {
         let outcome = steps(&target, &[]);
-        let precise_memory = if matches!(target.isa, "gfx90a" | "gfx942") {
+        let precise_memory = if target.is_cdna2_or_later() {
             0
         } else {
             libc::EACCES
@@ -72,7 +79,7 @@ fn the_driver_refuses_what_kfd_refuses() {
 
 #[test]
 fn options_degrade_the_debug_session() {
-    for target in debuggable().filter(|target| target.isa == "gfx908") {
+    for target in simulated_debuggable("gfx908") {
         for (options, answer, expected) in [
             (&["--kfd", "1.12"][..], "enable", errno(libc::EINVAL)),
             (&["--gpu", "gfx803"], "enable", errno(libc::ENODEV)),
@@ -121,7 +128,7 @@ fn options_degrade_the_debug_session() {
 
 #[test]
 fn a_reset_reaches_the_runtime() {
-    for target in debuggable().filter(|target| target.isa == "gfx908") {
+    for target in simulated_debuggable("gfx908") {
         let stuck = ["--inject", "debug-enable=stall", "--reset-after", "50"];
         let outcome = bare("simulator/driver_calls", &target)
             .args(["steps"])
@@ -134,14 +141,14 @@ fn a_reset_reaches_the_runtime() {
 
 #[test]
 fn memory_is_shared_forked_and_sparse() {
-    for target in under_each_runtime("gfx908") {
+    for target in pairings_of(&["gfx908"]) {
         for case in ["ipc", "fork", "sparse"] {
             bare("simulator/sharing", &target)
                 .args([case])
                 .finish()
                 .assert_healthy();
         }
-        if target.runtime != Runtime::Rocm5 {
+        if !target.runtime.is_old() {
             let through_dmabuf =
                 bare("simulator/sharing", &target).env("HSA_ENABLE_IPC_MODE_LEGACY", "0");
             through_dmabuf.args(["ipc"]).finish().assert_healthy();
@@ -169,11 +176,7 @@ fn a_gpu_reaches_only_what_is_mapped_on_it() {
 
 #[test]
 fn managed_memory_is_the_programs_own_until_it_is_unmapped() {
-    let mut targets = under_each_runtime("gfx908");
-    if !targets.is_empty() {
-        targets.extend(on_rocm_7(&["gfx908"]));
-    }
-    for target in targets {
+    for target in on_every_runtime("gfx908") {
         let run = Run::new("simulator/managed", &target);
         run.finish().assert_healthy();
         // ROCm 5.2.3 registers pages as a buffer, and not by SVM.
@@ -251,7 +254,7 @@ fn the_launcher_names_what_it_refuses() {
 
 #[test]
 fn cached_code_does_not_outlive_the_last_queue() {
-    for target in debuggable().filter(|target| target.isa == "gfx942") {
+    for target in simulated_debuggable("gfx942") {
         let outcome = bare("simulator/new_code", &target).finish();
         assert_eq!(outcome.printed("result"), "trapped");
     }

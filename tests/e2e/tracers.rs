@@ -5,7 +5,9 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::harness::{Outcome, Program, Run, Running, agent_library, repository, skip, targets};
+use crate::harness::{
+    Need, Outcome, Program, Run, Running, agent_library, repository, skip_for, targets,
+};
 
 fn probes(name: &str) -> PathBuf {
     repository().join("probes").join(name)
@@ -31,7 +33,7 @@ fn defined() -> BTreeSet<(String, usize)> {
 fn installed(tool: &str) -> bool {
     let found = Command::new(tool).arg("--version").output().is_ok();
     if !found {
-        skip(&format!("needs {tool}"));
+        skip_for(Need::Optional, tool);
     }
     found
 }
@@ -119,7 +121,10 @@ fn the_bpftrace_scripts_see_launches_and_allocations() {
         .status
         .success()
     {
-        return skip("bpftrace needs root, and a kernel with uprobes");
+        return skip_for(
+            Need::Optional,
+            "root and a kernel with uprobes, for bpftrace",
+        );
     }
     for target in targets(&["gfx90a"]) {
         let mut program = Run::new(Program::new("ledger/traced").plain_hsa(), &target).spawn();

@@ -4,7 +4,7 @@
 //! matrix layouts, its small floats and its reading of LLVM 23's encodings.
 
 use crate::harness::outside::{installed, python};
-use crate::harness::{full_matrix, targets};
+use crate::harness::{full_matrix, of_family, since_rocm_6, targets};
 
 const OPERATIONS: [&str; 10] = [
     "add", "gelu", "softmax", "norm", "cumsum", "dot", "fp8", "rand", "sort", "atomic",
@@ -35,12 +35,20 @@ fn check(isa: &'static str, more: &str, mnemonics: &str) {
             .map(String::from),
     );
 
+    // The families of RDNA keep their matrix instructions from one GPU to the next.
+    let family = if isa.starts_with("gfx1") {
+        &isa[..5]
+    } else {
+        isa
+    };
+    let what = format!("the matrix instructions of {family}");
+    let gpus = of_family(&what, |it| it.isa.starts_with(family), targets(&[isa]));
     // Triton's code objects are of version 5, which ROCm 5.2.3 cannot load.
-    let Some(target) = targets(&[isa]).into_iter().find(|it| !it.runtime.is_old()) else {
+    let Some(target) = since_rocm_6(gpus).into_iter().next() else {
         return;
     };
     let run = python(&environment, "triton/check.py", &target, &[]);
-    let outcome = run.args([isa]).args(&cases).finish();
+    let outcome = run.args([target.isa]).args(&cases).finish();
     outcome.assert_healthy();
     for case in &cases {
         assert_eq!(outcome.printed(case), "ok", "{case} on {target}");

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Outcome, Program, Run, Target, rocr_sim, simulated};
+use crate::harness::{Outcome, Program, Run, Target, rocr_sim, sample_of, simulated};
 
 const ISAS: &[&str] = &["gfx908", "gfx942", "gfx1201"];
 const FILE: &str = "the truth é.jsonl";
@@ -44,7 +44,7 @@ fn each_bad_lane_is_listed_with_the_instruction_that_it_ran() {
 
 #[test]
 fn every_kind_of_failure_is_listed() {
-    for target in simulated(ISAS).iter().filter(|it| it.isa == "gfx942") {
+    for target in &sample_of(&["gfx942"], simulated(ISAS)) {
         for (arguments, expected) in [
             (
                 &["0x5a5a000000000000"][..],

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use super::{hip_pairings, wave64_pairings};
 use crate::harness::unknowns::SWITCHES;
 use crate::harness::{
-    Outcome, Program, Run, Target, full_matrix, on_each, on_hardware, pairings, pairings_of, skip,
+    Outcome, Program, Run, Target, full_matrix, has_simulator, on_each, pairings, pairings_of,
+    reporting_traps,
 };
 use crate::report::missing;
 
@@ -316,8 +317,8 @@ fn faults_in_wave64() {
 
 #[test]
 fn faults_under_every_reading_of_unknown_hardware() {
-    if on_hardware() {
-        return skip("needs the simulator");
+    if !has_simulator() {
+        return;
     }
     let targets = match full_matrix() {
         true => pairings(),
@@ -357,7 +358,7 @@ fn faults_under_every_reading_of_unknown_hardware() {
 #[test]
 fn a_trap_names_the_inlined_function_and_its_caller() {
     on_each(
-        hip_pairings(&["gfx906", "gfx908", "gfx1100"]).pop(),
+        reporting_traps(hip_pairings(&["gfx906", "gfx908", "gfx1100"])).pop(),
         |target| {
             let outcome = Run::new("trap", target).finish();
             let frames = &outcome.report()["culprit"]["frames"];
@@ -373,10 +374,7 @@ fn a_trap_names_the_inlined_function_and_its_caller() {
 
 #[test]
 fn a_failed_device_assert() {
-    let heard = hip_pairings(&["gfx908"])
-        .into_iter()
-        .filter(|it| TRAP.effect(it) == Effect::Abort);
-    on_each(heard, |target| {
+    on_each(reporting_traps(hip_pairings(&["gfx908"])), |target| {
         let run = Run::new("printf_assert", target).args(["fail"]);
         let (bare, watched) = (run.clone().no_agent().finish(), run.finish());
         for outcome in [&bare, &watched] {
@@ -424,8 +422,7 @@ fn bad_packets_and_exhausted_scratch() {
 /// which LLVM 19 does not know, wherever the runtime offers it, as under `make conformance`.
 #[test]
 fn llvm_19_alone_serves_the_newest_gpu() {
-    let heard = |target: &Target| TRAP.effect(target) == Effect::Abort;
-    on_each(pairings().into_iter().rfind(heard), |target| {
+    on_each(reporting_traps(pairings()).pop(), |target| {
         let run = Run::new(Program::new("trap").plain_hsa(), target);
         let outcome = run
             .env("ROCR_DEBUG_DISASSEMBLER", "libLLVM.so.19.1")

@@ -1,7 +1,7 @@
 //! Healthy programs compute their results, and the agent adds nothing to them.
 
 use super::{hip_pairings, wave64_pairings};
-use crate::harness::{Program, Run, Target, full_matrix, on_each, pairings, targets};
+use crate::harness::{Program, Run, Target, full_matrix, on_each, pairings, since_rocm_6, targets};
 
 /// Returns what the program printed, which is the same with and without the agent.
 fn check(program: &Program, target: &Target) -> String {
@@ -75,8 +75,7 @@ fn device_printf() {
 #[test]
 fn a_debug_trap_is_recorded_and_passed() {
     let program = Program::new("debug_trap").plain_hsa();
-    let new_path = pairings().into_iter().filter(|it| !it.runtime.is_old());
-    on_each(new_path, |target| {
+    on_each(since_rocm_6(pairings()), |target| {
         check(&program, target);
         let then_failed = Run::new(&program, target).args(["fail"]).finish();
         then_failed.assert_aborted();

@@ -7,7 +7,7 @@ mod faults;
 mod healthy;
 mod several_gpus;
 
-use crate::harness::{Target, full_matrix, pairings, pairings_of, skip};
+use crate::harness::{Need, Target, full_matrix, of_family, pairings, pairings_of, skip_for};
 
 /// Every pairing of `isas` that has a HIP; in the full matrix, of all ISAs.
 fn hip_pairings(isas: &[&'static str]) -> Vec<Target> {
@@ -18,7 +18,7 @@ fn hip_pairings(isas: &[&'static str]) -> Vec<Target> {
     targets.retain(|target| {
         let has_hip = target.runtime.library("amdhip64").is_some();
         if !has_hip {
-            skip(&format!("{target} has no HIP"));
+            skip_for(Need::Optional, &format!("{target} has no HIP"));
         }
         has_hip
     });
@@ -27,8 +27,8 @@ fn hip_pairings(isas: &[&'static str]) -> Vec<Target> {
 
 /// The GPUs that can run wave64 code beside their usual wave32.
 fn wave64_pairings() -> Vec<Target> {
-    let all = pairings().into_iter().filter(Target::has_wave32);
-    let mut isas: Vec<&str> = all.map(|target| target.isa).collect();
+    let all = of_family("wave32", Target::has_wave32, pairings());
+    let mut isas: Vec<&str> = all.iter().map(|target| target.isa).collect();
     isas.dedup();
     isas.retain(|isa| full_matrix() || !["gfx1010", "gfx1151"].contains(isa));
     pairings_of(&isas)

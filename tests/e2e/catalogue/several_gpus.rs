@@ -2,14 +2,12 @@
 
 use serde_json::json;
 
-use crate::harness::{Program, Run, simulated};
+use crate::harness::{Program, Run, simulated, since_rocm_6};
 
 const ISAS: [&str; 3] = ["gfx908", "gfx942", "gfx1201"];
 
 fn three_families(program: Program) -> Option<Run> {
-    let target = simulated(&ISAS[..1])
-        .into_iter()
-        .find(|it| !it.runtime.is_old())?;
+    let target = since_rocm_6(simulated(&ISAS[..1])).into_iter().next()?;
     Some(
         Run::new(program, &target)
             .another_gpu(ISAS[1])

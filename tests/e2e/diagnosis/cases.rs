@@ -4,9 +4,9 @@ use rocr_debug_report::model::CauseKind;
 use rocr_debug_report::{Context, View};
 use serde_json::{Value, json};
 
-use super::builds;
 use super::score::{Score, own_frames};
-use crate::harness::{Outcome, Program, Run, Target, on_hardware, simulated, skip, targets};
+use super::{LEVELS, builds};
+use crate::harness::{Outcome, Program, Run, Target, has_simulator, of_family, simulated, targets};
 use crate::ledger::{CORE, core_of};
 
 /// One faulty program.
@@ -50,8 +50,7 @@ impl Case {
         };
         let mut run = Run::new(Program::new(source).flag(level), target).args([self.name]);
         if self.name == "other_gpu" {
-            if on_hardware() {
-                skip("needs two GPUs without peer access");
+            if !has_simulator() {
                 return Score::default();
             }
             run = run.another_gpu(target.isa);
@@ -231,8 +230,10 @@ fn with_traps_off_a_hang_report_blames_the_undefined_opcode() {
         .iter()
         .find(|case| case.name == "undefined_opcode")
         .unwrap();
-    for (target, level) in builds().iter().filter(|build| build.0.has_traps_off()) {
-        assert_eq!(case.run(target, level).missing, [""; 0]);
+    for target in of_family("traps off", Target::has_traps_off, targets(&["gfx1100"])) {
+        for level in LEVELS {
+            assert_eq!(case.run(&target, level).missing, [""; 0]);
+        }
     }
 }
 

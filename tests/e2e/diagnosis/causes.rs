@@ -1,7 +1,7 @@
 //! The cause follows from the pointer, whatever else lies near the address.
 
 use super::diagnosed::{Diagnosed, each, each_of};
-use crate::harness::{Program, Run, on_each, targets};
+use crate::harness::{Program, Run, Target, of_family, on_each, targets};
 
 fn program() -> Program {
     Program::new("diagnosis/causes")
@@ -110,14 +110,18 @@ fn an_index_is_followed_through_divisions_floats_and_shared_memory() {
 /// On CDNA the wave runs on into whatever follows its code, which the simulator refuses to execute.
 #[test]
 fn a_kernel_that_the_compiler_left_empty_is_not_said_to_lack_debug_info() {
-    on_each(targets(&["gfx1201"]), |target| {
-        let it = Diagnosed::new(Run::new("diagnosis/empty_kernel", target), target);
-        assert_eq!(
-            it.report["culprit"]["kernel"],
-            "sum_backward(float*, unsigned int)"
-        );
-        let why = it.missing("source line")["why"].as_str().unwrap();
-        assert!(why.contains("undefined behaviour"), "{why}");
-        assert!(!it.outcome.stderr.contains("with -g"));
-    });
+    let stops_there = |it: &Target| it.has_wave32() && !it.has_traps_off();
+    on_each(
+        of_family("RDNA with traps on", stops_there, targets(&["gfx1201"])),
+        |target| {
+            let it = Diagnosed::new(Run::new("diagnosis/empty_kernel", target), target);
+            assert_eq!(
+                it.report["culprit"]["kernel"],
+                "sum_backward(float*, unsigned int)"
+            );
+            let why = it.missing("source line")["why"].as_str().unwrap();
+            assert!(why.contains("undefined behaviour"), "{why}");
+            assert!(!it.outcome.stderr.contains("with -g"));
+        },
+    );
 }

@@ -4,16 +4,14 @@ use serde_json::Value;
 
 use super::score::{Score, own_frames};
 use crate::harness::brief::rows;
-use crate::harness::{Outcome, Program, Run, Target, full_matrix, on_each, targets};
+use crate::harness::{Outcome, Program, Run, Target, full_matrix, on_each, since_rocm_6, targets};
 
 /// A CDNA and an RDNA GPU; in the full matrix, one more of each.
 pub fn gpus() -> Vec<Target> {
-    let mut gpus = match full_matrix() {
+    since_rocm_6(match full_matrix() {
         true => targets(&["gfx90a", "gfx942", "gfx1030", "gfx1201"]),
         false => targets(&["gfx942", "gfx1201"]),
-    };
-    gpus.retain(|target| !target.runtime.is_old());
-    gpus
+    })
 }
 
 /// Runs a case of `diagnosis/PROGRAM` on each of [`gpus`]. Its report must give every fact that

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::diagnosed::{Diagnosed, each, gpus};
-use crate::harness::{Run, on_each, on_hardware, skip};
+use crate::harness::{Run, has_simulator, on_each};
 
 /// The one bad entry of `ids` is blamed, alone, with its address and the line that read it.
 #[track_caller]
@@ -112,8 +112,8 @@ fn the_kernel_that_was_last_given_the_indices() {
 
 #[test]
 fn a_divided_index_however_the_reciprocal_is_rounded() {
-    if on_hardware() {
-        return skip("needs the simulator");
+    if !has_simulator() {
+        return;
     }
     on_each(gpus(), |target| {
         for reading in ["exact", "low", "high"] {

@@ -3,7 +3,10 @@
 use serde_json::{Value, json};
 
 use super::diagnosed::{Diagnosed, each, gpus};
-use crate::harness::{Loading, Outcome, Program, Run, Target, on_each, on_hardware, skip, targets};
+use crate::harness::{
+    Loading, Outcome, Program, Run, Target, has_simulator, of_family, on_each, since_rocm_6,
+    targets, with_traps_on,
+};
 use crate::report::{missing, show};
 
 /// The report on a case passes `check` and holds each piece of `advice`. The program, told to
@@ -14,8 +17,8 @@ fn mended(case: &str, advice: &[&str], check: impl Fn(&Diagnosed)) {
 
 /// The same, with options for the simulator.
 fn mended_on(machine: &[&str], case: &str, advice: &[&str], check: impl Fn(&Diagnosed)) {
-    if on_hardware() && !machine.is_empty() {
-        return skip("needs the simulator");
+    if !machine.is_empty() && !has_simulator() {
+        return;
     }
     on_each(gpus(), |target| {
         let run = Run::new("diagnosis/remedies", target)
@@ -153,15 +156,19 @@ fn a_newer_llvm_reads_the_newer_instructions() {
     let source = r#"#include "catalogue.h"
         __global__ void newer() { asm volatile("s_add_f32 s8, s8, s8" ::: "s8"); __builtin_trap(); }
         int main() { LAUNCH(newer, 1, 32); synchronize(); }"#;
-    on_each(targets(&["gfx1151"]), |target| {
-        let run = Run::new(Program::from_source("newer", source).plain_hsa(), target);
-        let with = |library| run.clone().env("ROCR_DEBUG_DISASSEMBLER", library).finish();
-        let (before, after) = (with("libLLVM-15.so.1"), with("libLLVM.so.19.1"));
-        assert_advises(&before.report(), "some instructions", "or later");
-        let has_it = |outcome: &Outcome| outcome.stderr.contains(":    s_add_f32 s8, s8, s8");
-        assert_eq!([has_it(&before), has_it(&after)], [false, true]);
-        assert!(!after.stderr.contains("some instructions"));
-    });
+    let is_newer = |it: &Target| it.isa.starts_with("gfx115");
+    on_each(
+        of_family("gfx115x", is_newer, targets(&["gfx1151"])),
+        |target| {
+            let run = Run::new(Program::from_source("newer", source).plain_hsa(), target);
+            let with = |library| run.clone().env("ROCR_DEBUG_DISASSEMBLER", library).finish();
+            let (before, after) = (with("libLLVM-15.so.1"), with("libLLVM.so.19.1"));
+            assert_advises(&before.report(), "some instructions", "or later");
+            let has_it = |outcome: &Outcome| outcome.stderr.contains(":    s_add_f32 s8, s8, s8");
+            assert_eq!([has_it(&before), has_it(&after)], [false, true]);
+            assert!(!after.stderr.contains("some instructions"));
+        },
+    );
 }
 
 #[test]
@@ -181,7 +188,8 @@ fn unsetting_direct_dispatch_gives_the_launch_stack() {
 
 #[test]
 fn enabling_debug_gives_the_block_on_gfx90a() {
-    on_each(targets(&["gfx90a"]), |target| {
+    let gfx90a = of_family("gfx90a", |it| it.isa == "gfx90a", targets(&["gfx90a"]));
+    on_each(gfx90a, |target| {
         let run = Run::new(fault(), target).loading(Loading::ToolsLib);
         assert_advises(&run.finish().report(), "block", "set HSA_ENABLE_DEBUG=1");
         let after = run.env("HSA_ENABLE_DEBUG", "1").finish().report();
@@ -196,27 +204,30 @@ fn shown(outcome: &Outcome, file: &str, options: &[&str]) -> Value {
 
 #[test]
 fn a_core_has_what_a_json_report_and_the_runtimes_core_lack() {
-    on_one_gpu(|target| {
-        let run = Run::new(Program::new("trap").plain_hsa(), target);
-        let ours = run.clone().agent(["--core=core"]).finish();
-        let from_json = show(&ours.path("report.json"), &["--registers"]);
-        from_json.assert_stdout_has("a file written by --core holds everything");
-        assert!(!from_json.stdout.contains(" v0:"));
-        show(&ours.path("core"), &["--registers"]).assert_stdout_has(" v0:");
+    on_each(
+        with_traps_on(since_rocm_6(targets(&["gfx942"]))),
+        |target| {
+            let run = Run::new(Program::new("trap").plain_hsa(), target);
+            let ours = run.clone().agent(["--core=core"]).finish();
+            let from_json = show(&ours.path("report.json"), &["--registers"]);
+            from_json.assert_stdout_has("a file written by --core holds everything");
+            assert!(!from_json.stdout.contains(" v0:"));
+            show(&ours.path("core"), &["--registers"]).assert_stdout_has(" v0:");
 
-        let bare = run
-            .no_agent()
-            .under(["prlimit", "--core=1000000000:"])
-            .finish();
-        let theirs = shown(&bare, &format!("gpucore.{}", bare.pid), &[]);
-        let lacking = "the faulting page, buffers, host stacks and trap records";
-        assert_advises(&theirs, lacking, "rocr-debug run --core=FILE");
-        let whole = shown(&ours, "core", &[]);
-        assert_eq!(whole["trap_records"][0]["block"], json!([2, 1, 0]));
-        assert!(whole["dispatch"]["launch_stack"][0]["line"].is_u64());
-        assert_eq!(
-            whole["dispatch"]["arguments"][0]["pointers"][0]["state"],
-            "live"
-        );
-    });
+            let bare = run
+                .no_agent()
+                .under(["prlimit", "--core=1000000000:"])
+                .finish();
+            let theirs = shown(&bare, &format!("gpucore.{}", bare.pid), &[]);
+            let lacking = "the faulting page, buffers, host stacks and trap records";
+            assert_advises(&theirs, lacking, "rocr-debug run --core=FILE");
+            let whole = shown(&ours, "core", &[]);
+            assert_eq!(whole["trap_records"][0]["block"], json!([2, 1, 0]));
+            assert!(whole["dispatch"]["launch_stack"][0]["line"].is_u64());
+            assert_eq!(
+                whole["dispatch"]["arguments"][0]["pointers"][0]["state"],
+                "live"
+            );
+        },
+    );
 }

@@ -1,14 +1,16 @@
 //! `--breakpoints`, with gdb and without.
 
 use super::{ISAS, START, assert_finished, assert_has, debug, outputs, plain, table};
-use crate::harness::{Run, Runtime, on_each, pairings, pairings_of, simulated, targets};
+use crate::harness::{
+    Run, before_rocm_6, on_each, pairings, pairings_of, sample_of, simulated, since_rocm_6, targets,
+};
 
 const PROGRAM: &str = "gdb/breakpoints";
 
 #[test]
 fn one_is_hit_twice_and_resumed_to_a_correct_result() {
     let hit = "continue\nrocm waves\nrocm report --all --format=classic";
-    on_each(targets(ISAS), |target| {
+    on_each(since_rocm_6(targets(ISAS)), |target| {
         let commands = [START, hit, hit, "continue"];
         let outcome = debug(plain(PROGRAM), target, &["--breakpoints"], &commands)
             .env("ROCR_DEBUG_DISASSEMBLER", "none")
@@ -40,7 +42,7 @@ fn under_hip_a_wave_shows_its_lds_and_the_stops_can_be_switched_off() {
         START,
         "continue\nrocm wave 1\nset rocm-breakpoints off\ncontinue",
     ];
-    on_each(targets(&["gfx90a"]), |target| {
+    on_each(since_rocm_6(targets(&["gfx90a"])), |target| {
         let outcome = debug(PROGRAM.into(), target, &["--breakpoints"], &commands)
             .args(["everyone"])
             .finish();
@@ -60,7 +62,7 @@ fn waves_go_on_when_gdb_detaches_at_one() {
         "continue\nrocm waves\ndetach",
         "shell until grep -q '^result=' /dev/stdout; do sleep 0.05; done",
     ];
-    on_each(targets(&["gfx90a"]), |target| {
+    on_each(since_rocm_6(targets(&["gfx90a"])), |target| {
         let outcome = debug(plain(PROGRAM), target, &["--breakpoints"], &commands).finish();
         assert_has(outputs(&outcome, "rocm waves")[0], "DEBUG_TRAP");
         assert_eq!(outcome.printed("result"), "ok");
@@ -69,9 +71,7 @@ fn waves_go_on_when_gdb_detaches_at_one() {
 
 #[test]
 fn without_gdb_all_waves_go_on() {
-    let mut all = pairings();
-    all.retain(|target| !target.runtime.is_old());
-    on_each(all, |target| {
+    on_each(since_rocm_6(pairings()), |target| {
         let run = Run::new(plain(PROGRAM), target).agent(["--breakpoints"]);
         let outcome = run.args(["everyone"]).finish();
         outcome.assert_healthy();
@@ -86,8 +86,7 @@ fn other_exceptions_end_the_program_as_they_do_without_the_option() {
         causes.map(|cause| stderr.contains(cause))
     };
     // gfx12's handler is the only one that reports a trap together with another exception.
-    let mut some = targets(ISAS);
-    some.retain(|target| target.isa != "gfx942" && !target.runtime.is_old());
+    let some = since_rocm_6(sample_of(&["gfx90a", "gfx1201"], targets(ISAS)));
     on_each(some, |target| {
         for (mode, kind) in [
             ("other_trap", "trap"),
@@ -125,9 +124,7 @@ fn a_wave_that_cannot_be_resumed_is_an_error_and_no_hang() {
 
 #[test]
 fn on_the_old_exception_path_the_option_is_refused_with_a_warning() {
-    let mut old = pairings_of(&["gfx90a"]);
-    old.retain(|target| target.runtime == Runtime::Rocm5);
-    on_each(old, |target| {
+    on_each(before_rocm_6(pairings_of(&["gfx90a"])), |target| {
         let run = Run::new(plain("vector_add"), target);
         let outcome = run.agent(["--breakpoints"]).finish();
         outcome.assert_success();

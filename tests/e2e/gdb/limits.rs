@@ -1,7 +1,7 @@
 //! Time spent stopped in gdb, and stopped threads that have a lock.
 
 use super::{START, assert_finished, assert_has, debug, outputs, plain};
-use crate::harness::{full_matrix, on_each, targets};
+use crate::harness::{exhaustive, on_each, targets};
 
 #[test]
 fn many_stops_do_not_add_up_to_a_hang() {
@@ -23,7 +23,7 @@ fn many_stops_do_not_add_up_to_a_hang() {
 #[test]
 fn a_stop_inside_a_report_costs_nothing() {
     // Past the limit on a call to the driver, or in the full matrix that on the whole report.
-    let sleep = format!("shell sleep {}", if full_matrix() { 65 } else { 6 });
+    let sleep = format!("shell sleep {}", if exhaustive() { 65 } else { 6 });
     let commands = [
         START,
         "rocm break gather\ncontinue",

@@ -9,18 +9,24 @@ mod process;
 mod product;
 mod program;
 mod run;
+mod select;
+mod tally;
 pub mod target;
 pub mod unknowns;
 
-use std::io::Write;
+use std::env;
 use std::path::Path;
-use std::{env, io, thread};
 
 pub use outcome::Outcome;
 pub use process::Running;
 pub use product::{agent_library, rocr_debug, rocr_sim};
 pub use program::{Program, clang};
 pub use run::{Loading, Run};
+pub use select::{
+    before_rocm_6, has_simulator, of_family, of_release, on_every_runtime, reporting_traps,
+    sample_of, since_rocm_6, with_traps_on,
+};
+pub use tally::{Need, skip, skip_for, test_name};
 pub use target::{Runtime, Target, on_each, on_rocm_7, pairings, pairings_of, simulated, targets};
 
 /// The root of the checkout.
@@ -30,21 +36,17 @@ pub fn repository() -> &'static Path {
 
 /// Whether to sweep everything rather than a sample. On hardware, with its one GPU, always.
 pub fn full_matrix() -> bool {
-    switch("ROCR_TEST_FULL") || on_hardware()
+    exhaustive() || on_hardware()
+}
+
+/// Whether to add the long waits and the many rounds that ask nothing more of a GPU.
+pub fn exhaustive() -> bool {
+    switch("ROCR_TEST_FULL")
 }
 
 /// Whether programs run on a physical GPU.
 pub fn on_hardware() -> bool {
     switch("ROCR_TEST_HARDWARE")
-}
-
-/// Says that part of a test cannot run here. Under CI that is a failure.
-pub fn skip(reason: &str) {
-    assert!(!switch("ROCR_TEST_NO_SKIP"), "may not skip: {reason}");
-    let test = thread::current();
-    // Written directly, since the test runner hides what a passing test prints.
-    let line = format!("SKIPPED in {}: {reason}\n", test.name().unwrap_or("a test"));
-    io::stderr().write_all(line.as_bytes()).unwrap();
 }
 
 fn switch(variable: &str) -> bool {

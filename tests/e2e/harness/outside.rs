@@ -4,14 +4,17 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use super::target::downloads;
-use super::{Program, Run, Target, repository, skip};
+use super::{Need, Program, Run, Target, repository, skip_for};
 
 /// The directory that `scripts/setup` fills under this name. Without it the test is skipped.
 pub fn installed(name: &str) -> Option<PathBuf> {
     let directory = downloads().join(name);
     let is_complete = directory.join("installed").exists();
     if !is_complete {
-        skip(&format!("nothing is installed in {}", directory.display()));
+        skip_for(
+            Need::Optional,
+            &format!("nothing is installed in {}", directory.display()),
+        );
     }
     is_complete.then_some(directory)
 }
@@ -20,7 +23,7 @@ pub fn installed(name: &str) -> Option<PathBuf> {
 pub fn cpython(version: &str) -> Option<PathBuf> {
     let python = downloads().join(format!("python-{version}/bin/python"));
     if !python.exists() {
-        skip(&format!("there is no {}", python.display()));
+        skip_for(Need::Optional, &format!("there is no {}", python.display()));
     }
     python.exists().then_some(python)
 }

@@ -12,7 +12,8 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-use super::{Outcome, Program};
+use super::tally::record;
+use super::{Outcome, Program, Target, test_name};
 
 /// What a command leaves behind. If the test fails, this is printed and kept.
 #[derive(Debug)]
@@ -78,7 +79,14 @@ impl Running {
         Self::start(command, None, Duration::from_secs(120))
     }
 
+    /// Starts a command that uses `target`, where a [`super::Run`] cannot describe it.
+    pub fn on(target: &Target, command: Command) -> Self {
+        record(&target.test, &["gpu"]);
+        Self::command(command)
+    }
+
     pub(super) fn start(mut command: Command, program: Option<Program>, limit: Duration) -> Self {
+        record(&test_name(), &["command"]);
         let traces = Traces {
             root: TempDir::with_prefix("rocr-test-").unwrap(),
             command: shell_line(&command),

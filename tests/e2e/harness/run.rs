@@ -6,6 +6,8 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
+use super::tally::record;
+use super::target::physical_isas;
 use super::{Outcome, Program, Running, Target, agent_library, on_hardware, rocr_debug, rocr_sim};
 
 /// How the agent gets into the process.
@@ -145,6 +147,7 @@ impl Run {
 
     /// Starts it.
     pub fn spawn(&self) -> Running {
+        record(&self.target.test, &["gpu"]);
         Running::start(self.command_line(), Some(self.program.clone()), self.limit)
     }
 
@@ -156,7 +159,12 @@ impl Run {
             command.env_remove(name);
         }
         if on_hardware() {
-            assert!(self.simulator_options.is_empty() && self.gpus.len() == 1);
+            let is_plain = self.simulator_options.is_empty() && self.gpus == [self.target.isa];
+            assert!(is_plain, "this run needs a target from `simulated`");
+            // The tests count on there being one GPU.
+            if physical_isas().len() > 1 && env::var_os("ROCR_VISIBLE_DEVICES").is_none() {
+                command.env("ROCR_VISIBLE_DEVICES", "0");
+            }
         } else {
             command.arg(rocr_sim());
             command.args(self.gpus.iter().flat_map(|isa| ["--gpu", isa]));
@@ -167,6 +175,9 @@ impl Run {
         let compiled = || self.program.build(&self.target).into();
         command.arg(self.executable.clone().unwrap_or_else(compiled));
         command.args(&self.arguments).envs(self.variables.clone());
+        if on_hardware() {
+            keep_the_loaders_lists(&mut command);
+        }
         command
     }
 
@@ -187,6 +198,20 @@ impl Run {
         };
         let options = shlex::try_join(options.map(|option| option.to_str().unwrap()));
         command.env("ROCM_DEBUG_AGENT_OPTIONS", options.unwrap());
+    }
+}
+
+/// Adds the machine's own libraries and directories after those that a test has set.
+fn keep_the_loaders_lists(command: &mut Command) {
+    for name in ["LD_PRELOAD", "LD_LIBRARY_PATH"] {
+        let set = command
+            .get_envs()
+            .find(|it| it.0 == name)
+            .and_then(|it| it.1);
+        if let (Some(set), Some(inherited)) = (set, env::var_os(name)) {
+            let both = [set, &inherited].join(OsStr::new(":"));
+            command.env(name, both);
+        }
     }
 }
 

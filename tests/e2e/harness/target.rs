@@ -4,7 +4,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::{env, fmt, fs};
 
-use super::{full_matrix, on_hardware, skip};
+use super::tally::{assert_explained, record};
+use super::{full_matrix, has_simulator, of_release, on_hardware, skip, test_name};
 
 const OLD_ISAS: &[&str] = &["gfx900", "gfx906", "gfx908", "gfx90a", "gfx1010", "gfx1030"];
 const NEW_ISAS: &[&str] = &["gfx942", "gfx1100", "gfx1151", "gfx1201"];
@@ -106,6 +107,8 @@ pub struct Target {
     pub runtime: Runtime,
     /// The ISAs that were asked for together, which share one fat binary.
     pub(super) siblings: Vec<&'static str>,
+    /// The test that asked for it, which may hand it to other threads.
+    pub(super) test: String,
 }
 
 impl Target {
@@ -117,6 +120,26 @@ impl Target {
     /// Whether the GPU has both wave32 and wave64.
     pub fn has_wave32(&self) -> bool {
         self.isa.starts_with("gfx1")
+    }
+
+    /// The lanes of a wave, unless it is compiled for wave64.
+    pub fn lanes(&self) -> u32 {
+        if self.has_wave32() { 32 } else { 64 }
+    }
+
+    /// Whether it is an MI200 or a later card of that line, which have precise memory exceptions.
+    pub fn is_cdna2_or_later(&self) -> bool {
+        ["gfx90a", "gfx94", "gfx95"]
+            .iter()
+            .any(|it| self.isa.starts_with(it))
+    }
+
+    /// The word that encodes `s_trap 2`.
+    pub fn s_trap_2(&self) -> &'static str {
+        match ["gfx11", "gfx12"].iter().any(|it| self.isa.starts_with(it)) {
+            true => "0xbf900002",
+            false => "0xbf920002",
+        }
     }
 }
 
@@ -131,10 +154,13 @@ impl fmt::Display for Target {
 /// ROCm 5.2.3 counts only where it reports traps and gives waves their ids. Tests that allow for
 /// the rest ask for [`pairings_of`].
 ///
-/// On hardware this is the machine's first GPU, if it is among `isas`.
+/// Here and in the functions below, `isas` are a sample. On hardware the machine's GPU and runtime
+/// stand in for them, whichever they are.
 pub fn targets(isas: &[&'static str]) -> Vec<Target> {
-    let mut targets = pairings_of(isas);
-    targets.retain(|it| it.runtime != Runtime::Rocm5 || !["gfx90a", "gfx1030"].contains(&it.isa));
+    let is_whole = |it: &Target| {
+        !(it.runtime.is_old() && (it.isa == "gfx90a" || it.isa.starts_with("gfx103")))
+    };
+    let mut targets = of_release("6 or later, on this GPU", is_whole, pairings_of(isas));
     if !full_matrix() {
         targets.dedup_by_key(|target| target.isa);
     }
@@ -143,19 +169,16 @@ pub fn targets(isas: &[&'static str]) -> Vec<Target> {
 
 /// Like [`targets`], for a test that needs the simulator's options: on hardware there are none.
 pub fn simulated(isas: &[&'static str]) -> Vec<Target> {
-    if on_hardware() {
-        skip("needs the simulator");
-        return Vec::new();
+    match has_simulator() {
+        true => targets(isas),
+        false => Vec::new(),
     }
-    targets(isas)
 }
 
 /// Every family on every runtime that knows it; in the full matrix, every supported ISA.
-///
-/// On hardware this is the machine's first GPU, whichever that is.
 pub fn pairings() -> Vec<Target> {
     if on_hardware() {
-        return pairings_of(&physical_isas()[..1]);
+        return pairings_of(&[card()]);
     }
     let mut isas = [OLD_ISAS, NEW_ISAS].concat();
     isas.extend(RELATIVES.iter().filter(|_| full_matrix()));
@@ -177,6 +200,8 @@ pub fn on_rocm_7(isas: &[&'static str]) -> Vec<Target> {
 
 /// Runs `check` on all of `targets`, and only then fails, naming each on which it did.
 pub fn on_each(targets: impl IntoIterator<Item = Target>, check: impl Fn(&Target)) {
+    let targets: Vec<Target> = targets.into_iter().collect();
+    assert_explained(targets.is_empty());
     let fails = |target: &Target| catch_unwind(AssertUnwindSafe(|| check(target))).is_err();
     let failed: Vec<String> = targets
         .into_iter()
@@ -197,9 +222,10 @@ pub fn pairings_of(isas: &[&'static str]) -> Vec<Target> {
 
 /// Each of `isas` on each of `runtimes` that knows it.
 pub fn on_runtimes(runtimes: &[Runtime], isas: &[&'static str]) -> Vec<Target> {
-    let only = match on_hardware() {
-        true => Some(physical_isas()[0].to_owned()),
-        false => env::var("ROCR_TEST_ISA").ok(),
+    record(&test_name(), &["chose"]);
+    let (isas, only) = match on_hardware() && !isas.is_empty() {
+        true => (&[card()][..], None),
+        false => (isas, env::var("ROCR_TEST_ISA").ok()),
     };
     let wanted = |isa: &&str| only.as_ref().is_none_or(|only| only == isa);
     let wanted: Vec<&str> = isas.iter().copied().filter(wanted).collect();
@@ -214,6 +240,7 @@ pub fn on_runtimes(runtimes: &[Runtime], isas: &[&'static str]) -> Vec<Target> {
                 isa,
                 runtime,
                 siblings,
+                test: test_name(),
             });
         }
     }
@@ -237,6 +264,17 @@ fn runtimes(wanted: &[Runtime]) -> Vec<Runtime> {
         "no runtime: `make test` installs one"
     );
     runtimes
+}
+
+/// The processor name of the GPU that tests use on hardware: the first that is visible.
+fn card() -> &'static str {
+    let visible = env::var("ROCR_VISIBLE_DEVICES").unwrap_or("0".into());
+    let index = visible
+        .split(',')
+        .next()
+        .and_then(|it| it.parse::<usize>().ok());
+    let isa = index.and_then(|index| physical_isas().get(index).copied());
+    isa.expect("ROCR_VISIBLE_DEVICES must begin with the number of a GPU")
 }
 
 /// The processor names of the machine's GPUs, of which there must be one.

@@ -3,9 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{
-    after_other_tool, assert_missing, assert_trap_reported, json_reports, on, on_both_paths, steps,
+    after_other_tool, assert_missing, assert_trap_reported, json_reports, on_both_paths,
+    simulated_on, steps,
 };
-use crate::harness::{Outcome, full_matrix, on_hardware};
+use crate::harness::{Outcome, full_matrix, has_simulator};
 
 /// A page fault comes to the agent before the runtime's own core dump, which would meet the same
 /// trouble and can leave its session open.
@@ -29,7 +30,7 @@ fn without_a_debug_session_the_report_is_whole() {
         (["--debug-session", "busy"], "busy"),
         (["--debug-session", "error"], "failed to activate"),
     ];
-    for target in on("gfx908") {
+    for target in simulated_on("gfx908") {
         for (options, cause) in cases {
             let outcome = steps(&target, "fault hang")
                 .sim(options)
@@ -46,7 +47,7 @@ fn without_a_debug_session_the_report_is_whole() {
 
 #[test]
 fn several_save_areas_are_read_without_a_session_too() {
-    for target in on("gfx942") {
+    for target in simulated_on("gfx942") {
         let outcome = steps(&target, "trap hang")
             .sim(["--debug-session", "taken"])
             .agent(["--registers"])
@@ -74,7 +75,7 @@ fn injection(call: &str, effect: &str) -> [String; 2] {
 }
 
 fn assert_survives(call: &str, name: &str, effect: &str) {
-    for target in on("gfx908") {
+    for target in simulated_on("gfx908") {
         let outcome = steps(&target, "fault hang")
             .sim(injection(call, effect))
             .finish();
@@ -104,9 +105,12 @@ fn an_interrupted_call_costs_nothing() {
 
 #[test]
 fn any_one_call_may_stall() {
+    if !has_simulator() {
+        return;
+    }
     // In a dump, since on an error the runtime's own core dump would stall in the same calls.
     let survives = |call, name| {
-        for target in on("gfx908") {
+        for target in simulated_on("gfx908") {
             let mut running = steps(&target, "spin quit read release")
                 .sim(injection(call, "stall"))
                 .sim(["--preemption-timeout=1000"])
@@ -133,7 +137,7 @@ fn trap_records_stand_in_when_the_waves_cannot_be_read() {
     } else {
         &["EIO"]
     };
-    for target in on("gfx908") {
+    for target in simulated_on("gfx908") {
         for effect in effects {
             let outcome = steps(&target, "trap hang")
                 .sim(["--debug-session", "taken"])
@@ -147,7 +151,7 @@ fn trap_records_stand_in_when_the_waves_cannot_be_read() {
 #[test]
 fn a_program_goes_on_after_a_dump_in_which_a_call_failed() {
     let without_session = [("update-queue", "UPDATE_QUEUE")];
-    for target in on("gfx908") {
+    for target in simulated_on("gfx908") {
         for (call, name) in CALLS[..6].iter().chain(&without_session) {
             let session = if *call == "update-queue" {
                 "taken"
@@ -173,7 +177,7 @@ fn a_session_that_failed_to_activate_swallows_no_trap() {
         ("debug-disable=EIO", "stays open"),
         ("device-snapshot=stall:1500", "step=read"),
     ];
-    for target in on("gfx908") {
+    for target in simulated_on("gfx908") {
         for state in ["busy", "error"] {
             for (injection, cue) in cases {
                 let mut running = steps(&target, "start quit read trap hang")
@@ -191,7 +195,7 @@ fn a_session_that_failed_to_activate_swallows_no_trap() {
 
 #[test]
 fn a_corrupt_save_area_is_named() {
-    for target in on("gfx908") {
+    for target in simulated_on("gfx908") {
         for part in ["header", "control-stack", "truncated"] {
             for session in ["free", "taken"] {
                 let options = ["--corrupt-save-area", part, "--debug-session", session];
@@ -204,7 +208,7 @@ fn a_corrupt_save_area_is_named() {
 
 #[test]
 fn a_hardware_exception_is_reported_before_the_runtime_aborts() {
-    for target in on("gfx942") {
+    for target in simulated_on("gfx942") {
         let outcome = steps(&target, "spin hang")
             .sim(["--reset-after", "50"])
             .finish();
@@ -218,7 +222,7 @@ fn a_hardware_exception_is_reported_before_the_runtime_aborts() {
 
 #[test]
 fn nothing_is_installed_where_the_runtimes_handler_is_not_found() {
-    for target in on("gfx942") {
+    for target in simulated_on("gfx942") {
         let outcome = steps(&target, "fault hang")
             .sim(["--old-firmware"])
             .finish();
@@ -234,7 +238,7 @@ fn nothing_is_installed_where_the_runtimes_handler_is_not_found() {
 
 #[test]
 fn pc_sampling_has_the_trap_handler_whether_it_begins_before_or_after() {
-    for target in on("gfx942") {
+    for target in simulated_on("gfx942") {
         for (does, script) in [("sample", "trap hang"), ("nothing", "sample trap hang")] {
             let run = after_other_tool(steps(&target, script), does).sim(["--pc-sampling"]);
             // A tool that is loaded already counts as one that may have begun.
@@ -315,8 +319,8 @@ fn a_queue_without_a_callback_dies_with_the_runtimes_words() {
 
 #[test]
 fn faults_on_two_gpus_at_once_are_both_shown() {
-    if on_hardware() {
-        return crate::harness::skip("needs the simulator");
+    if !has_simulator() {
+        return;
     }
     for target in on_both_paths() {
         // Both are under way before the first report can begin.

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::process::ExitStatusExt;
 
 use super::{assert_missing, assert_trap_reported, on, steps};
-use crate::harness::{Loading, Outcome, agent_library};
+use crate::harness::{Loading, Outcome, agent_library, since_rocm_6};
 
 fn elf_files(outcome: &Outcome, directory: &str) -> Vec<String> {
     let entries = fs::read_dir(outcome.path(directory))
@@ -91,17 +91,26 @@ fn hip_may_load_its_code_at_start_or_on_first_use() {
 
 #[test]
 fn precise_memory_works_where_the_gpu_has_it_and_warns_elsewhere() {
-    for target in on("gfx942") {
-        let outcome = steps(&target, "fault hang").agent(["-p"]).finish();
-        outcome.assert_aborted();
-        assert_eq!(outcome.report()["culprit"]["confidence"], "exact");
-        assert!(!outcome.stderr.contains("rocr-debug-agent:"));
-    }
-    for target in on("gfx908") {
-        let outcome = steps(&target, "trap hang").agent(["-p", "-e"]).finish();
-        outcome.assert_stderr_has("--precise-memory has no effect: not all GPUs support it");
-        outcome.assert_stderr_has("Precise memory not supported for all the agents");
-        assert_missing(&assert_trap_reported(&outcome), "--precise-alu-exceptions");
+    let mut both = since_rocm_6([on("gfx942"), on("gfx908")].concat());
+    both.dedup_by_key(|it| it.isa);
+    for target in both {
+        if target.is_cdna2_or_later() {
+            let outcome = steps(&target, "fault hang").agent(["-p"]).finish();
+            outcome.assert_aborted();
+            assert_eq!(outcome.report()["culprit"]["confidence"], "exact");
+            assert!(!outcome.stderr.contains("rocr-debug-agent:"));
+        } else {
+            let outcome = steps(&target, "trap hang").agent(["-p", "-e"]).finish();
+            outcome.assert_stderr_has("--precise-memory has no effect: not all GPUs support it");
+            outcome.assert_stderr_has("Precise memory not supported for all the agents");
+            let missing = assert_trap_reported(&outcome)["missing"].to_string();
+            let has_precise_alu = target.isa.starts_with("gfx12");
+            assert_eq!(
+                missing.contains("--precise-alu-exceptions"),
+                !has_precise_alu,
+                "{missing}"
+            );
+        }
     }
 }
 

@@ -4,13 +4,16 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 
 use super::{dump, json_reports, on, on_both_paths, steps};
-use crate::harness::{Outcome, Running};
+use crate::harness::{Outcome, Running, since_rocm_6};
 
 #[test]
 fn after_a_hundred_dumps_the_result_is_right() {
     // With a debug session and its threat to `s_trap 3`, on the old path, and with no session.
-    let with_session = on("gfx942").map(|target| (target, "spin-on-debug-traps"));
+    let with_session = since_rocm_6(on("gfx942"))
+        .into_iter()
+        .map(|target| (target, "spin-on-debug-traps"));
     let others = on_both_paths()
+        .into_iter()
         .filter(|target| target.runtime.is_old())
         .chain(on("gfx1100"));
     std::thread::scope(|scope| {

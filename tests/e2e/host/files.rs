@@ -5,6 +5,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::time::SystemTime;
 
 use super::{assert_trap_reported, on, steps};
+use crate::harness::exhaustive;
 
 #[test]
 fn files_are_private_and_stay_where_the_program_started() {
@@ -53,7 +54,7 @@ fn what_cannot_be_written_goes_to_stderr_with_the_cause() {
             assert_eq!(report.matches(cause).count(), 3);
         }
         // Together these two wait for longer than the runtime's thread does for a sign of life.
-        if crate::harness::full_matrix() {
+        if exhaustive() {
             let outcome = steps(&target, "trap hang")
                 .under(["sh", "-c", "mkfifo json core; exec \"$@\"", "sh"])
                 .agent(["--json=json", "--core=core"])

@@ -5,7 +5,7 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use super::{assert_trap_reported, json_reports, on, on_both_paths, steps};
-use crate::harness::{Outcome, Run};
+use crate::harness::{Outcome, Run, since_rocm_6};
 
 /// Runs up to a `read` step with a report held open, lets the next step begin, and only then lets
 /// the report end. Returns its text, and what the program had printed by then.
@@ -78,7 +78,10 @@ fn the_runtime_can_be_restarted_again_and_again() {
             .finish()
             .assert_healthy();
         let report = assert_trap_reported(&steps(&target, &format!("{cycles}trap hang")).finish());
-        assert_eq!(report["trap_records"].as_array().unwrap().len(), 1);
+        assert_eq!(
+            report["trap_records"].as_array().unwrap().len(),
+            usize::from(!target.has_traps_off())
+        );
     }
 }
 
@@ -95,7 +98,7 @@ fn every_restart_finds_the_runtimes_handler_among_the_remains_of_earlier_ones() 
 
 #[test]
 fn a_held_session_does_not_hang_the_shutdown() {
-    for target in on("gfx942") {
+    for target in since_rocm_6(on("gfx942")) {
         let script = "spin-on-debug-traps release shut-down restart spin release shut-down";
         steps(&target, script)
             .agent(["--precise-memory"])
@@ -153,7 +156,10 @@ fn a_program_that_survives_errors_gets_each_one_reported_once() {
         assert_eq!(json_reports(&outcome), ["report.2.json", "report.json"]);
         for report in json_reports(&outcome).iter().map(|name| outcome.json(name)) {
             assert_eq!(report["wave_count"], 1);
-            assert_eq!(report["trap_records"].as_array().unwrap().len(), 1);
+            assert_eq!(
+                report["trap_records"].as_array().unwrap().len(),
+                usize::from(!target.has_traps_off())
+            );
         }
     }
 }

@@ -73,7 +73,10 @@ fn with_a_private_copy_of_the_runtime_that_python_opens_locally() {
             .env("LD_LIBRARY_PATH", runtime.parent().unwrap());
         for loading in [Loading::ToolsLib, Loading::Preload] {
             let report = assert_trap_reported(&run.clone().loading(loading).finish());
-            assert_eq!(report["trap_records"].as_array().unwrap().len(), 1);
+            assert_eq!(
+                report["trap_records"].as_array().unwrap().len(),
+                usize::from(!target.has_traps_off())
+            );
         }
     }
 }

@@ -16,8 +16,8 @@ use std::sync::LazyLock;
 use serde_json::Value;
 
 use crate::harness::{
-    Outcome, Program, Run, Running, Runtime, Target, clang, pairings_of, repository, rocr_debug,
-    simulated,
+    Outcome, Program, Run, Running, Runtime, Target, clang, has_simulator, pairings_of, repository,
+    rocr_debug, sample_of, targets,
 };
 
 /// One fat binary serves all these tests.
@@ -32,18 +32,24 @@ fn steps(target: &Target, steps: &str) -> Run {
     Run::new(program(), target).args(steps.split(' '))
 }
 
-/// The simulated `isa` on the newest runtime.
-fn on(isa: &str) -> impl Iterator<Item = Target> {
-    simulated(ISAS)
-        .into_iter()
-        .filter(move |target| target.isa == isa && target.runtime != Runtime::Rocm5)
+/// `isa`, as a sample, on the newest runtime.
+fn on(isa: &str) -> Vec<Target> {
+    let mut targets = sample_of(&[isa], targets(ISAS));
+    targets.retain(|target| target.runtime != Runtime::Rocm5);
+    targets
 }
 
-/// gfx908 on the runtimes of both exception paths.
-fn on_both_paths() -> impl Iterator<Item = Target> {
-    pairings_of(ISAS)
-        .into_iter()
-        .filter(|target| target.isa == "gfx908")
+/// The same, for a test that needs the simulator's options.
+fn simulated_on(isa: &str) -> Vec<Target> {
+    match has_simulator() {
+        true => on(isa),
+        false => Vec::new(),
+    }
+}
+
+/// gfx908, as a sample, on the runtimes of both exception paths.
+fn on_both_paths() -> Vec<Target> {
+    sample_of(&["gfx908"], pairings_of(ISAS))
 }
 
 /// Compiles a file of `tests/catalogue/host` into a shared library.

@@ -3,7 +3,7 @@
 use std::{env, thread};
 
 use super::json_reports;
-use crate::harness::{Outcome, Program, Run, Target, pairings_of, simulated};
+use crate::harness::{Outcome, Program, Run, Target, exhaustive, has_simulator, pairings_of};
 
 const ISAS: &[&str] = &["gfx908", "gfx1100"];
 const ENDINGS: [(&str, Option<&str>); 3] = [
@@ -45,7 +45,7 @@ fn assert_outcome(outcome: &Outcome, kind: Option<&str>) {
 
 #[test]
 fn no_hang_no_changed_status_and_no_lost_report() {
-    if simulated(ISAS).is_empty() {
+    if !has_simulator() {
         return;
     }
     let calls = [
@@ -106,11 +106,7 @@ fn valgrind_finds_no_error_or_leak_of_ours() {
             .loading(crate::harness::Loading::ToolsLib)
             .env(
                 "ROCR_DEBUG_DISASSEMBLER",
-                if crate::harness::full_matrix() {
-                    "llvm"
-                } else {
-                    "none"
-                },
+                if exhaustive() { "llvm" } else { "none" },
             )
             .limit_seconds(600)
             .finish();

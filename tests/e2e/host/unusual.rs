@@ -7,6 +7,7 @@ mod resources;
 mod signals;
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
@@ -15,7 +16,8 @@ use serde_json::{Value, json};
 
 use super::{c_library, dump};
 use crate::harness::{
-    Outcome, Program, Run, Running, Runtime, Target, agent_library, rocr_debug, rocr_sim, skip,
+    Need, Outcome, Program, Run, Running, Target, agent_library, on_hardware, rocr_debug, rocr_sim,
+    skip_for,
 };
 
 fn program() -> Program {
@@ -77,7 +79,8 @@ fn assert_diagnosed(outcome: &Outcome) -> Value {
     );
     assert_eq!(report["culprit"]["thread"], json!([0, 0, 0]));
     assert_eq!(report["cause"]["kind"], "null_pointer");
-    outcome.assert_stderr_has("store_dword");
+    let stores = ["store_dword", "store_b32"];
+    assert!(stores.iter().any(|it| outcome.stderr.contains(it)));
     assert!(!outcome.stderr.contains("stalled"));
     report
 }
@@ -97,15 +100,38 @@ fn assert_undiagnosed(outcome: &Outcome, why: &str) {
     assert!(!outcome.stderr.contains("the driver's"));
 }
 
+/// The start of a command line that gives up root, but for the group that may open a card.
+fn unprivileged_user() -> String {
+    if !rustix::process::geteuid().is_root() {
+        return String::new();
+    }
+    let groups = match fs::metadata("/dev/kfd") {
+        Ok(kfd) if on_hardware() => format!("--groups={}", kfd.gid()),
+        _ => "--clear-groups".into(),
+    };
+    format!("setpriv --reuid=65534 --regid=65534 {groups}")
+}
+
 /// Runs steps without the agent and with it, as a user whom limits and file modes bind. That user
 /// may not be able to read the checkout, so all that runs is copied.
 fn without_privileges(steps: &str, check: impl Fn(&Outcome)) {
-    let Some(target) = super::on_both_paths().find(|it| it.runtime == Runtime::Rocm5) else {
-        return skip("needs the runtime that every user can read");
+    // The last is the system's own runtime.
+    let Some(target) = super::on_both_paths().pop() else {
+        return;
     };
-    if crate::harness::on_hardware() {
-        return skip("needs the simulator");
+    let user = unprivileged_user();
+    let probe = format!("{user} test -r \"$0\"");
+    let runtime = target.runtime.library("hsa-runtime64").unwrap();
+    if !Outcome::of("sh", ["-c", &probe, runtime.to_str().unwrap()])
+        .status
+        .success()
+    {
+        return skip_for(Need::Optional, "a runtime that every user can read");
     }
+    let gpu = match on_hardware() {
+        true => String::new(),
+        false => format!("./rocr-sim --gpu {} --", target.isa),
+    };
     let directory = tempfile::tempdir().unwrap();
     let simulator = rocr_sim().with_file_name("librocr_sim.so");
     let files = [
@@ -124,16 +150,7 @@ fn without_privileges(steps: &str, check: impl Fn(&Outcome)) {
     Outcome::of("chmod", ["a+rwx".as_ref(), directory.path()]).assert_success();
 
     let [bare, watched] = ["", "./rocr-debug run --json=report.json --"].map(|agent| {
-        let is_root = rustix::process::geteuid().is_root();
-        let user = if is_root {
-            "setpriv --reuid=65534 --regid=65534 --clear-groups"
-        } else {
-            ""
-        };
-        let line = format!(
-            "{user} ./rocr-sim --gpu {} -- {agent} ./unusual {steps}",
-            target.isa
-        );
+        let line = format!("{user} {gpu} {agent} ./unusual {steps}");
         let mut command = Command::new("env");
         command
             .args(["-u", "LD_LIBRARY_PATH"])
@@ -141,7 +158,7 @@ fn without_privileges(steps: &str, check: impl Fn(&Outcome)) {
         command
             .current_dir(&directory)
             .env("TMPDIR", directory.path());
-        Running::command(command).finish()
+        Running::on(&target, command).finish()
     });
     assert_eq!(
         (watched.status, &watched.stdout),

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{ISAS, LOSE_MAPPING, assert_blames_no_kernel, on};
+use super::{ISAS, LOSE_MAPPING, assert_blames_no_kernel, simulated_on};
 use crate::diagnosis::Diagnosed;
 use crate::harness::brief::assert_row;
 use crate::harness::{Outcome, Program, Run, Target, on_each, pairings_of, rocr_debug, targets};
@@ -89,7 +89,7 @@ fn a_valid_copy_that_faults_is_named_whatever_carries_it_out() {
         it.assert_at(&copy["stack"], mark);
         assert!(!it.outcome.stderr.contains("compile it with"));
     };
-    on_each(on(&["gfx90a"]), |target| {
+    on_each(simulated_on(&["gfx90a"]), |target| {
         for (name, mark, what, engine) in cases {
             check(case(name, target), target, (mark, what, engine));
         }
@@ -122,7 +122,7 @@ fn a_copy_that_waits_for_ever_is_a_hang_and_its_waiter_is_named() {
 
 #[test]
 fn a_stuck_engine_comes_before_the_queue_and_the_thread_that_wait_for_it() {
-    on_each(on(&["gfx90a", "gfx1201"]), |target| {
+    on_each(simulated_on(&["gfx90a", "gfx1201"]), |target| {
         let run = case("stuck_before_kernel", target).sim(["--stuck-copy=3145728"]);
         let it = diagnosed(run.agent(ABORT_ON_HANG), target);
         assert_row(

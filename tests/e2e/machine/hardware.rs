@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{ISAS, LOSE_MAPPING, assert_blames_no_kernel, case, on};
+use super::{ISAS, LOSE_MAPPING, assert_blames_no_kernel, case, simulated_on};
 use crate::diagnosis::Diagnosed;
-use crate::harness::{Outcome, Runtime, on_each, on_hardware, pairings_of, skip};
+use crate::harness::{Outcome, before_rocm_6, has_simulator, on_each, pairings_of, sample_of};
 use crate::host::dump;
 use crate::report::missing;
 
@@ -27,12 +27,10 @@ fn reports<const COUNT: usize>(outcome: &Outcome) -> [Value; COUNT] {
 
 #[test]
 fn an_ecc_error_is_headlined_as_one() {
-    if on_hardware() {
-        return skip("needs the simulator");
+    if !has_simulator() {
+        return;
     }
-    let targets = pairings_of(ISAS)
-        .into_iter()
-        .filter(|it| it.isa == "gfx908");
+    let targets = sample_of(&["gfx908"], pairings_of(ISAS));
     on_each(targets, |target| {
         let outcome = case("spin", target).sim(["--ecc-error=50"]).finish();
         outcome.assert_aborted();
@@ -46,7 +44,7 @@ fn an_ecc_error_is_headlined_as_one() {
 
 #[test]
 fn a_reset_shows_no_waves_of_an_earlier_save_and_blames_no_kernel() {
-    on_each(on(&["gfx90a", "gfx1201"]), |target| {
+    on_each(simulated_on(&["gfx90a", "gfx1201"]), |target| {
         let outcome = case("dump_then_another", target)
             .sim(["--foreign-reset=6000"])
             .finish();
@@ -65,12 +63,11 @@ fn a_reset_shows_no_waves_of_an_earlier_save_and_blames_no_kernel() {
 
 #[test]
 fn a_dump_after_a_reset_that_rocm_5_never_heard_of_shows_no_waves_of_an_earlier_save() {
-    if on_hardware() {
-        return skip("needs the simulator");
+    if !has_simulator() {
+        return;
     }
-    let targets = pairings_of(ISAS).into_iter();
     on_each(
-        targets.filter(|it| (it.isa, it.runtime) == ("gfx908", Runtime::Rocm5)),
+        before_rocm_6(sample_of(&["gfx908"], pairings_of(ISAS))),
         |target| {
             let mut running = case("dump_then_another", target)
                 .sim(["--reset-after=4000"])
@@ -87,7 +84,7 @@ fn a_dump_after_a_reset_that_rocm_5_never_heard_of_shows_no_waves_of_an_earlier_
 
 #[test]
 fn a_valid_access_that_faults_is_the_platforms_bug() {
-    on_each(on(&["gfx942", "gfx1201"]), |target| {
+    on_each(simulated_on(&["gfx942", "gfx1201"]), |target| {
         let it = Diagnosed::new(case("lost_mapping", target).sim([LOSE_MAPPING]), target);
         it.assert_lacks_only(&[]);
         it.outcome.assert_stderr_has(
@@ -99,7 +96,7 @@ fn a_valid_access_that_faults_is_the_platforms_bug() {
 
 #[test]
 fn without_cwsr_a_fault_is_found_by_replay_and_a_trap_by_its_queue() {
-    on_each(on(&["gfx942", "gfx1201"]), |target| {
+    on_each(simulated_on(&["gfx942", "gfx1201"]), |target| {
         let run = |name| case(name, target).sim(["--no-cwsr", QUICK_RESET]);
         let it = Diagnosed::new(run("null_store"), target);
         it.assert_lacks_only(&[]);
@@ -118,7 +115,7 @@ fn without_cwsr_a_fault_is_found_by_replay_and_a_trap_by_its_queue() {
 
 #[test]
 fn without_cwsr_a_dump_stops_no_queue_and_so_resets_no_gpu() {
-    on_each(on(&["gfx942"]), |target| {
+    on_each(simulated_on(&["gfx942"]), |target| {
         let run = case("spin_through_dump", target).sim(["--no-cwsr", QUICK_RESET]);
         let outcome = run.agent(["--precise-memory"]).finish();
         outcome.assert_success();
@@ -130,7 +127,7 @@ fn without_cwsr_a_dump_stops_no_queue_and_so_resets_no_gpu() {
 
 #[test]
 fn a_preemption_has_as_long_as_the_driver_gives_it() {
-    on_each(on(&["gfx942"]), |target| {
+    on_each(simulated_on(&["gfx942"]), |target| {
         let slow = ["--inject=suspend-queues=stall:5500@2"];
         let outcome = case("spin_through_dump", target).sim(slow).finish();
         outcome.assert_success();
@@ -141,7 +138,7 @@ fn a_preemption_has_as_long_as_the_driver_gives_it() {
 
 #[test]
 fn a_preemption_that_fails_is_named_and_gives_no_waves_of_an_earlier_save() {
-    on_each(on(&["gfx942"]), |target| {
+    on_each(simulated_on(&["gfx942"]), |target| {
         let without_session = ["--inject=update-queue=reset@3", "--debug-session=taken"];
         let [first, second] = [
             "--inject=suspend-queues=reset@1",
@@ -166,7 +163,7 @@ fn a_preemption_that_fails_is_named_and_gives_no_waves_of_an_earlier_save() {
 
 #[test]
 fn without_pcie_atomics_the_report_says_why_it_has_no_trap_records() {
-    on_each(on(&["gfx90a"]), |target| {
+    on_each(simulated_on(&["gfx90a"]), |target| {
         let it = Diagnosed::new(case("trap", target).sim(["--no-pcie-atomics"]), target);
         it.assert_at(&it.report["culprit"]["frames"], "trap");
         assert!(

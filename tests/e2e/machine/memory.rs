@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::on;
+use super::{on, simulated_on};
 use crate::diagnosis::Diagnosed;
 use crate::harness::{Run, Target, on_each};
 use crate::report::missing;
@@ -37,7 +37,7 @@ fn what_the_host_cannot_read_is_not_taken_for_zeros() {
 
 #[test]
 fn managed_memory_is_known_whichever_gpus_hip_shows() {
-    on_each(on(&["gfx942"]), |target| {
+    on_each(simulated_on(&["gfx942"]), |target| {
         for visible in ["0", "1", "0,1"] {
             let run = case("freed_managed", target).another_gpu("gfx942");
             let it = Diagnosed::new(run.env("HIP_VISIBLE_DEVICES", visible), target);

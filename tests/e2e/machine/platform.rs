@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use super::{case, on};
+use super::{case, on, simulated_on};
 use crate::diagnosis::Diagnosed;
-use crate::harness::{Outcome, Program, Run, on_each, pairings, rocr_debug, simulated};
+use crate::harness::{Outcome, Program, Run, on_each, pairings, rocr_debug, since_rocm_6, targets};
 use crate::host::{after_other_tool, c_library};
 
 #[test]
@@ -44,7 +44,7 @@ fn every_report_has_what_a_bug_report_needs_on_one_line() {
 
 #[test]
 fn the_pci_address_is_the_cards_whichever_are_hidden() {
-    on_each(on(&["gfx942"]), |target| {
+    on_each(simulated_on(&["gfx942"]), |target| {
         for (variable, index) in [("HIP_VISIBLE_DEVICES", 1), ("ROCR_VISIBLE_DEVICES", 0)] {
             let run = case("pair", target)
                 .another_gpu("gfx942")
@@ -59,7 +59,7 @@ fn the_pci_address_is_the_cards_whichever_are_hidden() {
 
 #[test]
 fn under_an_override_the_report_names_the_real_gpu_and_its_handler_is_the_real_ones_or_none() {
-    on_each(on(&["gfx1030"]), |target| {
+    on_each(simulated_on(&["gfx1030"]), |target| {
         for (real, has_records) in [("gfx1031", true), ("gfx1010", false)] {
             let run = case("null_store", target).in_place_of_the_gpu(real);
             let it = Diagnosed::new(run.env("HSA_OVERRIDE_GFX_VERSION", "10.3.0"), target);
@@ -84,7 +84,7 @@ fn behind_a_profilers_queue_the_launch_is_known_however_far_the_host_is_ahead() 
 #[test]
 fn a_profilers_client_costs_the_trap_handler_only_if_it_may_sample() {
     let client = c_library("profiler_client");
-    on_each(on(&["gfx942"]), |target| {
+    on_each(simulated_on(&["gfx942"]), |target| {
         let run = case("trap", target)
             .sim(["--pc-sampling"])
             .env("LD_PRELOAD", &client);
@@ -110,12 +110,16 @@ fn the_runtime_is_not_asked_about_a_handle_while_other_threads_may_change_its_ma
 
 #[test]
 fn a_queues_error_is_reported_once_and_before_the_runtime_writes_its_core() {
-    on_each(simulated(&["gfx942"]), |target| {
+    on_each(since_rocm_6(targets(&["gfx942"])), |target| {
         for (program, kind) in [
             ("trap", "trap"),
             ("illegal_instruction", "illegal_instruction"),
             ("bad_packet", "queue_error"),
         ] {
+            // With its traps off, a GPU tells the runtime nothing of this.
+            if kind == "illegal_instruction" && target.has_traps_off() {
+                continue;
+            }
             let run = Run::new(Program::new(program).plain_hsa(), target);
             let outcome = run.under(["prlimit", "--core=4000000"]).finish();
             outcome.assert_aborted();
@@ -129,7 +133,7 @@ fn a_queues_error_is_reported_once_and_before_the_runtime_writes_its_core() {
 
 #[test]
 fn a_comgr_beside_the_runtime_serves_where_no_other_knows_the_gpu() {
-    on_each(simulated(&["gfx942"]), |target| {
+    on_each(since_rocm_6(targets(&["gfx942"])), |target| {
         // A plain HSA program loads no comgr of its own.
         let run = Run::new(Program::new("memory_fault").plain_hsa(), target);
         let report = run

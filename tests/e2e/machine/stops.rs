@@ -2,13 +2,13 @@
 
 use serde_json::json;
 
-use super::{assert_blames_no_kernel, case, on};
+use super::{assert_blames_no_kernel, case, on, simulated_on};
 use crate::diagnosis::Diagnosed;
-use crate::harness::{Program, Run, on_each};
+use crate::harness::{Program, Run, Target, of_family, on_each};
 
 #[test]
 fn with_xnack_the_access_is_the_one_at_the_pc() {
-    on_each(on(&["gfx908", "gfx90a", "gfx942"]), |target| {
+    on_each(simulated_on(&["gfx908", "gfx90a", "gfx942"]), |target| {
         // gfx908 has no precise mode.
         for options in [&[][..], &["--precise-memory"]]
             .iter()
@@ -31,7 +31,12 @@ fn with_xnack_the_access_is_the_one_at_the_pc() {
 
 #[test]
 fn with_xnack_host_memory_is_not_to_blame_for_being_the_hosts() {
-    on_each(on(&["gfx90a"]), |target| {
+    let with_xnack = of_family(
+        "XNACK for each process",
+        Target::is_cdna2_or_later,
+        on(&["gfx90a"]),
+    );
+    on_each(with_xnack, |target| {
         Diagnosed::new(case("in_host_pages", target), target).assert_lacks_only(&[]);
         let with_xnack = |name| case(name, target).env("HSA_XNACK", "1");
         with_xnack("in_host_pages").finish().assert_healthy();
@@ -45,7 +50,7 @@ fn with_xnack_host_memory_is_not_to_blame_for_being_the_hosts() {
 
 #[test]
 fn a_launch_that_has_ended_is_blamed_and_not_the_one_that_has_begun() {
-    on_each(on(&["gfx90a", "gfx942", "gfx1201"]), |target| {
+    on_each(simulated_on(&["gfx90a", "gfx942", "gfx1201"]), |target| {
         let run = case("then_another", target).sim(["--unknown=store-in-flight=end"]);
         let it = Diagnosed::new(run.clone(), target);
         it.assert_lacks_only(&[]);

@@ -3,7 +3,9 @@
 use std::fs;
 
 use super::{plain, show};
-use crate::harness::{Program, Run, pairings_of, rocr_debug, skip, targets};
+use crate::harness::{
+    Need, Program, Run, pairings_of, rocr_debug, since_rocm_6, skip_for, targets,
+};
 
 #[test]
 fn a_core_gives_the_live_report_without_the_program_or_a_disassembler() {
@@ -40,7 +42,7 @@ fn a_core_leaves_out_the_bulk_of_device_memory() {
             .args(["16", "4096"])
             .agent(["--core=core"])
             .finish();
-        assert_eq!(outcome.report()["wave_count"], 64);
+        assert_eq!(outcome.report()["wave_count"], 16 * 256 / target.lanes());
         let size = fs::metadata(outcome.path("core")).unwrap().len();
         assert!(size < 20 << 20, "{size} bytes");
     }
@@ -88,10 +90,7 @@ fn show_refuses_what_is_no_report_and_names_the_cause() {
 #[test]
 fn the_runtimes_own_core_is_read_and_what_it_lacks_is_named() {
     // The old runtime writes none.
-    for target in targets(&["gfx908"])
-        .iter()
-        .filter(|target| !target.runtime.is_old())
-    {
+    for target in &since_rocm_6(targets(&["gfx908"])) {
         let outcome = Run::new(plain("trap"), target)
             .no_agent()
             .under(["prlimit", "--core=1000000000:"])
@@ -114,7 +113,10 @@ fn the_runtimes_own_core_is_read_and_what_it_lacks_is_named() {
                 outcome.line("fault")
             );
         } else {
-            skip("show --host-core: kernel.core_pattern writes no core in the working directory");
+            skip_for(
+                Need::Optional,
+                "a kernel.core_pattern that writes in the working directory",
+            );
         }
     }
 }

@@ -12,18 +12,22 @@ use rocr_debug_report::CoreFile;
 use rocr_debug_report::bytes::Bytes;
 
 use super::{assert_no_control_characters, missing, plain, show};
-use crate::harness::{Outcome, Run, full_matrix, rocr_debug, targets};
+use crate::harness::{Outcome, Run, Target, exhaustive, rocr_debug, targets, with_traps_on};
 
 /// What `rocr-debug` may allocate: a fixed part, and a multiple of the file's size.
 const FIXED_MEMORY: usize = 8 << 20;
 const MEMORY_MULTIPLE: usize = 6;
 
 fn cases() -> u64 {
-    if full_matrix() { 2000 } else { 25 }
+    if exhaustive() { 2000 } else { 25 }
 }
 
 fn live_run() -> Option<(Outcome, Vec<u8>)> {
-    let target = targets(&["gfx908"]).into_iter().next()?;
+    live_run_on(targets(&["gfx908"]))
+}
+
+fn live_run_on(targets: Vec<Target>) -> Option<(Outcome, Vec<u8>)> {
+    let target = targets.into_iter().next()?;
     let outcome = Run::new(plain("memory_fault"), &target)
         .agent(["--core=core", "--output=text"])
         .finish();
@@ -189,7 +193,7 @@ fn a_core_cut_short_says_so() {
 
 #[test]
 fn trap_records_stand_in_for_a_corrupt_save_area() {
-    let Some((outcome, mut core)) = live_run() else {
+    let Some((outcome, mut core)) = live_run_on(with_traps_on(targets(&["gfx908"]))) else {
         return;
     };
     let [header, ..] = parts(&core).save_area;

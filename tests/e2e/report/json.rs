@@ -50,8 +50,11 @@ fn reports_obey_the_schema_and_show_again_as_they_were_printed() {
             } else {
                 &[]
             };
+            // With its traps off, a GPU halts the wave of the last two and tells nobody.
+            let on_hang = ["--hang-timeout=0.5", "--abort-on-hang"].iter();
             let outcome = Run::new(plain(name), &target)
                 .agent(options)
+                .agent(on_hang.filter(|_| target.has_traps_off()))
                 .agent(["--output=text"])
                 .finish();
             let json = outcome.path("report.json");

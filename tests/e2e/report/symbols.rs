@@ -5,7 +5,7 @@ use rocr_debug_snapshot::isa::{ISAS, Isa};
 use serde_json::Value;
 
 use super::{missing, plain};
-use crate::harness::{Program, Run, targets};
+use crate::harness::{Program, Run, Target, of_family, targets};
 
 const KERNEL: &str = "validate(int*, unsigned int)";
 
@@ -55,7 +55,7 @@ fn unused_sources_that_llvm_23_fills_with_a_constant_are_read_as_unused() {
          int main() {{ LAUNCH(newer, 1, 32); synchronize(); }}",
         words.join(",")
     );
-    for target in targets(&["gfx1030", "gfx1201"]) {
+    for target in of_family("RDNA", Target::has_wave32, targets(&["gfx1030", "gfx1201"])) {
         let outcome = Run::new(Program::from_source("newer", &source).plain_hsa(), &target)
             .env("ROCR_DEBUG_DISASSEMBLER", "libLLVM.so.19.1")
             .agent(["--format=classic"])
@@ -83,7 +83,11 @@ fn an_instruction_newer_than_the_disassembler_is_listed_whole() {
         int main() {{ LAUNCH(newer, 1, 32); synchronize(); }}"#,
         newer.join("\\n")
     );
-    for target in targets(&["gfx1201"]) {
+    for target in of_family(
+        "gfx12",
+        |it| it.isa.starts_with("gfx12"),
+        targets(&["gfx1201"]),
+    ) {
         let outcome = Run::new(Program::from_source("newer", &source).plain_hsa(), &target)
             .env("ROCR_DEBUG_DISASSEMBLER", "libLLVM.so.19.1")
             .finish();
@@ -109,7 +113,10 @@ fn without_debug_info_or_a_disassembler_it_gives_an_offset_and_the_remedies() {
             "validate+{:#x}",
             frame["offset"].as_u64().unwrap()
         ));
-        assert_eq!(current_instruction(&report), ".long 0xbf920002");
+        assert_eq!(
+            current_instruction(&report),
+            format!(".long {}", target.s_trap_2())
+        );
         for (what, remedy) in [
             ("source line", "-g"),
             ("disassembly", "ROCR_DEBUG_DISASSEMBLER"),

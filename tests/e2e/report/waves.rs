@@ -7,7 +7,10 @@ use rocr_debug_report::model::WaveState;
 use rocr_debug_report::{CoreFile, read_json};
 
 use super::{address, plain};
-use crate::harness::{Outcome, Program, Run, Target, full_matrix, pairings, pairings_of, targets};
+use crate::harness::{
+    Outcome, Program, Run, Target, full_matrix, of_family, pairings, pairings_of, reporting_traps,
+    targets,
+};
 
 const THREADS: u32 = 128;
 const BLOCKS: u32 = 12;
@@ -26,25 +29,23 @@ fn layouts() -> Vec<Target> {
 
 #[test]
 fn every_wave_holds_its_patterns() {
-    for target in layouts() {
-        // That runtime reports no trap on gfx10.3.
-        if !(target.runtime.is_old() && target.isa == "gfx1030") {
-            let lanes = if target.has_wave32() { 32 } else { 64 };
-            check_patterns(&target, plain("report/patterns"), lanes);
-        }
+    for target in reporting_traps(layouts()) {
+        check_patterns(&target, plain("report/patterns"), target.lanes());
     }
 }
 
 #[test]
 fn a_wave64_on_rdna_holds_its_patterns() {
-    for target in targets(&["gfx1030", "gfx1201"]) {
-        if !target.runtime.is_old() {
-            check_patterns(
-                &target,
-                plain("report/patterns").flag("-mwavefrontsize64"),
-                64,
-            );
-        }
+    for target in of_family(
+        "wave32",
+        Target::has_wave32,
+        targets(&["gfx1030", "gfx1201"]),
+    ) {
+        check_patterns(
+            &target,
+            plain("report/patterns").flag("-mwavefrontsize64"),
+            64,
+        );
     }
 }
 
@@ -188,7 +189,11 @@ fn waves_are_grouped_by_pc_and_all_are_counted() {
             report["wave_groups"].as_array().unwrap(),
             report["waves"].as_array().unwrap(),
         );
-        assert_eq!((waves.len(), &report["wave_count"]), (64, &64.into()));
+        let count = u64::from(16 * 256 / target.lanes());
+        assert_eq!(
+            (waves.len() as u64, &report["wave_count"]),
+            (count, &count.into())
+        );
         for group in groups {
             let belongs = |wave: &&serde_json::Value| {
                 address(&wave["pc"]) == address(&group["pc"]) && wave["reason"] == group["reason"]
@@ -200,7 +205,7 @@ fn waves_are_grouped_by_pc_and_all_are_counted() {
                 .iter()
                 .map(|group| group["count"].as_u64().unwrap())
                 .sum::<u64>(),
-            64
+            count
         );
         assert_eq!(groups[0]["reason"], "MEMORY_VIOLATION");
         let bound = |end: usize| {

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use super::{as_bare, assert_diagnosed, assert_undiagnosed, hsa};
-use crate::harness::{Loading, Outcome, Running, agent_library, full_matrix, rocr_debug};
+use crate::harness::{Loading, Outcome, Running, agent_library, exhaustive, rocr_debug};
 use crate::host::{c_library, on};
 
 #[test]
@@ -23,7 +23,7 @@ fn an_analysis_that_crashes_or_hangs_leaves_the_waves_the_json_and_the_core() {
             (hangs, "the helper process took more than"),
         ];
         // The second waits out the agent's limit.
-        for (run, why) in &cases[..if full_matrix() { 2 } else { 1 }] {
+        for (run, why) in &cases[..if exhaustive() { 2 } else { 1 }] {
             let outcome = as_bare(run);
             assert_undiagnosed(&outcome, why);
             assert_eq!(outcome.files(), ["gpu.core", "report.json"]);

@@ -4,11 +4,11 @@ use serde_json::json;
 
 use super::{as_bare, as_bare_despite, assert_diagnosed, hip, hsa, program};
 use crate::harness::{Loading, Outcome, agent_library};
-use crate::host::{c_library, dump, json_reports, on, on_both_paths};
+use crate::host::{c_library, dump, json_reports, on_both_paths, simulated_on};
 
 #[test]
 fn a_runtime_that_starts_in_a_constructor_loses_nothing() {
-    for target in on("gfx942") {
+    for target in simulated_on("gfx942") {
         for loading in [Loading::Launcher, Loading::ToolsLib] {
             let run = hsa(&target, "in-constructor: start fault").another_gpu("gfx942");
             let report = assert_diagnosed(&as_bare(&run.loading(loading)));
