@@ -49,7 +49,8 @@ test-cargo-install:
 		XDG_CACHE_HOME="$$root" scripts/demo "$$root/bin"
 
 test-hardware:
-	@grep -qs '^gfx_target_version [1-9]' /sys/class/kfd/kfd/topology/nodes/*/properties || \
+	@for node in /sys/class/kfd/kfd/topology/nodes/*; do cat "$$node/properties"; done 2>/dev/null | \
+		grep -q '^gfx_target_version [1-9]' || \
 		{ echo "This machine has no AMD GPU, so nothing was tested. 'make test' needs none." >&2; exit 1; }
 	@scripts/setup test
 	ROCR_TEST_HARDWARE=1 RUST_TEST_THREADS=$${RUST_TEST_THREADS:-1} \

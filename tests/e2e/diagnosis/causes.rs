@@ -1,7 +1,7 @@
 //! The cause follows from the pointer, whatever else lies near the address.
 
-use super::diagnosed::{Diagnosed, each, each_of};
-use crate::harness::{Program, Run, Target, of_family, on_each, targets};
+use super::diagnosed::{Diagnosed, each, each_of, gpus};
+use crate::harness::{Program, Run, Target, of_family, on_each, targets, with_traps_on};
 
 fn program() -> Program {
     Program::new("diagnosis/causes")
@@ -63,7 +63,13 @@ fn an_index_past_a_threads_own_array_is_no_stack_overflow() {
 
 #[test]
 fn a_misaligned_atomic_is_told_from_the_sound_one_before_it() {
-    each("causes", "misaligned_counter", |it| {
+    // With its traps off, a GPU tells nobody of this.
+    on_each(with_traps_on(gpus()), |target| {
+        let it = Diagnosed::new(
+            Run::new(program(), target).args(["misaligned_counter"]),
+            target,
+        );
+        it.assert_lacks_only(&[]);
         assert_eq!(it.cause()["pointer"], "counters.total");
         it.assert_row_has("address", "not 8-aligned");
     });

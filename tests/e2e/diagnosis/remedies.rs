@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::diagnosed::{Diagnosed, each, gpus};
 use crate::harness::{
-    Loading, Outcome, Program, Run, Target, has_simulator, of_family, on_each, since_rocm_6,
-    targets, with_traps_on,
+    Loading, Outcome, Program, Run, Target, has_simulator, of_family, on_each, targets,
+    writing_gpu_cores,
 };
 use crate::report::{missing, show};
 
@@ -204,30 +204,27 @@ fn shown(outcome: &Outcome, file: &str, options: &[&str]) -> Value {
 
 #[test]
 fn a_core_has_what_a_json_report_and_the_runtimes_core_lack() {
-    on_each(
-        with_traps_on(since_rocm_6(targets(&["gfx942"]))),
-        |target| {
-            let run = Run::new(Program::new("trap").plain_hsa(), target);
-            let ours = run.clone().agent(["--core=core"]).finish();
-            let from_json = show(&ours.path("report.json"), &["--registers"]);
-            from_json.assert_stdout_has("a file written by --core holds everything");
-            assert!(!from_json.stdout.contains(" v0:"));
-            show(&ours.path("core"), &["--registers"]).assert_stdout_has(" v0:");
+    on_each(writing_gpu_cores(targets(&["gfx942"])), |target| {
+        let run = Run::new(Program::new("trap").plain_hsa(), target);
+        let ours = run.clone().agent(["--core=core"]).finish();
+        let from_json = show(&ours.path("report.json"), &["--registers"]);
+        from_json.assert_stdout_has("a file written by --core holds everything");
+        assert!(!from_json.stdout.contains(" v0:"));
+        show(&ours.path("core"), &["--registers"]).assert_stdout_has(" v0:");
 
-            let bare = run
-                .no_agent()
-                .under(["prlimit", "--core=1000000000:"])
-                .finish();
-            let theirs = shown(&bare, &format!("gpucore.{}", bare.pid), &[]);
-            let lacking = "the faulting page, buffers, host stacks and trap records";
-            assert_advises(&theirs, lacking, "rocr-debug run --core=FILE");
-            let whole = shown(&ours, "core", &[]);
-            assert_eq!(whole["trap_records"][0]["block"], json!([2, 1, 0]));
-            assert!(whole["dispatch"]["launch_stack"][0]["line"].is_u64());
-            assert_eq!(
-                whole["dispatch"]["arguments"][0]["pointers"][0]["state"],
-                "live"
-            );
-        },
-    );
+        let bare = run
+            .no_agent()
+            .under(["prlimit", "--core=1000000000:"])
+            .finish();
+        let theirs = shown(&bare, &format!("gpucore.{}", bare.pid), &[]);
+        let lacking = "the faulting page, buffers, host stacks and trap records";
+        assert_advises(&theirs, lacking, "rocr-debug run --core=FILE");
+        let whole = shown(&ours, "core", &[]);
+        assert_eq!(whole["trap_records"][0]["block"], json!([2, 1, 0]));
+        assert!(whole["dispatch"]["launch_stack"][0]["line"].is_u64());
+        assert_eq!(
+            whole["dispatch"]["arguments"][0]["pointers"][0]["state"],
+            "live"
+        );
+    });
 }

@@ -165,6 +165,11 @@ impl Run {
             if physical_isas().len() > 1 && env::var_os("ROCR_VISIBLE_DEVICES").is_none() {
                 command.env("ROCR_VISIBLE_DEVICES", "0");
             }
+            // From the usual high addresses an overrun of gigabytes may leave the aperture, and such a
+            // GPU would tell nobody. From low ones it is a page fault.
+            if self.target.has_traps_off() {
+                command.args(["setarch", "--addr-compat-layout"]);
+            }
         } else {
             command.arg(rocr_sim());
             command.args(self.gpus.iter().flat_map(|isa| ["--gpu", isa]));
@@ -203,15 +208,21 @@ impl Run {
 
 /// Adds the machine's own libraries and directories after those that a test has set.
 fn keep_the_loaders_lists(command: &mut Command) {
+    // Cargo's own entries would offer the loader a second copy of the agent.
+    let build = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
     for name in ["LD_PRELOAD", "LD_LIBRARY_PATH"] {
+        let Some(inherited) = env::var_os(name) else {
+            continue;
+        };
+        let is_cargos = |entry: &Path| name == "LD_LIBRARY_PATH" && entry.starts_with(build);
         let set = command
             .get_envs()
             .find(|it| it.0 == name)
             .and_then(|it| it.1);
-        if let (Some(set), Some(inherited)) = (set, env::var_os(name)) {
-            let both = [set, &inherited].join(OsStr::new(":"));
-            command.env(name, both);
-        }
+        let entries = (set.into_iter().flat_map(env::split_paths))
+            .chain(env::split_paths(&inherited).filter(|entry| !is_cargos(entry)));
+        let list = env::join_paths(entries).unwrap();
+        command.env(name, list);
     }
 }
 

@@ -64,6 +64,12 @@ pub fn with_traps_on(targets: Vec<Target>) -> Vec<Target> {
     of_family("traps on", |it| !it.has_traps_off(), targets)
 }
 
+/// For a test of the runtime's own core file, which it does not write for gfx11.
+pub fn writing_gpu_cores(targets: Vec<Target>) -> Vec<Target> {
+    let has_cores = |it: &Target| !it.isa.starts_with("gfx11");
+    of_family("the runtime's core files", has_cores, since_rocm_6(targets))
+}
+
 /// For a test that needs to hear of a trap, which ROCm 5 does not on gfx10.3.
 pub fn reporting_traps(targets: Vec<Target>) -> Vec<Target> {
     let reports = |it: &Target| !(it.runtime.is_old() && it.isa.starts_with("gfx103"));

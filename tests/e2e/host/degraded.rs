@@ -6,7 +6,7 @@ use super::{
     after_other_tool, assert_missing, assert_trap_reported, json_reports, on_both_paths,
     simulated_on, steps,
 };
-use crate::harness::{Outcome, full_matrix, has_simulator};
+use crate::harness::{Outcome, full_matrix, has_simulator, with_traps_on};
 
 /// A page fault comes to the agent before the runtime's own core dump, which would meet the same
 /// trouble and can leave its session open.
@@ -291,7 +291,9 @@ fn an_unknown_amd_table_still_gives_traps() {
 fn errors_that_the_runtime_aborts_on_without_calling_us_are_reported() {
     for target in on_both_paths() {
         assert_trap_reported(&steps(&target, "cooperate trap hang").finish());
-
+    }
+    // With its traps off, a GPU tells nobody of this one.
+    for target in with_traps_on(on_both_paths()) {
         let outcome = steps(&target, "internal-error hang")
             .env("HSA_ENABLE_SDMA", "0")
             .finish();

@@ -100,8 +100,12 @@ fn every_restart_finds_the_runtimes_handler_among_the_remains_of_earlier_ones() 
 fn a_held_session_does_not_hang_the_shutdown() {
     for target in since_rocm_6(on("gfx942")) {
         let script = "spin-on-debug-traps release shut-down restart spin release shut-down";
+        let holds_a_session = match target.is_cdna2_or_later() {
+            true => "--precise-memory",
+            false => "--breakpoints",
+        };
         steps(&target, script)
-            .agent(["--precise-memory"])
+            .agent([holds_a_session])
             .finish()
             .assert_healthy();
     }

@@ -122,10 +122,11 @@ fn without_privileges(steps: &str, check: impl Fn(&Outcome)) {
     let user = unprivileged_user();
     let probe = format!("{user} test -r \"$0\"");
     let runtime = target.runtime.library("hsa-runtime64").unwrap();
-    if !Outcome::of("sh", ["-c", &probe, runtime.to_str().unwrap()])
-        .status
-        .success()
-    {
+    let can_read = Command::new("sh")
+        .args(["-c", &probe])
+        .arg(runtime)
+        .status();
+    if !can_read.unwrap().success() {
         return skip_for(Need::Optional, "a runtime that every user can read");
     }
     let gpu = match on_hardware() {

@@ -4,7 +4,9 @@ use serde_json::json;
 
 use super::{case, on, simulated_on};
 use crate::diagnosis::Diagnosed;
-use crate::harness::{Outcome, Program, Run, on_each, pairings, rocr_debug, since_rocm_6, targets};
+use crate::harness::{
+    Outcome, Program, Run, on_each, pairings, rocr_debug, since_rocm_6, targets, writing_gpu_cores,
+};
 use crate::host::{after_other_tool, c_library};
 
 #[test]
@@ -110,16 +112,12 @@ fn the_runtime_is_not_asked_about_a_handle_while_other_threads_may_change_its_ma
 
 #[test]
 fn a_queues_error_is_reported_once_and_before_the_runtime_writes_its_core() {
-    on_each(since_rocm_6(targets(&["gfx942"])), |target| {
+    on_each(writing_gpu_cores(targets(&["gfx942"])), |target| {
         for (program, kind) in [
             ("trap", "trap"),
             ("illegal_instruction", "illegal_instruction"),
             ("bad_packet", "queue_error"),
         ] {
-            // With its traps off, a GPU tells the runtime nothing of this.
-            if kind == "illegal_instruction" && target.has_traps_off() {
-                continue;
-            }
             let run = Run::new(Program::new(program).plain_hsa(), target);
             let outcome = run.under(["prlimit", "--core=4000000"]).finish();
             outcome.assert_aborted();

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{assert_blames_no_kernel, case, on, simulated_on};
 use crate::diagnosis::Diagnosed;
-use crate::harness::{Program, Run, Target, of_family, on_each};
+use crate::harness::{Program, Run, Target, of_family, on_each, with_traps_on};
 
 #[test]
 fn with_xnack_the_access_is_the_one_at_the_pc() {
@@ -72,7 +72,8 @@ fn a_launch_that_has_ended_is_blamed_and_not_the_one_that_has_begun() {
 
 #[test]
 fn a_flat_access_that_the_compiler_moved_out_of_its_aperture_is_the_compilers_bug() {
-    on_each(on(&["gfx90a", "gfx1201"]), |target| {
+    // With its traps off, a GPU tells nobody of this.
+    on_each(with_traps_on(on(&["gfx90a", "gfx1201"])), |target| {
         let it = Diagnosed::new(case("flat_offset", target), target);
         assert_eq!(it.cause()["kind"], "compiler_bug");
         it.assert_at(&it.report["culprit"]["frames"], "peek");

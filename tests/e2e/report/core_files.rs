@@ -4,7 +4,7 @@ use std::fs;
 
 use super::{plain, show};
 use crate::harness::{
-    Need, Program, Run, pairings_of, rocr_debug, since_rocm_6, skip_for, targets,
+    Need, Program, Run, pairings_of, rocr_debug, skip_for, targets, writing_gpu_cores,
 };
 
 #[test]
@@ -89,8 +89,7 @@ fn show_refuses_what_is_no_report_and_names_the_cause() {
 
 #[test]
 fn the_runtimes_own_core_is_read_and_what_it_lacks_is_named() {
-    // The old runtime writes none.
-    for target in &since_rocm_6(targets(&["gfx908"])) {
+    for target in &writing_gpu_cores(targets(&["gfx908"])) {
         let outcome = Run::new(plain("trap"), target)
             .no_agent()
             .under(["prlimit", "--core=1000000000:"])
