@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::harness::brief::{assert_lines_fit, assert_row, rows};
 use crate::harness::outside::outside;
-use crate::harness::{Outcome, Program, Run, Target, clang, rocr_debug, targets};
+use crate::harness::{Outcome, Program, Run, Target, clang, rocr_debug, targets, with_openmp};
 use crate::released::released_report;
 use crate::report::{missing, show};
 
@@ -144,7 +144,7 @@ fn an_openmp_region_is_a_function_and_a_line() {
     let program = Program::new("reading/openmp").openmp();
     let resources = Outcome::of(clang(), ["-print-resource-dir"]);
     let libomp = Path::new(resources.stdout.trim()).join("../..");
-    for target in targets(&["gfx942"]) {
+    for target in with_openmp(targets(&["gfx942"])) {
         let run = |case| {
             let outcome = outside(&program.build(&target), &target, &[&libomp])
                 .args([case])

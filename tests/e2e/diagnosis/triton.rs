@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::diagnosed::gpus;
 use crate::harness::brief::{assert_row, rows};
 use crate::harness::outside::{installed, python};
-use crate::harness::{Outcome, on_each};
+use crate::harness::{Outcome, on_each, with_traps_on};
 use crate::report::{missing, show};
 
 /// The report on a case of `triton/faults.py` has the place and the buffer that it printed, this
@@ -14,7 +14,12 @@ fn each(case: &str, [access, kind]: [&str; 2], check: impl Fn(&Outcome, &Value))
     let Some(environment) = installed("triton") else {
         return;
     };
-    on_each(gpus(), |target| {
+    // A negative pointer is in no aperture, of which a GPU with its traps off tells nobody.
+    let gpus = match case {
+        "truncated 1" => with_traps_on(gpus()),
+        _ => gpus(),
+    };
+    on_each(gpus, |target| {
         let run = python(&environment, "triton/faults.py", target, &[]);
         let run = run.args([target.isa]).args(case.split(' '));
         let outcome = run.agent(["--core=core"]).finish();

@@ -1,7 +1,7 @@
 //! Lines and variables of the GPU's code, which gdb takes for the host's.
 
 use super::{START, assert_finished, assert_has, debug, outputs};
-use crate::harness::{Outcome, Program, simulated, targets};
+use crate::harness::{Outcome, Program, simulated, targets, with_openmp};
 
 const WARNING: &str = "gdb cannot stop in GPU code";
 const TO_CHECKPOINT: &str = "break checkpoint\ncontinue";
@@ -44,7 +44,7 @@ fn a_breakpoint_on_a_line_of_gpu_code_says_where_it_went() {
 fn so_does_one_in_an_openmp_region() {
     let program = Program::new("reading/openmp").openmp();
     let command = format!("break openmp.hip:{}", program.line("stride"));
-    for target in targets(&["gfx942"]) {
+    for target in with_openmp(targets(&["gfx942"])) {
         let outcome = debug(program.clone(), &target, &[], &[&command]).finish();
         assert_has(outputs(&outcome, &command)[0], WARNING);
     }

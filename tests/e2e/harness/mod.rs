@@ -24,7 +24,7 @@ pub use program::{Program, clang};
 pub use run::{Loading, Run};
 pub use select::{
     before_rocm_6, has_simulator, of_family, of_release, on_every_runtime, reporting_traps,
-    sample_of, since_rocm_6, with_traps_on, writing_gpu_cores,
+    sample_of, since_rocm_6, with_openmp, with_traps_on, writing_gpu_cores,
 };
 pub use tally::{Need, skip, skip_for, test_name};
 pub use target::{Runtime, Target, on_each, on_rocm_7, pairings, pairings_of, simulated, targets};

@@ -1,7 +1,10 @@
 //! Narrowing a list of targets. A test that is left with none says why.
 
+use std::path::Path;
+use std::process::Command;
+
 use super::tally::assert_explained;
-use super::{Need, Target, on_hardware, on_rocm_7, pairings_of, skip_for};
+use super::{Need, Target, clang, on_hardware, on_rocm_7, pairings_of, skip_for};
 
 /// Whether the simulator's options can be given. On hardware the test is skipped.
 pub fn has_simulator() -> bool {
@@ -74,6 +77,20 @@ pub fn writing_gpu_cores(targets: Vec<Target>) -> Vec<Target> {
 pub fn reporting_traps(targets: Vec<Target>) -> Vec<Target> {
     let reports = |it: &Target| !(it.runtime.is_old() && it.isa.starts_with("gfx103"));
     of_release("6 or later, for a trap on gfx10.3", reports, targets)
+}
+
+/// For a test of OpenMP offload. Clang has a device runtime for only some GPUs.
+pub fn with_openmp(targets: Vec<Target>) -> Vec<Target> {
+    let resources = Command::new(clang()).arg("-print-resource-dir").output();
+    let resources = String::from_utf8(resources.unwrap().stdout).unwrap();
+    let runtime = |isa| format!("{}/../../libomptarget-amdgpu-{isa}.bc", resources.trim());
+    let has_it = |it: &Target| Path::new(&runtime(it.isa)).exists();
+    only(
+        Need::Optional,
+        "clang's OpenMP runtime for this GPU",
+        has_it,
+        targets,
+    )
 }
 
 fn only(

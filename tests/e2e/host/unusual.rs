@@ -87,12 +87,12 @@ fn assert_diagnosed(outcome: &Outcome) -> Value {
 
 /// Asserts that the `fault` step has its wave, and a reason for having no more.
 #[track_caller]
-fn assert_undiagnosed(outcome: &Outcome, why: &str) {
+fn assert_undiagnosed(outcome: &Outcome, target: &Target, why: &str) {
     outcome.assert_aborted();
     let report = outcome.report();
     assert_eq!(
         (&report["kind"], &report["wave_count"]),
-        (&json!("memory_fault"), &json!(1))
+        (&json!("memory_fault"), &json!(64 / target.lanes()))
     );
     assert_eq!(report["cause"], Value::Null);
     super::assert_missing(&report, why);
@@ -114,7 +114,7 @@ fn unprivileged_user() -> String {
 
 /// Runs steps without the agent and with it, as a user whom limits and file modes bind. That user
 /// may not be able to read the checkout, so all that runs is copied.
-fn without_privileges(steps: &str, check: impl Fn(&Outcome)) {
+fn without_privileges(steps: &str, check: impl Fn(&Outcome, &Target)) {
     // The last is the system's own runtime.
     let Some(target) = super::on_both_paths().pop() else {
         return;
@@ -170,5 +170,5 @@ fn without_privileges(steps: &str, check: impl Fn(&Outcome)) {
         watched.path("report.json"),
     )
     .unwrap();
-    check(&watched);
+    check(&watched, &target);
 }

@@ -25,7 +25,7 @@ fn an_analysis_that_crashes_or_hangs_leaves_the_waves_the_json_and_the_core() {
         // The second waits out the agent's limit.
         for (run, why) in &cases[..if exhaustive() { 2 } else { 1 }] {
             let outcome = as_bare(run);
-            assert_undiagnosed(&outcome, why);
+            assert_undiagnosed(&outcome, &target, why);
             assert_eq!(outcome.files(), ["gpu.core", "report.json"]);
             let shown = Outcome::of(rocr_debug(), ["show".into(), outcome.path("gpu.core")]);
             shown.assert_stdout_has("MEMORY_VIOLATION");

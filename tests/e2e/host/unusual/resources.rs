@@ -93,14 +93,14 @@ fn what_there_is_no_memory_for_is_named() {
 
 #[test]
 fn with_no_thread_or_process_to_be_had_the_waves_are_still_reported() {
-    without_privileges("launch limit-processes fault", |outcome| {
-        assert_undiagnosed(outcome, "no helper process could be started");
+    without_privileges("launch limit-processes fault", |outcome, target| {
+        assert_undiagnosed(outcome, target, "no helper process could be started");
     });
 }
 
 #[test]
 fn a_process_that_is_not_dumpable_gets_its_report() {
-    without_privileges("become-undumpable launch fault", |outcome| {
+    without_privileges("become-undumpable launch fault", |outcome, _| {
         assert_missing(
             &assert_diagnosed(outcome),
             "/proc/self/mem cannot be opened",
