@@ -2,13 +2,13 @@
 
 use serde_json::json;
 
-use super::{assert_blames_no_kernel, case, on};
+use super::{assert_blames_no_kernel, case, on, simulated_on};
 use crate::diagnosis::Diagnosed;
-use crate::harness::{Program, Run, on_each};
+use crate::harness::{Program, Run, Target, of_family, on_each, with_traps_on};
 
 #[test]
 fn with_xnack_the_access_is_the_one_at_the_pc() {
-    on_each(on(&["gfx908", "gfx90a", "gfx942"]), |target| {
+    on_each(simulated_on(&["gfx908", "gfx90a", "gfx942"]), |target| {
         // gfx908 has no precise mode.
         for options in [&[][..], &["--precise-memory"]]
             .iter()
@@ -31,7 +31,12 @@ fn with_xnack_the_access_is_the_one_at_the_pc() {
 
 #[test]
 fn with_xnack_host_memory_is_not_to_blame_for_being_the_hosts() {
-    on_each(on(&["gfx90a"]), |target| {
+    let with_xnack = of_family(
+        "XNACK for each process",
+        Target::is_cdna2_or_later,
+        on(&["gfx90a"]),
+    );
+    on_each(with_xnack, |target| {
         Diagnosed::new(case("in_host_pages", target), target).assert_lacks_only(&[]);
         let with_xnack = |name| case(name, target).env("HSA_XNACK", "1");
         with_xnack("in_host_pages").finish().assert_healthy();
@@ -45,7 +50,7 @@ fn with_xnack_host_memory_is_not_to_blame_for_being_the_hosts() {
 
 #[test]
 fn a_launch_that_has_ended_is_blamed_and_not_the_one_that_has_begun() {
-    on_each(on(&["gfx90a", "gfx942", "gfx1201"]), |target| {
+    on_each(simulated_on(&["gfx90a", "gfx942", "gfx1201"]), |target| {
         let run = case("then_another", target).sim(["--unknown=store-in-flight=end"]);
         let it = Diagnosed::new(run.clone(), target);
         it.assert_lacks_only(&[]);
@@ -67,7 +72,8 @@ fn a_launch_that_has_ended_is_blamed_and_not_the_one_that_has_begun() {
 
 #[test]
 fn a_flat_access_that_the_compiler_moved_out_of_its_aperture_is_the_compilers_bug() {
-    on_each(on(&["gfx90a", "gfx1201"]), |target| {
+    // With its traps off, a GPU tells nobody of this.
+    on_each(with_traps_on(on(&["gfx90a", "gfx1201"])), |target| {
         let it = Diagnosed::new(case("flat_offset", target), target);
         assert_eq!(it.cause()["kind"], "misplaced_base");
         it.assert_at(&it.report["culprit"]["frames"], "peek");
