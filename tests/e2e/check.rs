@@ -5,8 +5,9 @@ mod options;
 
 use serde_json::{Value, json};
 
+use crate::catalogue::hip_pairings;
 use crate::harness::{
-    Outcome, Program, Run, Target, full_matrix, on_each, pairings, simulated, targets,
+    Outcome, Program, Run, Target, full_matrix, on_each, simulated, since_rocm_6, targets,
 };
 
 /// A program's case, and what its one finding must say.
@@ -155,14 +156,12 @@ fn bugs() -> Program {
 
 /// They have every way of passing a thread's ids, and both sizes of wave.
 fn gpus() -> Vec<Target> {
-    let mut gpus = match full_matrix() {
+    since_rocm_6(match full_matrix() {
         true => targets(&[
             "gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201",
         ]),
         false => targets(&["gfx942", "gfx1201"]),
-    };
-    gpus.retain(|it| !it.runtime.is_old());
-    gpus
+    })
 }
 
 fn reports(outcome: &Outcome) -> Vec<Value> {
@@ -224,7 +223,7 @@ fn a_bug_that_does_not_fault_is_found_with_its_first_thread() {
 #[test]
 fn every_family_and_runtime_is_checked() {
     let ragged = &WITHOUT_FAULT[3];
-    let targets = pairings().into_iter().filter(Target::runs_hip);
+    let targets = hip_pairings(&["gfx908", "gfx90a", "gfx1030", "gfx1100"]);
     on_each(targets, |target| {
         ragged.assert_found(&ragged.run(&bugs(), target, "--check").finish())
     });

@@ -1,5 +1,5 @@
 // Sound programs that look like bugs. The argument names the case.
-#include "cases.h"
+#include "check/cases.h"
 
 __global__ void guarded(float *out, const float *in, int count) {
   int index = blockIdx.x * blockDim.x + threadIdx.x;

@@ -10,7 +10,7 @@ mod several_gpus;
 use crate::harness::{Need, Target, full_matrix, of_family, pairings, pairings_of, skip_for};
 
 /// Every pairing of `isas` that has a HIP; in the full matrix, of all ISAs.
-fn hip_pairings(isas: &[&'static str]) -> Vec<Target> {
+pub fn hip_pairings(isas: &[&'static str]) -> Vec<Target> {
     let mut targets = match full_matrix() {
         true => pairings(),
         false => pairings_of(isas),

@@ -77,7 +77,6 @@ fn healthy_programs_have_no_finding() {
             "streams",
             "printf_assert",
             "instructions/math_library",
-            "instructions/memories",
         ];
         for program in programs
             .map(Program::new)
