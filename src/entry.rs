@@ -100,9 +100,11 @@ fn register_process_handlers() {
             hooks::signals::uninstall();
         }
     }
-    extern "C" fn at_exit(status: c_int, _: *mut c_void) {
+    extern "C" fn at_exit() {
         contain(|| agent::current().inspect(|agent| checker::finish(agent)));
         contain(|| INBOX.finish_before_exit());
+    }
+    extern "C" fn after_that(status: c_int, _: *mut c_void) {
         if let Some(code) = contain(checker::exit_code)
             .flatten()
             .filter(|_| status == 0)
@@ -119,10 +121,11 @@ fn register_process_handlers() {
         // The library has a standard library of its own, so a Rust program keeps its hook. The
         // default one could raise SIGPIPE, and may load a backtrace's symbols.
         panic::set_hook(Box::new(|panic| log!(Error, "{panic}")));
-        // SAFETY: the library is never unloaded, so both functions stay callable.
+        // SAFETY: the library is never unloaded, so the functions stay callable.
         unsafe {
             libc::pthread_atfork(None, None, Some(in_forked_child));
-            on_exit(at_exit, std::ptr::null_mut());
+            on_exit(after_that, std::ptr::null_mut());
+            libc::atexit(at_exit);
         }
     });
 }

@@ -55,8 +55,10 @@ impl Tally {
     }
 
     pub fn count(&mut self, kernel: &str, coverage: Coverage, launches: u64) {
-        if coverage == Coverage::Whole || launches == 0 {
-            return self.whole += launches;
+        match coverage {
+            Coverage::Whole => return self.whole += launches,
+            _ if coverage == Coverage::Exempt || launches == 0 => return,
+            _ => {}
         }
         let (count, kernels) = self.rest.entry(coverage).or_default();
         *count += launches;

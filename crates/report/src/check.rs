@@ -78,6 +78,10 @@ impl<'p> Checker<'p> {
         let kernel = packet.and_then(|it| opened.loaded.kernel(it.kernel_object));
         let name = kernel.as_ref().and_then(|it| it.name.as_deref());
         let answer = match (packet.zip(kernel.as_deref()), Isa::named(&question.isa)) {
+            _ if name.is_some_and(|it| it.starts_with("__amd_rocclr_")) => Ok(Answer {
+                coverage: Coverage::Exempt,
+                ..Answer::default()
+            }),
             (Some((packet, kernel)), Some(isa)) => {
                 opened.answer(question, &packet, kernel, isa, process)
             }

@@ -61,6 +61,8 @@ pub enum Coverage {
     /// Every access of every thread.
     #[default]
     Whole,
+    /// It is one of the runtime's own copies and fills, which do not count.
+    Exempt,
     /// All but those that rest on what memory holds.
     WithoutData,
     /// Not all, for this other reason.

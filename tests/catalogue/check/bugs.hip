@@ -1,5 +1,5 @@
 // Bugs that do not fault. The argument names the case, and a mark its line.
-#include "check/cases.h"
+#include "check_cases.h"
 
 __global__ void inclusive(float *out, int count) {
   int index = blockIdx.x * blockDim.x + threadIdx.x;

@@ -1,5 +1,5 @@
 // Sound programs that look like bugs. The argument names the case.
-#include "check/cases.h"
+#include "check_cases.h"
 
 __global__ void guarded(float *out, const float *in, int count) {
   int index = blockIdx.x * blockDim.x + threadIdx.x;
@@ -107,7 +107,7 @@ __global__ void mend(int *ids, int delay) {
 // The indices are bad until an earlier launch has run.
 void mended_in_time() {
   int *ids = uploaded(64, [](int) { return 5000; });
-  LAUNCH(mend, 1, 64, ids, 200000);
+  LAUNCH(mend, 1, 64, ids, 1000);
   LAUNCH(gather, 1, 64, device_array<float>(64), device_array<float>(1), ids);
 }
 
@@ -130,9 +130,18 @@ void short_lived() {
   }
 }
 
+// The runtime's fill starts at one block, and goes on through the next.
+void whole_arena() {
+  float *arena = device_array<float>(1024);
+  rocr_debug_declare_block(arena, 400, "first");
+  CHECK(hipMemset(arena, 0, 4096));
+  LAUNCH(guarded, 1, 128, arena, arena, 100);
+}
+
 int main(int argc, char **argv) {
   run_case(argc, argv,
            {CASE(exact_fit), CASE(unused_pointers), CASE(shifted), CASE(clamps), CASE(two_pointers),
             CASE(end_pointer), CASE(tiles), CASE(division), CASE(reduction), CASE(vote), CASE(first_lane),
-            CASE(guarded_by_data), CASE(mended_in_time), CASE(mended_by_itself), CASE(short_lived)});
+            CASE(guarded_by_data), CASE(mended_in_time), CASE(mended_by_itself), CASE(short_lived),
+            CASE(whole_arena)});
 }
