@@ -211,16 +211,31 @@ impl<'a> Judge<'a> {
         if trusted.is_empty() {
             return Vec::new();
         }
-        let unknown = self
-            .run
-            .touches
-            .iter()
-            .filter(|it| it.access != Access::Read && matches!(it.target, Target::Unknown(_)));
-        let unknown: Vec<_> = unknown.map(|it| it.guard).collect();
-        if unknown.into_iter().any(|guard| self.may_hold(guard)) {
-            return trusted.into_iter().map(|it| it.1).collect();
-        }
         let mut written = Vec::new();
+        for (_, buffer) in &trusted {
+            let may_lead_there = |doubt: Doubt| {
+                let mut pointers = self
+                    .run
+                    .bases
+                    .iter()
+                    .filter(|it| doubt.covers(it.0.as_doubt()))
+                    .peekable();
+                pointers.peek().is_none()
+                    || pointers
+                        .any(|it| !matches!(it.1, Base::One(it) if !buffer.contains(&it.value)))
+            };
+            let stores = self
+                .run
+                .touches
+                .iter()
+                .filter(|it| it.access != Access::Read);
+            let unknown = stores
+                .filter(|it| matches!(it.target, Target::Unknown(doubt) if may_lead_there(doubt)));
+            let guards: Vec<_> = unknown.map(|it| it.guard).collect();
+            if !written.contains(buffer) && guards.into_iter().any(|guard| self.may_hold(guard)) {
+                written.push(buffer.clone());
+            }
+        }
         for (through, uses) in self.uses() {
             for (read, buffer) in &trusted {
                 let is_near = match through {

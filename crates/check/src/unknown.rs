@@ -41,15 +41,23 @@ impl Doubt {
     /// No reason: it marks the high word of a flat pointer to the stack.
     pub const STACK: Self = Self(1 << 63);
 
+    /// Nor is this: it marks an offset from a pointer, which is then among the sites.
+    pub const OFFSET: Self = Self(1 << 62);
+
+    /// That of what is loaded from an address with this doubt.
+    pub fn of_contents(self) -> Self {
+        Self(self.0 & !(Self::STACK.0 | Self::OFFSET.0))
+    }
+
     /// The site at an instruction.
     pub fn site(pc: u64) -> Self {
-        Self(1 << (REASON_BITS + pc / 4 % (63 - REASON_BITS)))
+        Self(1 << (REASON_BITS + pc / 4 % (62 - REASON_BITS)))
     }
 
     /// Its sites, unless there is also a reason that no work on them would remove.
     pub fn curable(self) -> Self {
         if self.0 & REASONS == 0 {
-            self
+            self.of_contents()
         } else {
             Self::NONE
         }

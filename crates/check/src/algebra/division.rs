@@ -124,7 +124,7 @@ impl Algebra {
         };
         let divisor = (power + factor / 2) / factor;
         let error = factor * divisor - power;
-        if error == 0 || divisor < 2 {
+        if error == 0 {
             return None;
         }
         let fits = |lost: Int| {

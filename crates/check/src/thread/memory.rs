@@ -193,7 +193,7 @@ impl Thread<'_> {
                 } else {
                     Doubt::site(pc)
                 };
-                vec![self.values.unknown(doubt | own)]
+                vec![self.values.unknown(doubt.of_contents() | own)]
             }
             Address::Stack(_) => Vec::new(),
         }
@@ -230,6 +230,13 @@ impl Thread<'_> {
                 .iter()
                 .filter_map(|it| it.err())
                 .reduce(|a, b| a | b);
+            let tags = numbers
+                .iter()
+                .flatten()
+                .map(|it| it.1)
+                .filter(|&it| it != Tag::NONE);
+            let doubt = doubt.map(|doubt| tags.fold(doubt, |all, it| all | it.as_doubt()));
+
             let address = match (
                 doubt,
                 numbers.map(|it| it.unwrap_or((Form::ZERO, Tag::NONE))),
@@ -299,8 +306,8 @@ impl Thread<'_> {
         }
     }
 
-    /// For a descriptor that counts bytes. Families differ on whether the scalar offset counts
-    /// towards the limit; here it does, so that no access is claimed that may be dropped.
+    /// For a descriptor that counts bytes. The scalar offset does not count towards its limit (the
+    /// ISA manuals, "Range Checking").
     fn through_descriptor(
         &mut self,
         op: &MemoryOp,
@@ -316,14 +323,19 @@ impl Thread<'_> {
                 .map(|it| algebra.unsigned(it, 32));
         let has_no_stride = algebra.quotient(high, 1 << 16) == Form::ZERO;
         (counts_bytes && has_no_stride && index == Form::ZERO && flags.is_some()).then(|| {
-            let (base, offset) = (
+            let (base, distance) = (
                 algebra.add_times(low, high, 1 << 32),
                 algebra.add(offset, scalar),
             );
+            let counted = if op.counter == Counter::Scalar {
+                distance
+            } else {
+                offset
+            };
             Address::Limited(
-                algebra.add(base, offset),
+                algebra.add(base, distance),
                 tag,
-                algebra.subtract(records, offset),
+                algebra.subtract(records, counted),
             )
         })
     }

@@ -132,6 +132,11 @@ impl Thread<'_> {
             Place::Word(_) => [self.values.store(&cases); 2],
             // An inactive lane's bit is cleared.
             Place::Mask(_) => {
+                // It is the same bit however often it is read.
+                let cases = match cases.iter().any(|it| matches!(it.1, Leaf::Unknown(_))) {
+                    true => only(Leaf::Mask(self.values.bit(&cases, &mut None))),
+                    false => cases,
+                };
                 let (own, clear) = (
                     self.values.store(&cases),
                     self.values.leaf(Leaf::Mask(Condition::FALSE)),
@@ -436,7 +441,14 @@ fn operate(values: &mut Values, work: &Work, mut leaves: [Leaf; 3], is_refined: 
         let own = match work.formula == Formula::None && compared.is_none() {
             true => site,
             false if numbers.iter().flatten().any(is_stack) => Doubt::STACK,
-            false => Doubt::NONE,
+            false => {
+                let tags = numbers
+                    .iter()
+                    .flatten()
+                    .map(|it| it.1)
+                    .filter(|&it| it != Tag::NONE);
+                tags.fold(Doubt::NONE, |all, it| all | it.as_doubt())
+            }
         };
         return Leaf::Unknown(
             numbers

@@ -23,6 +23,11 @@ impl Tag {
     /// That of what `s_getpc` gives.
     pub const CODE: Self = Self::of(2);
 
+    /// Marks an unknown number as an offset from this pointer.
+    pub fn as_doubt(self) -> Doubt {
+        Doubt::OFFSET | Doubt::site(self.0)
+    }
+
     /// SplitMix64's finaliser, so that no sum of a few tags is another.
     pub const fn of(seed: u64) -> Self {
         let mixed = (seed ^ seed >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
