@@ -126,3 +126,36 @@ fn an_interrupted_run_fails_and_leaves_nothing() {
         assert_eq!(outcome.files(), [""; 0]);
     });
 }
+
+#[test]
+fn waves_that_cannot_be_read_are_not_taken_to_have_ended() {
+    on_each(simulated(&["gfx1100"]), |target| {
+        let run = selftest(target).sim(["--corrupt-save-area=control-stack"]);
+        let outcome = run.args(["--only=bad-index"]).finish();
+        assert_failed(&outcome);
+        assert_row(&outcome, "bad-index", "MISSING", "is corrupt");
+    });
+}
+
+#[test]
+fn an_ecc_error_during_the_healthy_step_is_named() {
+    on_each(simulated(&["gfx942"]), |target| {
+        let outcome = selftest(target).sim(["--ecc-error=0"]).finish();
+        assert_failed(&outcome);
+        outcome.assert_stderr_has("ECC");
+    });
+}
+
+#[test]
+fn an_earlier_report_is_not_kept_for_a_step_that_gave_none() {
+    on_each(simulated(&["gfx942"]), |target| {
+        let kept = tempfile::tempdir().unwrap();
+        let earlier = kept.path().join("trap.json");
+        fs::write(&earlier, "{}").unwrap();
+        let run = selftest(target).sim(["--skip-kernels"]);
+        let run = run.args(["--only=trap", "--time-limit=8", "--keep"]);
+        let outcome = run.args([kept.path()]).finish();
+        assert_row(&outcome, "trap", "FAILED", "there is no report");
+        assert!(!earlier.exists() && earlier.with_extension("log").exists());
+    });
+}

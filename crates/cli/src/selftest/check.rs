@@ -73,7 +73,9 @@ impl Excuses {
             let entry = report.missing.iter().find(|it| it.what == what);
             entry.map(|it| it.why.clone())
         };
-        let may_run_on = machine.has_traps_off() && report.kind == Kind::MemoryFault;
+        let may_run_on = machine.has_traps_off()
+            && report.kind == Kind::MemoryFault
+            && !has_unread_waves(report);
         let waves = if !machine.has_cwsr {
             Some("CWSR is off, so there are no waves".into())
         } else if may_run_on && report.wave_groups.is_empty() {
@@ -101,6 +103,11 @@ impl Excuses {
         });
         Self { waves, access, ids }
     }
+}
+
+/// Whether some waves could not be read, so that their absence does not show that they had ended.
+pub fn has_unread_waves(report: &Report) -> bool {
+    report.missing.iter().any(|it| it.what == "wave state")
 }
 
 /// Compares all that the step's truth covers.
@@ -253,7 +260,9 @@ impl Checker<'_> {
             _ => None,
         };
         // The store probe's waves may all have ended.
-        let may_have_ended = self.step == Step::StoreProbe && self.report.wave_count == 0;
+        let may_have_ended = self.step == Step::StoreProbe
+            && self.report.wave_count == 0
+            && !has_unread_waves(self.report);
         let excuse = may_have_ended.then(|| "its waves had ended".to_owned());
         let excuse = excuse.or(self.excuses.waves.clone());
         let kernel = culprit.kernel.as_deref().or(only_candidate);

@@ -79,12 +79,16 @@ impl Stage {
         }
         ensure!(!is_interrupted(), "interrupted");
 
-        let written = [&json, &text, &messages]
-            .into_iter()
-            .filter(|it| it.exists());
-        for (file, keep) in written.flat_map(|file| Some((file, self.keep.as_ref()?))) {
-            let copy = keep.join(file.file_name().unwrap_or_default());
-            fs::copy(file, &copy).with_context(|| format!("cannot write {copy:?}"))?;
+        if let Some(keep) = &self.keep {
+            for file in [&json, &text, &messages] {
+                let copy = keep.join(file.file_name().unwrap_or_default());
+                if file.exists() {
+                    fs::copy(file, &copy).with_context(|| format!("cannot write {copy:?}"))?;
+                } else if copy.exists() {
+                    // An earlier run's report would pass for this one's.
+                    fs::remove_file(&copy).with_context(|| format!("cannot remove {copy:?}"))?;
+                }
+            }
         }
         let read = |path| fs::read(path).map(|it| String::from_utf8_lossy(&it).into_owned());
         let (printed, messages) = (read(&printed)?, read(&messages)?);

@@ -51,9 +51,13 @@ fn tell(truth: &Truth) -> Result<()> {
 }
 
 extern "C" fn tell_of_fault(fault: Fault) {
+    // An earlier one, such as an ECC error, is not the step's.
+    let Some(at_launch) = AT_LAUNCH.get() else {
+        return;
+    };
     let truth = Truth {
         fault: Some(fault),
-        ..AT_LAUNCH.get().cloned().unwrap_or_default()
+        ..at_launch.clone()
     };
     // The parent notices if the line is lacking.
     let _ = tell(&truth);

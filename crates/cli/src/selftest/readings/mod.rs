@@ -9,6 +9,7 @@ use rocr_debug_snapshot::isa::LaunchIdLayout;
 use rocr_debug_snapshot::packet::PACKET_SIZE;
 
 use self::approximation::approximation;
+use super::check::has_unread_waves;
 use super::child::Played;
 use super::machine::Machine;
 use super::probe::{self, IDLE_INSTRUCTIONS, Position, ProbeWave};
@@ -191,7 +192,7 @@ impl Evidence<'_> {
         }
         let played = find(self.steps, Step::StoreProbe)?;
         let report = played.report.as_ref().ok()?;
-        if report.missing.iter().any(|it| it.what == "wave state") {
+        if has_unread_waves(report) {
             return None;
         }
         if report.wave_count == 0 {
