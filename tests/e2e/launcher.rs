@@ -118,13 +118,17 @@ fn it_works_from_a_directory_with_an_awkward_name() {
         directory.path().join("librocr_debug_agent64.so"),
     )
     .unwrap();
+    // The loader must not preload this second copy, or both would report.
+    let elsewhere = agent_library().with_file_name("");
     for target in targets(&["gfx908"]) {
         let outcome = Run::new(Program::new("trap").plain_hsa(), &target)
             .loading(Loading::Manual)
+            .env("LD_LIBRARY_PATH", &elsewhere)
             .under([launcher.as_os_str(), "run".as_ref()])
             .finish();
         outcome.assert_aborted();
         assert!(!outcome.stderr.contains("preloaded"));
+        assert_eq!(outcome.stderr.matches("GPU trap in").count(), 1);
         assert_eq!(outcome.files(), ["report.json"]);
     }
 }

@@ -5,7 +5,7 @@
 
 mod exec;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -13,6 +13,8 @@ use std::process::Command;
 use std::{env, fs};
 
 pub use exec::exec;
+
+const SEARCH_PATH: &str = "LD_LIBRARY_PATH";
 
 /// For a build script: writes `$OUT_DIR/library`, which is the cdylib `file_name` of `package` in
 /// a release build with the `embed` feature, and is empty otherwise.
@@ -135,10 +137,23 @@ pub fn preload(library: &Path) -> io::Result<Vec<(&'static str, OsString)>> {
         }
         // LD_PRELOAD splits at spaces and has no quoting; the search path does not split there.
         (Some(directory), Some(name)) if has(b' ') => variables.extend([
-            append("LD_LIBRARY_PATH", directory),
+            (SEARCH_PATH, search_path_for(directory, name)),
             append("LD_PRELOAD", name.as_ref()),
         ]),
         _ => variables.push(append("LD_PRELOAD", library)),
     }
     Ok(variables)
+}
+
+/// The loader's search path, on which `name` leads into `directory`. That goes as late as it can,
+/// so as to hide the fewest of the program's own libraries.
+fn search_path_for(directory: &Path, name: &OsStr) -> OsString {
+    let list = env::var_os(SEARCH_PATH).filter(|list| !list.is_empty());
+    let mut entries: Vec<PathBuf> = list.iter().flat_map(env::split_paths).collect();
+    let first_copy = entries.iter().position(|it| it.join(name).exists());
+    if first_copy.is_none_or(|first| entries[first] != directory) {
+        entries.insert(first_copy.unwrap_or(entries.len()), directory.into());
+    }
+    let entries: Vec<&OsStr> = entries.iter().map(|it| it.as_os_str()).collect();
+    entries.join(OsStr::new(":"))
 }
