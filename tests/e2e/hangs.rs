@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::harness::{
     Outcome, Program, Run, Target, before_rocm_6, full_matrix, on_each, pairings_of, targets,
 };
+use crate::report::missing;
 
 const ISAS: [&str; 6] = [
     "gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201",
@@ -88,7 +89,11 @@ fn a_spin_that_counts_its_turns_is_stuck() {
 fn a_spin_is_named_without_launch_ids() {
     for target in &before_rocm_6(pairings_of(&["gfx90a"])) {
         let outcome = dumped("spin", target, "-O2", 1);
-        assert_all_spin(&outcome, &outcome.report()["hang"]);
+        let report = outcome.report();
+        assert_all_spin(&outcome, &report["hang"]);
+        assert_eq!(report["hang"]["findings"][0].get("block"), None);
+        let why = missing(&report, "block")["why"].as_str().unwrap();
+        assert!(why.contains("no launch ids"), "{why}");
     }
 }
 

@@ -80,6 +80,11 @@ impl<'a> Samples<'_, 'a> {
             .take(MAX_FINDINGS)
             .map(|group| self.waves_finding(group, &observed, &budget))
             .collect();
+        for group in groups.values().take(MAX_FINDINGS) {
+            if group[0].wave.workgroup.is_none() {
+                missing.note(group[0].wave.why_no_launch_ids());
+            }
+        }
         let queues = &self.snapshot.queues;
         let has_waves: BTreeSet<_> = observed.iter().filter_map(|one| one.wave.queue).collect();
         findings.extend(
