@@ -2,7 +2,7 @@
 
 use super::{ISAS, START, assert_finished, assert_has, debug, outputs, plain, table};
 use crate::harness::{
-    Run, before_rocm_6, on_each, pairings, pairings_of, sample_of, simulated, since_rocm_6, targets,
+    Run, before_rocm_6, on_each, pairings, pairings_of, simulated, since_rocm_6, targets,
 };
 
 const PROGRAM: &str = "gdb/breakpoints";
@@ -86,7 +86,7 @@ fn other_exceptions_end_the_program_as_they_do_without_the_option() {
         causes.map(|cause| stderr.contains(cause))
     };
     // gfx12's handler is the only one that reports a trap together with another exception.
-    let some = since_rocm_6(sample_of(&["gfx90a", "gfx1201"], targets(ISAS)));
+    let some = since_rocm_6(targets(&["gfx90a", "gfx1100", "gfx1201"]));
     on_each(some, |target| {
         for (mode, kind) in [
             ("other_trap", "trap"),
@@ -99,11 +99,14 @@ fn other_exceptions_end_the_program_as_they_do_without_the_option() {
             let bare = run.clone().no_agent().finish();
             let outcome = run.agent(["--breakpoints"]).finish();
             outcome.assert_aborted();
-            assert_eq!(
-                (outcome.status, &outcome.stdout),
-                (bare.status, &bare.stdout)
-            );
-            assert_eq!(runtime_said(&outcome.stderr), runtime_said(&bare.stderr));
+            assert_eq!(outcome.stdout, bare.stdout);
+            if mode == "other_trap" && target.has_traps_off() {
+                // It is the debug session that turns traps on.
+                bare.assert_success();
+            } else {
+                assert_eq!(outcome.status, bare.status);
+                assert_eq!(runtime_said(&outcome.stderr), runtime_said(&bare.stderr));
+            }
             assert_eq!(outcome.report()["kind"], kind);
             assert_eq!(outcome.files(), ["report.json"]);
         }
