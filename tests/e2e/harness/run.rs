@@ -7,7 +7,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use super::tally::record;
-use super::target::physical_isas;
+use super::target::{card_index, physical_isas};
 use super::{Outcome, Program, Running, Target, agent_library, on_hardware, rocr_debug, rocr_sim};
 
 /// How the agent gets into the process.
@@ -162,8 +162,8 @@ impl Run {
             let is_plain = self.simulator_options.is_empty() && self.gpus == [self.target.isa];
             assert!(is_plain, "this run needs a target from `simulated`");
             // The tests count on there being one GPU.
-            if physical_isas().len() > 1 && env::var_os("ROCR_VISIBLE_DEVICES").is_none() {
-                command.env("ROCR_VISIBLE_DEVICES", "0");
+            if physical_isas().len() > 1 {
+                command.env("ROCR_VISIBLE_DEVICES", card_index().to_string());
             }
             // From the usual high addresses an overrun of gigabytes may leave the aperture, and such a
             // GPU would tell nobody. From low ones it is a page fault.

@@ -268,13 +268,23 @@ fn runtimes(wanted: &[Runtime]) -> Vec<Runtime> {
 
 /// The processor name of the GPU that tests use on hardware: the first that is visible.
 fn card() -> &'static str {
+    physical_isas()[card_index()]
+}
+
+/// Its place among the machine's GPUs.
+pub(super) fn card_index() -> usize {
+    // Programs without HIP ignore these, and would fault on the card that was meant to be spared.
+    for name in ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"] {
+        let chosen = env::var(name).unwrap_or_default();
+        assert!(
+            matches!(chosen.split(',').next(), Some("" | "0")),
+            "unset {name}, and choose the GPU with ROCR_VISIBLE_DEVICES"
+        );
+    }
     let visible = env::var("ROCR_VISIBLE_DEVICES").unwrap_or("0".into());
-    let index = visible
-        .split(',')
-        .next()
-        .and_then(|it| it.parse::<usize>().ok());
-    let isa = index.and_then(|index| physical_isas().get(index).copied());
-    isa.expect("ROCR_VISIBLE_DEVICES must begin with the number of a GPU")
+    let index = visible.split(',').next().and_then(|it| it.parse().ok());
+    let index = index.filter(|&index| index < physical_isas().len());
+    index.expect("ROCR_VISIBLE_DEVICES must begin with the number of a GPU")
 }
 
 /// The processor names of the machine's GPUs, of which there must be one.
