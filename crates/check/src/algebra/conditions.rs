@@ -353,7 +353,11 @@ impl Algebra {
         let is_flag =
             |it: &&(Id, Int)| matches!(self[it.0].kind, Kind::Step(..) | Kind::Shortfall(_));
         let flags: Vec<_> = terms.iter().filter(is_flag).copied().collect();
-        if let Some(&(flag, times)) = flags.last().filter(|_| flags.len() <= MAX_FLAGS) {
+        let has_flags = |id| self.terms(Form::of(id)).iter().any(|it| is_flag(&it));
+        let is_nested =
+            |it: &(Id, Int)| matches!(self[it.0].kind, Kind::Step(id, _) if has_flags(id));
+        let is_simple = flags.len() <= MAX_FLAGS && !flags.iter().any(is_nested);
+        if let Some(&(flag, times)) = flags.last().filter(|_| is_simple) {
             let test = match self[flag].kind {
                 Kind::Step(id, threshold) => self.at_least_zero(Form::of(id).plus(-threshold)),
                 _ => self.test(flag, 1),
