@@ -30,6 +30,8 @@ use verdicts::Known;
 /// How long a launch or an exit waits for the helper to answer anything.
 const PATIENCE: Duration = Duration::from_secs(60);
 
+const TIME_BEFORE_ABORT: Duration = Duration::from_secs(10);
+
 static EXIT_CODE: AtomicU8 = AtomicU8::new(0);
 static THREAD: Mutex<Option<thread::Thread<()>>> = Mutex::new(None);
 
@@ -118,6 +120,13 @@ fn wait_for(done: impl Fn(&mut Book) -> bool) -> bool {
             return false;
         }
     }
+}
+
+/// Lets the findings of earlier launches come out before a fault's abort. One may be its cause.
+pub fn catch_up() {
+    wait::until(TIME_BEFORE_ABORT, || {
+        SHARED.with(|book| book.is_idle()).unwrap_or(true)
+    });
 }
 
 /// The status that `--error-exitcode` asks for, if there has been a finding.

@@ -7,6 +7,7 @@ use std::ptr;
 use rocr_debug_snapshot::Incident;
 
 use crate::agent;
+use crate::checker;
 use crate::hsa::Table;
 use crate::hsa::slots::{self, Event};
 use crate::hsa::sys::{HSA_STATUS_ERROR, hsa_status_t};
@@ -42,6 +43,7 @@ unsafe extern "C" fn on_event(event: *const Event, _: *mut c_void) -> hsa_status
             }
         };
         INBOX.report(incident);
+        checker::catch_up();
     });
     // Success would keep the runtime from printing its message and aborting.
     HSA_STATUS_ERROR

@@ -9,6 +9,7 @@ use std::ffi::c_void;
 use rocr_debug_snapshot::Incident;
 
 use crate::agent;
+use crate::checker;
 use crate::debugger::lists;
 use crate::hsa::slots::{self, QueueCallback as Callback};
 use crate::hsa::sys::{HSA_STATUS_SUCCESS, hsa_agent_t, hsa_queue_t, hsa_status_t};
@@ -157,6 +158,7 @@ unsafe extern "C" fn on_error(status: hsa_status_t, queue: *mut hsa_queue_t, dat
             status,
             message: message.clone(),
         });
+        checker::catch_up();
     });
     match program.function {
         // SAFETY: the call that the runtime would have made without us.

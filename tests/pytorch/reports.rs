@@ -71,8 +71,22 @@ fn assert_stale_page(outcome: &Outcome, report: &Value) {
 
 #[test]
 fn an_overrun_names_its_tensor_however_pytorch_is_set_up() {
-    let variables = [PLAIN, EXPANDABLE, ["HIP_FIRST", "1"]];
+    let variables = [PLAIN, ["HIP_FIRST", "1"]];
     with_each("stale_page", &variables, assert_stale_page);
+}
+
+/// The load has overwritten its address, and the host cannot read the index again.
+#[test]
+fn in_expandable_segments_the_tensors_are_known_but_not_their_contents() {
+    with_each("stale_page", &[EXPANDABLE], |outcome, report| {
+        assert_tensor(
+            &report["dispatch"]["arguments"][0]["pointers"][0]["allocation"],
+            78_000,
+            "cache",
+        );
+        assert_row(&outcome.stderr, &format!("maybe {}", place("paged")));
+        outcome.assert_stderr_has("values in memory: the host cannot read");
+    });
 }
 
 #[test]

@@ -201,6 +201,12 @@ void in_graph() {
   CHECK(hipGraphLaunch(executable, stream));
 }
 
+void then_fault() {
+  one_too_many();
+  null();
+  await_fault();
+}
+
 void failing() {
   one_too_many();
   exit(7);
@@ -214,5 +220,5 @@ int main(int argc, char **argv) {
             CASE(in_structure), CASE(freed), CASE(null), CASE(host), CASE(next_block),
             CASE(released_block), CASE(wrapped), CASE(bad_index), CASE(listed), CASE(rows_by_table),
             CASE(repeated), CASE(other_grid), CASE(other_scalar), CASE(other_size),
-            CASE(other_offset), CASE(huge), CASE(in_graph), CASE(failing)});
+            CASE(other_offset), CASE(huge), CASE(in_graph), CASE(then_fault), CASE(failing)});
 }

@@ -116,3 +116,18 @@ fn without_a_disassembler_it_says_that_nothing_was_checked() {
         outcome.assert_stderr_has("1 launch: 0 wholly, 0 partly, 1 not at all");
     });
 }
+
+#[test]
+fn findings_come_out_before_a_faults_abort() {
+    with("then_fault", &[], |run| {
+        let outcome = run.finish();
+        outcome.assert_aborted();
+        for headline in [
+            "bad access: write past",
+            "bad access: write through a null",
+            "memory fault",
+        ] {
+            outcome.assert_stderr_has(&format!("GPU {headline}"));
+        }
+    });
+}
