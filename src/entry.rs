@@ -107,7 +107,7 @@ fn register_process_handlers() {
     extern "C" fn after_that(status: c_int, _: *mut c_void) {
         if let Some(code) = contain(checker::exit_code)
             .flatten()
-            .filter(|_| status == 0)
+            .filter(|_| status as u8 == 0)
         {
             // SAFETY: glibc lets a handler call `exit`, and then runs the others with the new status.
             unsafe { libc::exit(code.into()) };

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::capture::QueueIndices;
 use crate::driver::{copy_queues, queues};
+use crate::log::log;
 use crate::sys::wait::{self, lock};
 
 /// Earlier work may never end, or may wait for this very launch.
@@ -64,6 +65,11 @@ pub fn wait(queue: u64, index: u64) -> bool {
     let has_finished = earlier.is_empty() || wait::until(LIMIT, || left().is_empty());
     lock(&HELD).retain(|it| *it != own);
     if !has_finished {
+        log!(
+            Warning,
+            "--check=all goes on without data, since earlier work has not finished in {} s",
+            LIMIT.as_secs()
+        );
         *lock(&STUCK) = left().into_iter().map(|it| (it.0, it.1)).collect();
     }
     // Another thread's packet may lie before this one, and have been held too.

@@ -8,7 +8,7 @@ use rocr_debug_snapshot::check::{Extent, Question};
 use rocr_debug_snapshot::{AllocationKind, HostEvent};
 
 use crate::ledger::code_objects::{self, Entry};
-use crate::ledger::extents::Listed;
+use crate::ledger::extents::{self, Listed};
 use crate::ledger::thread::Thread;
 use crate::ledger::{LaunchLog, blocks, buffers};
 use crate::sys::process_memory;
@@ -28,6 +28,8 @@ pub struct Launch {
     pub queue: u64,
     pub index: u64,
     pub launched: HostEvent,
+    /// How often the buffers had changed by then.
+    pub changes: u64,
     /// For each of the question's buffers, the number of the pointer's word.
     places: Vec<usize>,
     is_released: AtomicBool,
@@ -37,6 +39,20 @@ pub struct Launch {
 pub fn is_readable(address: u64) -> bool {
     let holder = buffers::holder(address);
     holder.is_some_and(|it| !matches!(it.kind, AllocationKind::Mapped | AllocationKind::Ipc))
+}
+
+/// The live buffer or block at each address.
+pub fn extents_at(addresses: &[u64]) -> impl Iterator<Item = Option<Extent>> + use<> {
+    let mut found = vec![None; addresses.len()];
+    blocks::look_up(addresses, &mut found);
+    buffers::look_up(addresses, &mut found);
+    found.into_iter().map(|listed| {
+        let Listed { range, kind, .. } = listed.filter(|it| !it.is_cut)?;
+        Some(Extent {
+            range,
+            is_tensor: kind == AllocationKind::Tensor,
+        })
+    })
 }
 
 impl Launch {
@@ -62,6 +78,7 @@ impl Launch {
             queue: log.id,
             index,
             launched: log.launched(index)?,
+            changes: 0,
             places: Vec::new(),
             is_released: AtomicBool::new(false),
         };
@@ -70,24 +87,17 @@ impl Launch {
             .enumerate()
             .filter(|it| (1..1 << 15).contains(&(it.1 >> 32)));
         let (places, addresses): (Vec<_>, Vec<_>) = pointers.unzip();
-        let mut found = vec![None; addresses.len()];
-        blocks::look_up(&addresses, &mut found);
-        buffers::look_up(&addresses, &mut found);
-        for ((place, address), listed) in places.into_iter().zip(addresses).zip(found) {
-            if let Some(Listed {
-                range,
-                kind,
-                is_cut: false,
-            }) = listed
-            {
-                let is_tensor = kind == AllocationKind::Tensor;
-                launch
-                    .question
-                    .buffers
-                    .push((address, Extent { range, is_tensor }));
+        for ((place, &address), extent) in places
+            .into_iter()
+            .zip(&addresses)
+            .zip(extents_at(&addresses))
+        {
+            if let Some(extent) = extent {
+                launch.question.buffers.push((address, extent));
                 launch.places.push(place);
             }
         }
+        launch.changes = extents::changes();
         Some(launch)
     }
 

@@ -1,13 +1,15 @@
 //! The answers so far, by what they rest on: the kernel, its sizes and scalars, and the room around
 //! each pointer. Where a buffer lies is no part of that, so a training loop pays once.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use rocr_debug_snapshot::check::Coverage;
+use rocr_debug_snapshot::check::{Coverage, Extent};
 use rustc_hash::FxHashMap;
 
-use super::launch::Launch;
+use super::launch::{Launch, extents_at};
 use super::tally::Tally;
+use crate::ledger::extents;
 
 /// When all keys together have more words than this, they are forgotten.
 const MAX_WORDS: usize = 1 << 20;
@@ -61,7 +63,9 @@ impl Key {
 
     /// Equal for launches that are the same in every way.
     pub fn whole(launch: &Launch) -> Self {
-        Self::of(launch, u128::MAX, true)
+        let mut key = Self::of(launch, u128::MAX, true);
+        key.0.push(launch.changes);
+        key
     }
 }
 
@@ -74,7 +78,7 @@ pub struct Verdict {
     /// As in the helper's answer.
     pub matters: u128,
     pub rests_on_data: bool,
-    pub rests_on_addresses: bool,
+    pub looked_up: Option<Vec<(u64, Option<Range<u64>>)>>,
 }
 
 impl Verdict {
@@ -110,12 +114,45 @@ impl Verdict {
     }
 }
 
+/// What else must be as it was, for a verdict that rests on where buffers lie.
+struct Layout {
+    key: Key,
+    addresses: Vec<u64>,
+    extents: Vec<Option<Extent>>,
+    changes: u64,
+}
+
+impl Layout {
+    /// None if the buffers have changed since the launch, in a way that may matter.
+    fn of(launch: &Launch, matters: u128, looked_up: &[(u64, Option<Range<u64>>)]) -> Option<Self> {
+        let addresses: Vec<_> = looked_up.iter().map(|it| it.0).collect();
+        let extents: Vec<_> = extents_at(&addresses).collect();
+        let mut both = extents.iter().zip(looked_up);
+        let is_same = both.all(|(now, then)| now.as_ref().map(|it| &it.range) == then.1.as_ref());
+        (is_same || extents::changes() == launch.changes).then(|| Self {
+            key: Key::of(launch, matters, true),
+            addresses,
+            extents,
+            changes: launch.changes,
+        })
+    }
+
+    fn holds(&self, launch: &Launch, matters: u128) -> bool {
+        let is_still_so = || {
+            extents_at(&self.addresses).eq(self.extents.iter().cloned())
+                && extents::changes() == launch.changes
+        };
+        self.key == Key::of(launch, matters, true)
+            && (self.changes == launch.changes || is_still_so())
+    }
+}
+
 #[derive(Default)]
 struct Kernel {
     /// The arguments that any of its verdicts rests on.
     matters: u128,
-    /// Those that rest on addresses have their own key too.
-    verdicts: FxHashMap<Key, (Verdict, Option<Key>)>,
+    /// Like launches on other buffers have a verdict each, if that rests on addresses.
+    verdicts: FxHashMap<Key, Vec<(Verdict, Option<Layout>)>>,
 }
 
 #[derive(Default)]
@@ -126,17 +163,20 @@ pub struct Verdicts {
 
 impl Verdicts {
     pub fn of(&self, launch: &Launch) -> Option<&Verdict> {
-        let kernel = self.kernels.get(&launch.kernel())?;
-        let (verdict, exact) = kernel
-            .verdicts
-            .get(&Key::of(launch, kernel.matters, false))?;
-        exact
-            .as_ref()
-            .is_none_or(|it| *it == Key::of(launch, kernel.matters, true))
-            .then_some(verdict)
+        let Kernel { matters, verdicts } = self.kernels.get(&launch.kernel())?;
+        let mut alike = verdicts
+            .get(&Key::of(launch, *matters, false))?
+            .iter()
+            .rev();
+        alike.find_map(|(verdict, layout)| {
+            layout
+                .as_ref()
+                .is_none_or(|it| it.holds(launch, *matters))
+                .then_some(verdict)
+        })
     }
 
-    pub fn insert(&mut self, launch: &Launch, verdict: Verdict) {
+    pub fn insert(&mut self, launch: &Launch, mut verdict: Verdict) {
         if self.words > MAX_WORDS {
             *self = Self::default();
         }
@@ -145,15 +185,20 @@ impl Verdicts {
             kernel.matters |= verdict.matters;
             kernel.verdicts.clear();
         }
+        let layout = match verdict
+            .looked_up
+            .take()
+            .map(|it| Layout::of(launch, kernel.matters, &it))
+        {
+            Some(None) => return,
+            layout => layout.flatten(),
+        };
         let key = Key::of(launch, kernel.matters, false);
-        let (exact, size) = (
-            verdict
-                .rests_on_addresses
-                .then(|| Key::of(launch, kernel.matters, true)),
-            key.0.capacity(),
-        );
-        if kernel.verdicts.insert(key, (verdict, exact)).is_none() {
-            self.words += size;
-        }
+        self.words += key.0.capacity() + layout.as_ref().map_or(0, |it| 4 * it.addresses.len());
+        let alike = kernel.verdicts.entry(key).or_default();
+        alike.retain(|known| {
+            known.1.as_ref().map(|it| &it.key) != layout.as_ref().map(|it| &it.key)
+        });
+        alike.push((verdict, layout));
     }
 }

@@ -178,7 +178,7 @@ impl Worker {
             sites,
             matters: answer.matters,
             rests_on_data: answer.rests_on_data,
-            rests_on_addresses: answer.rests_on_addresses,
+            looked_up: answer.looked_up,
         }
     }
 }

@@ -134,9 +134,7 @@ fn with_extents(mut work: impl FnMut(&mut [Extents; 2])) {
 
 /// Fills in the range at each address for which none has been found.
 pub fn look_up(addresses: &[u64], found: &mut [Option<Listed>]) {
-    if found.iter().any(Option::is_none) {
-        with_extents(|lists| extents::look_up(lists, addresses, found));
-    }
+    with_extents(|lists| extents::look_up(lists, addresses, found));
 }
 
 /// The runtime's range at an address, under any blocks.

@@ -5,11 +5,18 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use rocr_debug_snapshot::AllocationKind;
 
 static ARE_KEPT: AtomicBool = AtomicBool::new(false);
+
+static CHANGES: AtomicU64 = AtomicU64::new(0);
+
+/// Counts the changes to all the lists.
+pub fn changes() -> u64 {
+    CHANGES.load(Ordering::Relaxed)
+}
 
 /// Whether the ledgers keep these lists.
 #[inline]
@@ -47,6 +54,7 @@ impl Extents {
 
     #[cold]
     fn insert(&mut self, range: Range<u64>, kind: AllocationKind) {
+        CHANGES.fetch_add(1, Ordering::Relaxed);
         while let Some((&start, _)) =
             (self.0.range(..range.end).next_back()).filter(|it| it.1.range.end > range.start)
         {
@@ -65,6 +73,7 @@ impl Extents {
     #[inline]
     pub fn remove(&mut self, address: u64) {
         if !self.0.is_empty() {
+            CHANGES.fetch_add(1, Ordering::Relaxed);
             self.0.remove(&address);
         }
     }

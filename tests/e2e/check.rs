@@ -50,7 +50,7 @@ const fn through_plain(
     }
 }
 
-const WITHOUT_FAULT: [Bug; 16] = [
+const WITHOUT_FAULT: [Bug; 19] = [
     bug(
         "one_too_many",
         "write",
@@ -95,6 +95,17 @@ const WITHOUT_FAULT: [Bug; 16] = [
     ),
     bug("variable", "write", [0, 60], "the variable histogram"),
     bug("in_call", "write", [0, 63], "out[64]"),
+    bug("wave_atomic", "atomic", [2, 0], "totals[2]"),
+    bug(
+        "rounded_up",
+        "write",
+        [0, 63],
+        "the end of a buffer of 316 bytes",
+    ),
+    Bug {
+        cause: "underrun",
+        ..bug("from_end", "write", [0, 50], "end[-51]")
+    },
     bug("in_structure", "write", [0, 50], "views.out[50]"),
     through_plain(
         "next_block",
@@ -132,7 +143,7 @@ const NOT_RUN: [Bug; 5] = [
 ];
 
 /// Each case, and whether it can be checked wholly under `--check=all`.
-const SOUND: [(&str, bool); 16] = [
+const SOUND: [(&str, bool); 20] = [
     ("exact_fit", true),
     ("unused_pointers", true),
     ("shifted", true),
@@ -149,6 +160,10 @@ const SOUND: [(&str, bool); 16] = [
     ("mended_by_itself", false),
     ("short_lived", true),
     ("whole_arena", true),
+    ("early_vote", false),
+    ("mended_through_end", false),
+    ("mended_by_host", false),
+    ("ends_in_freed_memory", true),
 ];
 
 fn bugs() -> Program {
@@ -247,6 +262,16 @@ fn unoptimised_code_is_checked() {
     );
 }
 
+/// At -O0 their `blockDim` reads constants, which share a section with strings.
+#[test]
+fn hips_own_headers_are_checked_unoptimised() {
+    let program = Program::new("check/with_headers").flag("-O0");
+    on_each(since_rocm_6(targets(&["gfx90a"])), |target| {
+        let outcome = Run::new(&program, target).agent(["--check"]).finish();
+        assert_eq!(outcome.report()["culprit"]["thread"], json!([72, 0, 0]));
+    });
+}
+
 #[test]
 fn bad_pointers_and_huge_grids_are_found_without_being_run() {
     on_each(simulated(&["gfx942"]), |target| {
@@ -303,6 +328,10 @@ fn a_remembered_verdict_is_not_given_to_a_launch_that_differs() {
                 .finish();
             outcome.assert_stderr_has("write in 1 launch: kernel=scaled");
             outcome.assert_stderr_has("21 launches: 21 wholly");
+        }
+        for name in ["other_shifted_size", "other_order", "other_packed_size"] {
+            let run = Run::new(bugs(), target).args([name]).agent(["--check"]);
+            run.finish().assert_stderr_has("write in 1 launch: kernel=");
         }
     });
 }

@@ -256,6 +256,16 @@ fn check_finds_the_use_of_a_tensor_that_the_allocator_has_back() {
 }
 
 #[test]
+fn check_lets_a_pointer_be_a_tensors_end_or_start_at_one() {
+    if let Some(run) = mistake("shifted") {
+        let outcome = run.agent(["--check", "--check-summary"]).finish();
+        outcome.assert_success();
+        outcome.assert_stderr_has("no bad access found");
+        outcome.assert_stderr_has("wholly, 0 partly, 0 not at all");
+    }
+}
+
+#[test]
 fn guard_says_that_it_cannot_see_inside_the_allocator() {
     if let Some(run) = mistake("cached") {
         let outcome = run.agent(["--guard"]).finish();

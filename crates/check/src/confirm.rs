@@ -14,6 +14,7 @@ use crate::thread::{self, FirstLanes, Plan, Pointer, Run};
 /// Linux maps nothing below `vm.mmap_min_addr`, and no offset from a null pointer reaches 2^40.
 const NULL_POINTERS: u64 = 64 << 10;
 const NULL_ADDRESSES: u64 = 1 << 40;
+const PAGE: u64 = 4096;
 
 /// A bad access that a thread will make.
 #[derive(Clone, Debug)]
@@ -136,6 +137,12 @@ fn wrong(plan: Plan, suspect: &Suspect, pointer: Option<Pointer>, address: u64) 
         Place::Freed(_) => Some(Wrong::Freed),
         Place::Host if suspect.home.is_empty() => Some(Wrong::Host),
         _ if is_null => Some(Wrong::Null),
+        _ if (suspect.home.start.saturating_sub(PAGE)..suspect.home.end + PAGE)
+            .contains(&address)
+            && !suspect.home.is_empty() =>
+        {
+            Some(Wrong::Outside(suspect.home.clone()))
+        }
         _ => Some(Wrong::Wild),
     }
 }

@@ -17,6 +17,9 @@ const WORK: usize = 10_000_000;
 /// How many of a pointer's accesses are asked which buffer they are in.
 const MAX_SAMPLES: usize = 8;
 
+/// How far before a buffer the pointer for an index that starts at 1 lies, at most.
+const NEAR: u64 = 16;
+
 /// An access, with the pointer that it goes through.
 #[derive(Clone)]
 pub struct Use {
@@ -213,6 +216,10 @@ impl<'a> Judge<'a> {
         }
         let mut written = Vec::new();
         for (_, buffer) in &trusted {
+            let is_elsewhere = |pointer: u64| {
+                !(buffer.start.saturating_sub(NEAR)..=buffer.end).contains(&pointer)
+                    && self.world.place(pointer).live().is_some()
+            };
             let may_lead_there = |doubt: Doubt| {
                 let mut pointers = self
                     .run
@@ -221,8 +228,7 @@ impl<'a> Judge<'a> {
                     .filter(|it| doubt.covers(it.0.as_doubt()))
                     .peekable();
                 pointers.peek().is_none()
-                    || pointers
-                        .any(|it| !matches!(it.1, Base::One(it) if !buffer.contains(&it.value)))
+                    || pointers.any(|it| !matches!(it.1, Base::One(it) if is_elsewhere(it.value)))
             };
             let stores = self
                 .run
@@ -238,11 +244,9 @@ impl<'a> Judge<'a> {
         }
         for (through, uses) in self.uses() {
             for (read, buffer) in &trusted {
-                let is_near = match through {
-                    Through::Pointer(pointer) => buffer.contains(&pointer.value),
-                    other => other == Through::Unknown,
-                };
-                let mut writes = uses.iter().filter(|_| is_near && !written.contains(buffer));
+                let mut writes = uses
+                    .iter()
+                    .filter(|_| through != Through::Shared && !written.contains(buffer));
                 let meets = writes.any(|used| {
                     let reach = u64::from(used.size);
                     let misses = self.leaves(
@@ -314,22 +318,31 @@ impl<'a> Judge<'a> {
                 let is_inside = self.run.algebra.unless(used.guard, misses);
                 misses == Condition::FALSE || self.may_hold(is_inside)
             };
-            if matches!(own, Place::Tensor(_)) || uses.iter().any(is_used) {
+            if uses.iter().any(is_used) {
                 return Some(range);
             }
         }
         let samples = self.samples(uses);
         let places: Vec<_> = samples.iter().map(|&it| self.world.place(it)).collect();
-        let is_stale =
-            matches!(&own, Place::Freed(range) if samples.iter().any(|it| range.contains(it)));
-        let used = places.iter().find_map(Place::live).filter(|_| !is_stale);
+        let is_stale = matches!(own, Place::Freed(_)) && places.contains(&own);
+        // A view never starts outside its tensor, so only an end or an index from 1 shifts a pointer there.
+        let fits = |used: &Range<u64>| match (&own, pointer) {
+            (Place::Tensor(own), Some(at)) => {
+                at == used.end || at != own.start && used.start.wrapping_sub(at) <= NEAR
+            }
+            _ => !is_stale,
+        };
+        let distance = |it: &Range<u64>| pointer.map(|at| at.abs_diff(at.clamp(it.start, it.end)));
+        let nearest = places.iter().filter_map(Place::live).min_by_key(distance);
+        let used = nearest.filter(fits);
         let before = || {
             self.world
                 .place(pointer?.checked_sub(1)?)
                 .live()
                 .filter(|_| own == Place::Nothing)
         };
-        if samples.is_empty() || places.contains(&Place::Unlisted) {
+        let is_sure = matches!(own, Place::Tensor(_));
+        if !is_sure && (samples.is_empty() || places.contains(&Place::Unlisted)) {
             let doubt = if samples.is_empty() {
                 Doubt::NONE
             } else {

@@ -26,7 +26,7 @@ pub struct Launch {
 pub enum Place {
     /// A live buffer or a variable.
     Buffer(Range<u64>),
-    /// One that no pointer of another buffer's is shifted into.
+    /// One of PyTorch's tensors, which are not reached through pointers that lie far from them.
     Tensor(Range<u64>),
     /// A buffer that had been freed, or given back to a caching allocator.
     Freed(Range<u64>),

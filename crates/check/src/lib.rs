@@ -25,7 +25,7 @@ pub use thread::{Code, Pointer};
 pub use unknown::Reason;
 
 use judge::Judge;
-use thread::Plan;
+use thread::{Base, Plan};
 use unknown::Doubt;
 
 /// Each run after the first reads the tables and unrolls the loops that the one before has lacked.
@@ -44,6 +44,8 @@ pub struct Verdict {
     pub matters: Words,
     /// Whether it rests on memory that kernels can write.
     pub rests_on_data: bool,
+    /// Whether it rests on how far apart two buffers lie.
+    pub rests_on_distances: bool,
     /// Whether no access at all could be checked.
     pub is_void: bool,
 }
@@ -67,6 +69,15 @@ pub fn check(code: &Code, launch: &Launch, world: &dyn World) -> Verdict {
         };
         let mut run = thread::run(plan);
         verdict.matters |= run.matters;
+        verdict.rests_on_distances |=
+            run.related
+                .iter()
+                .any(|tags| match tags.map(|it| run.bases.get(&it)) {
+                    [Some(Base::One(a)), Some(Base::One(b))] => {
+                        world.place(a.value) != world.place(b.value)
+                    }
+                    _ => false,
+                });
         if run.algebra.is_spent || run.is_cut && number > 0 {
             break;
         }

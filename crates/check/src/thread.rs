@@ -106,7 +106,7 @@ impl<'c> Code<'c> {
     }
 }
 
-/// What `v_readfirstlane` gave, by its address, if that was always one number.
+/// The instructions that take a value from other lanes, each with that if it was always one number.
 pub type FirstLanes = FxHashMap<u64, Option<Int>>;
 
 /// How to run.
@@ -135,6 +135,8 @@ pub struct Run {
     pub trusted: Vec<(Range<u64>, Range<u64>)>,
     /// In a replay, all. Otherwise those that differ from the thread's own value.
     pub first_lanes: FirstLanes,
+    /// The pointers that have been compared, or one taken from the other.
+    pub related: Vec<[Tag; 2]>,
     /// Whether it ran out of steps.
     pub is_cut: bool,
 }
@@ -155,6 +157,12 @@ struct Thread<'a> {
     loops: Doubt,
     /// Whether one of those carries a flat pointer to the stack.
     carries_stack_pointer: bool,
+    /// The instruction that is being run.
+    pc: u64,
+    /// For a mask in which only active lanes can have their bits set, which those were.
+    masks_of: FxHashMap<CellId, Condition>,
+    /// Whether it has looked at what others write meanwhile, and so may have waited for more.
+    has_acquired: bool,
     /// What `s_getpc` gave last.
     last_pc: u64,
 }
@@ -179,6 +187,9 @@ pub fn run(plan: Plan) -> Run {
         callers: Rc::new([]),
         loops: Doubt::NONE,
         carries_stack_pointer: false,
+        pc: 0,
+        masks_of: FxHashMap::default(),
+        has_acquired: false,
         last_pc: 0,
     };
     let state = thread.at_launch();
@@ -187,6 +198,7 @@ pub fn run(plan: Plan) -> Run {
     Run {
         is_cut: thread.is_spent(),
         algebra: thread.values.algebra,
+        related: thread.values.related,
         ids: thread.ids,
         touches: thread.touches,
         bases: thread.bases,

@@ -50,8 +50,31 @@ pub fn loading_environment() -> Result<Vec<(&'static str, OsString)>> {
     Ok(variables)
 }
 
+/// A script may change its directory before it starts the program.
+fn with_absolute_suppressions(words: &[OsString]) -> Result<Vec<OsString>> {
+    const OPTION: &[u8] = b"--suppressions=";
+    let mut words = words.to_vec();
+    for index in 0..words.len() {
+        let (word, follows) = (
+            words[index].as_bytes(),
+            index > 0 && words[index - 1] == "--suppressions",
+        );
+        let (option, name) = word.split_at(if word.starts_with(OPTION) {
+            OPTION.len()
+        } else {
+            0
+        });
+        if (follows || !option.is_empty()) && Path::new(OsStr::from_bytes(name)).exists() {
+            let path = std::path::absolute(OsStr::from_bytes(name))?;
+            words[index] = OsString::from_vec([option, path.as_os_str().as_bytes()].concat());
+        }
+    }
+    Ok(words)
+}
+
 fn option_string(words: &[OsString]) -> Result<OsString> {
     let inherited = env::var_os(options::VARIABLE).unwrap_or_default();
+    let words = with_absolute_suppressions(words)?;
     let given = shlex::bytes::try_join(words.iter().map(|word| word.as_bytes()))?;
     let joined = [inherited.as_bytes().trim_ascii(), &given].join(&b' ');
     Ok(OsString::from_vec(joined.trim_ascii().to_vec()))

@@ -185,7 +185,8 @@ impl<'p> Opened<'p> {
             coverage: coverage(&verdict, question.is_held),
             matters: verdict.matters.0,
             rests_on_data: verdict.rests_on_data,
-            rests_on_addresses: world.rests_on_addresses(),
+            looked_up: Some(world.looked_up())
+                .filter(|it| !it.is_empty() || verdict.rests_on_distances),
         })
     }
 

@@ -51,8 +51,9 @@ pub struct Answer {
     pub matters: u128,
     /// Whether it rests on what memory held.
     pub rests_on_data: bool,
-    /// Whether it rests on more of the buffers than [`Question::buffers`] said.
-    pub rests_on_addresses: bool,
+    /// If it rests on more of the buffers than [`Question::buffers`] said: each further address
+    /// that was looked up, and the live buffer there.
+    pub looked_up: Option<Vec<(u64, Option<Range<u64>>)>>,
 }
 
 /// How much of a launch was checked.

@@ -92,6 +92,27 @@ __device__ __attribute__((noinline)) void put(int *to, int index) {
 __global__ void caller(int *out) { put(out, threadIdx.x + 1); }
 void in_call() { LAUNCH(caller, 1, 64, device_array<int>(64)); }
 
+// The compiler has one lane add for the whole wave.
+__global__ void tally(int *totals, int count) {
+  if (threadIdx.x < count) atomicAdd(&totals[blockIdx.x], 1); // mark: wave_atomic
+}
+void wave_atomic() { LAUNCH(tally, 3, 64, device_array<int>(2), 50); }
+
+__global__ void aligning(float *out) {
+  auto *start = (float *)(((size_t)(out + 1) + 63) & ~(size_t)63);
+  start[threadIdx.x] = 1; // mark: rounded_up
+}
+void rounded_up() { LAUNCH(aligning, 1, 64, device_array<float>(79)); }
+
+__global__ void backwards(float *end, int count) {
+  if (threadIdx.x < count) end[-1 - (int)threadIdx.x] = 1; // mark: from_end
+}
+void from_end() {
+  device_array<float>(1024);
+  device_free(device_array<float>(60));
+  LAUNCH(backwards, 1, 64, device_array<float>(50) + 50, 51);
+}
+
 struct Views {
   int count;
   const float *in;
@@ -184,6 +205,43 @@ void other_scalar() { like_launches(2, 51, 100, 0); }
 void other_size() { like_launches(2, 50, 99, 0); }
 void other_offset() { like_launches(2, 50, 100, 64); }
 
+void wait_for_verdict() { synchronize(), usleep(500000); }
+
+// The pointer lies in no buffer, and is the same both times.
+__global__ void from_one(float *shifted) { shifted[threadIdx.x + 1] = 1; }
+void other_shifted_size() {
+  for (int count : {64, 63}) {
+    float *out = device_array<float>(count);
+    LAUNCH(from_one, 1, 64, out - 1);
+    wait_for_verdict();
+    device_free(out);
+  }
+}
+
+__global__ void by_order(float *out, float *other) { out[threadIdx.x + (out > other)] = 1; }
+void other_order() {
+  float *a = device_array<float>(64), *b = device_array<float>(64);
+  LAUNCH(by_order, 1, 64, a < b ? a : b, a < b ? b : a);
+  wait_for_verdict();
+  LAUNCH(by_order, 1, 64, a < b ? b : a, a < b ? a : b);
+}
+
+struct __attribute__((packed)) Packed {
+  int count;
+  float *out;
+};
+__global__ void through_packed(Packed packed) {
+  if (threadIdx.x < packed.count) packed.out[threadIdx.x] = 1;
+}
+void other_packed_size() {
+  for (int count : {50, 49}) {
+    float *out = device_array<float>(count);
+    LAUNCH(through_packed, 1, 64, (Packed{50, out}));
+    wait_for_verdict();
+    device_free(out);
+  }
+}
+
 // It is not run: the simulator would take hours.
 void huge() { LAUNCH(strided, 10000000, 64, device_array<int>(2000000123), 2000000123); }
 
@@ -212,6 +270,12 @@ void failing() {
   exit(7);
 }
 
+// The parent sees this as success.
+void status_256() {
+  one_too_many();
+  exit(256);
+}
+
 int main(int argc, char **argv) {
   run_case(argc, argv,
            {CASE(one_too_many), CASE(one_byte), CASE(before_start), CASE(ragged), CASE(late_turn),
@@ -220,5 +284,7 @@ int main(int argc, char **argv) {
             CASE(in_structure), CASE(freed), CASE(null), CASE(host), CASE(next_block),
             CASE(released_block), CASE(wrapped), CASE(bad_index), CASE(listed), CASE(rows_by_table),
             CASE(repeated), CASE(other_grid), CASE(other_scalar), CASE(other_size),
-            CASE(other_offset), CASE(huge), CASE(in_graph), CASE(then_fault), CASE(failing)});
+            CASE(other_offset), CASE(huge), CASE(in_graph), CASE(then_fault), CASE(failing),
+            CASE(wave_atomic), CASE(rounded_up), CASE(from_end), CASE(other_shifted_size),
+            CASE(other_order), CASE(other_packed_size), CASE(status_256)});
 }

@@ -90,6 +90,14 @@ __global__ void voting(float *out, int count) {
 }
 void vote() { LAUNCH(voting, 1, 32, device_array<float>(32), 32); }
 
+// The lanes that make the vote true have left by the time it is used.
+__global__ void voting_early(float *out, int count) {
+  int index = threadIdx.x;
+  bool is_ragged = __builtin_amdgcn_ballot_w64(index >= count) != 0;
+  if (index < count) out[is_ragged ? index : index ^ 31] = 1;
+}
+void early_vote() { LAUNCH(voting_early, 1, 64, device_array<float>(40), 40); }
+
 __global__ void by_first_lane(float *out) { out[__builtin_amdgcn_readfirstlane(threadIdx.x)] = 1; }
 void first_lane() { LAUNCH(by_first_lane, 1, 32, device_array<float>(1)); }
 
@@ -121,11 +129,46 @@ void mended_by_itself() {
   LAUNCH(mend_and_gather, 1, 64, device_array<float>(64), device_array<float>(1), uploaded(64, [](int) { return 5000; }));
 }
 
+__global__ void mend_from_end(float *out, int *end, const int *index) {
+  end[-1] = 0;
+  __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "agent");
+  out[*index] = 1;
+}
+void mended_through_end() {
+  int *index = uploaded(1, [](int) { return 5000; });
+  LAUNCH(mend_from_end, 1, 1, device_array<float>(1), index + 1, index);
+}
+
+// And here until the host lets the kernel go on.
+__global__ void wait_for_index(float *out, int *is_ready, const int *index) {
+  while (!__hip_atomic_load(is_ready, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_SYSTEM)) __builtin_amdgcn_s_sleep(10);
+  out[*index] = 1;
+}
+void mended_by_host() {
+  int *is_ready, *index;
+  CHECK(hipHostMalloc((void **)&is_ready, sizeof(int), 0));
+  CHECK(hipHostMalloc((void **)&index, sizeof(int), 0));
+  *is_ready = 0, *index = 5000;
+  LAUNCH(wait_for_index, 1, 1, device_array<float>(1), is_ready, index);
+  usleep(300000);
+  *index = 0;
+  __atomic_store_n(is_ready, 1, __ATOMIC_RELEASE);
+}
+
 // Each buffer is freed, and its address used again, before its launch can have been checked.
 void short_lived() {
   for (int count = 300; count > 0; count -= 3) {
     float *out = device_array<float>(count);
     LAUNCH(guarded, 3, 128, out, out, count);
+    device_free(out);
+  }
+}
+
+// Each end lies where the buffer before it was.
+void ends_in_freed_memory() {
+  for (int count = 64; count > 60; count--) {
+    float *out = device_array<float>(count);
+    LAUNCH(from, 1, 64, out + count, -count, count);
     device_free(out);
   }
 }
@@ -143,5 +186,6 @@ int main(int argc, char **argv) {
            {CASE(exact_fit), CASE(unused_pointers), CASE(shifted), CASE(clamps), CASE(two_pointers),
             CASE(end_pointer), CASE(tiles), CASE(division), CASE(reduction), CASE(vote), CASE(first_lane),
             CASE(guarded_by_data), CASE(mended_in_time), CASE(mended_by_itself), CASE(short_lived),
-            CASE(whole_arena)});
+            CASE(whole_arena), CASE(early_vote), CASE(mended_through_end), CASE(mended_by_host),
+            CASE(ends_in_freed_memory)});
 }

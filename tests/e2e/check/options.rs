@@ -37,11 +37,19 @@ fn a_site_is_reported_once_and_counted_at_exit() {
 
 #[test]
 fn the_exit_code_replaces_only_success_and_cuts_nothing_short() {
-    for (case, status) in [("one_too_many", 9), ("failing", 7), ("bad_index", 0)] {
+    for (case, status) in [
+        ("one_too_many", 9),
+        ("failing", 7),
+        ("status_256", 9),
+        ("bad_index", 0),
+    ] {
         with(case, &["--error-exitcode=9"], |run| {
             let outcome = run.finish();
             assert_eq!(outcome.status.code(), Some(status));
-            assert_eq!(outcome.stdout.contains("ended="), case != "failing");
+            assert_eq!(
+                outcome.stdout.contains("ended="),
+                !["failing", "status_256"].contains(&case)
+            );
         });
     }
 }
@@ -85,6 +93,23 @@ fn the_summarys_line_suppresses_its_finding_however_the_file_is_saved() {
             outcome.assert_stderr_has("known bügs.txt:2: \"inclusive\" is neither kernel=NAME");
         }
     });
+}
+
+#[test]
+fn suppressions_are_found_after_a_script_changes_directory() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("known"), "").unwrap();
+    for option in [&["--suppressions=known"][..], &["--suppressions", "known"]] {
+        let printed = std::process::Command::new(rocr_debug())
+            .current_dir(&folder)
+            .args(["run", "--check"])
+            .args(option)
+            .args(["--", "printenv", "ROCM_DEBUG_AGENT_OPTIONS"])
+            .output()
+            .unwrap();
+        let whole = folder.path().canonicalize().unwrap().join("known");
+        assert!(String::from_utf8_lossy(&printed.stdout).contains(whole.to_str().unwrap()));
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import sys
+from types import SimpleNamespace
 
 if os.environ.get("HIP_FIRST"):
     import triton
@@ -30,6 +31,11 @@ def paged(cache_ptr, table_ptr, out_ptr, BLOCK: tl.constexpr):
 @triton.jit
 def append(table_ptr, slot):
     tl.store(tl.load(table_ptr).to(tl.pointer_type(tl.float32)) + slot, 1.0)
+
+
+@triton.jit
+def put(out_ptr, slot):
+    tl.store(out_ptr + slot, 1.0)
 
 
 @triton.jit
@@ -95,6 +101,13 @@ def cached():
     table = torch.tensor([kept.data_ptr()]).cuda()
     del kept  # mark: dropped
     append[1,](table, 4096)  # mark: append
+
+
+def shifted():
+    """No mistake: each pointer lies in the tensor beside the one that it is used for."""
+    first, _, last = (torch.ones(128, device="cuda") for _ in range(3))
+    for address, slot in ((first.data_ptr() + 512, -1), (last.data_ptr() - 4, 2)):
+        put[1,](SimpleNamespace(data_ptr=lambda at=address: at, dtype=torch.float32), slot)
 
 
 def temporary():

@@ -86,6 +86,7 @@ impl Thread<'_> {
         }
         for step in &block.steps {
             let instruction = &*step.instruction;
+            self.pc = instruction.address;
             if instruction.assigns.is_empty()
                 && instruction.memory.is_none()
                 && !is_other_access(&instruction.text)
@@ -185,10 +186,7 @@ impl Thread<'_> {
         self.values.algebra.assume(state.path);
         let is_set = match test.place {
             Place::Mask(Reg::EXEC) => lanes.exec,
-            Place::Mask(first) => {
-                let own = self.mask(&state, first, state.path);
-                self.in_any_lane(own, lanes.active)
-            }
+            Place::Mask(first) => self.in_any_lane(&state, first, lanes),
             _ => self.mask(&state, Reg::SCC, state.path),
         };
         self.matters |= self.values.rests_on;

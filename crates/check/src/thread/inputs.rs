@@ -3,6 +3,7 @@
 use rocr_debug_emulate::instruction::{Modifier, Place, Reg, Source};
 
 use super::Thread;
+use super::operations::Lanes;
 use super::state::State;
 use super::values::{Cases, Leaf, only};
 use crate::algebra::{Condition, Form};
@@ -54,13 +55,24 @@ impl Thread<'_> {
         self.values.algebra.choose(is_high, other, own)
     }
 
-    /// Whether a bit is set in any active lane, as far as the thread's own bit says.
-    pub(super) fn in_any_lane(&mut self, own: Condition, active: Condition) -> Condition {
-        let own = self.values.algebra.given(own, active);
+    /// Whether any lane has its bit set in a mask. The thread's own bit says so only if all lanes
+    /// that can have theirs set agree.
+    pub(super) fn in_any_lane(&mut self, state: &State, first: Reg, lanes: Lanes) -> Condition {
+        let is_number = |it: Option<Leaf>| matches!(it, Some(Leaf::Number(..)));
+        let is_of_active = first == Reg::EXEC
+            || self.masks_of.get(&state.get(first)) == Some(&lanes.active)
+            || is_number(self.values.as_leaf(state.get(first)));
+        let own = self.mask(state, first, lanes.path);
+        let own = self.values.algebra.given(own, lanes.active);
         let uses = self.values.algebra.uses_of(own);
-        if !uses.varies_by_lane {
+        let is_vote = match self.plan.replay {
+            Some((_, given)) => given.contains_key(&self.pc),
+            None => uses.varies_by_lane || !is_of_active,
+        };
+        if !is_vote && uses.doubt == Doubt::NONE {
             return own;
         }
+        self.first_lanes.insert(self.pc, None);
         let doubt = if uses.doubt == Doubt::NONE {
             Reason::OtherThreads.into()
         } else {

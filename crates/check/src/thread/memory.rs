@@ -73,9 +73,7 @@ impl Thread<'_> {
                 }
                 _ => self.access_memory(instruction, op, address, guard),
             };
-            if self.touches.len() > touches || matches!(address, Address::Stack(_)) {
-                self.matters |= rests_on;
-            }
+            self.matters |= rests_on;
             if let (true, [touch]) = (
                 is_scalar && op.access == Access::Read,
                 &mut self.touches[touches..],

@@ -78,6 +78,9 @@ impl Thread<'_> {
         }
         for (assign, cells) in results {
             self.write(state, assign, cells, lanes);
+            if is_within_exec(assign) {
+                self.masks_of.insert(cells[0], lanes.active);
+            }
         }
         let last = instruction.assigns.last().filter(is_wanted);
         if let Some(Assign {
@@ -261,9 +264,8 @@ impl Thread<'_> {
             && self.is_mask(state, source, lanes.path)
         {
             let is_whole = bits_of(source) == self.lanes();
-            let own = self.mask(state, first, lanes.path);
             return match is_whole {
-                true => self.in_any_lane(own, lanes.active),
+                true => self.in_any_lane(state, first, lanes),
                 false => self.values.either(Reason::OtherThreads.into()),
             };
         }
@@ -301,9 +303,19 @@ impl Thread<'_> {
             work.assign.from[0],
             self.input(state, work.assign.from[1], work.care),
         );
-        let lane = self
-            .lane()
-            .filter(|_| mask == Source::Constant(u32::MAX.into()));
+        let lane = self.lane();
+        if mask != Source::Constant(u32::MAX.into()) {
+            // No bit lies below the first lane. By that the compiler elects one for an atomic.
+            let is_first = lane.map_or(Condition::FALSE, |it| {
+                self.values.algebra.at_least(Form::ZERO, it)
+            });
+            let (base, other) = (
+                self.values.store(&base),
+                self.values.unknown(Reason::OtherThreads),
+            );
+            let count = self.values.selection(is_first, base, other);
+            return self.values.read(count, work.care);
+        }
         self.values.each([&base], work.care, |values, [base]| {
             match (lane, base.as_number()) {
                 (Some(lane), Ok((base, _))) => {
@@ -415,6 +427,18 @@ impl Thread<'_> {
 
 const UNEQUAL: u8 = Comparison::BELOW | Comparison::ABOVE;
 
+/// Whether a result is a mask in which no inactive lane has its bit set.
+fn is_within_exec(assign: &Assign) -> bool {
+    let is_exec = |index: usize| assign.from[index] == Source::Place(Place::Word(Reg::EXEC));
+    match (assign.to, assign.op) {
+        (Place::Mask(_), _) => true,
+        (_, Op::Bitwise(table)) => {
+            is_exec(0) && table & 0b0011 == 0 || is_exec(1) && table & 0b0101 == 0
+        }
+        _ => false,
+    }
+}
+
 fn to_vector(to: Place) -> bool {
     matches!(to, Place::Word(first) | Place::Pair(first) if first.is_vector())
 }
@@ -457,6 +481,11 @@ fn operate(values: &mut Values, work: &Work, mut leaves: [Leaf; 3], is_refined: 
                 .fold(own, |all, it| all | it),
         );
     };
+    if (compared.is_some() || work.formula == Formula::Subtract) && a.1 != b.1 {
+        values
+            .related
+            .extend(Some([a.1, b.1]).filter(|it| !it.contains(&Tag::NONE)));
+    }
     let (forms, bits) = (
         [a.0, b.0, c.0],
         if matches!(to, Place::Pair(_)) { 64 } else { 32 },

@@ -73,7 +73,7 @@ pub fn only<T>(value: T) -> Cases<T> {
     smallvec![(Condition::TRUE, value)]
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CellId(u32);
 
 impl CellId {
@@ -102,6 +102,8 @@ pub struct Values {
     cells: Vec<Cell>,
     /// The arguments behind all that has been read since this was cleared. New cells get them.
     pub rests_on: Words,
+    /// The pointers that have been compared, or one taken from the other.
+    pub related: Vec<[Tag; 2]>,
 }
 
 impl Values {
@@ -109,6 +111,7 @@ impl Values {
         let mut values = Self {
             algebra,
             cells: Vec::new(),
+            related: Vec::new(),
             rests_on: Words::default(),
         };
         values.leaf(Leaf::Unknown(Reason::Instruction.into()));

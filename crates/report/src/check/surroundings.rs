@@ -1,7 +1,8 @@
 //! The memory around one launch. The question tells of the buffers that its pointers lie in; all the
 //! others are fetched only for an address that is in none of those.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use rocr_debug_check::{Launch, Place, Readable, World};
@@ -24,7 +25,7 @@ pub struct Surroundings<'a> {
     code: &'a LoadedCode<'a>,
     process: &'a dyn Process,
     places: OnceCell<Option<Places>>,
-    rests_on_addresses: Cell<bool>,
+    looked_up: RefCell<BTreeMap<u64, Option<Range<u64>>>>,
 }
 
 fn place_of(Extent { range, is_tensor }: &Extent) -> Place {
@@ -50,12 +51,13 @@ impl<'a> Surroundings<'a> {
             code,
             process,
             places: OnceCell::new(),
-            rests_on_addresses: Cell::new(false),
+            looked_up: RefCell::default(),
         }
     }
 
-    pub fn rests_on_addresses(&self) -> bool {
-        self.rests_on_addresses.get()
+    /// The addresses of which the question did not tell, or told something else.
+    pub fn looked_up(self) -> Vec<(u64, Option<Range<u64>>)> {
+        self.looked_up.into_inner().into_iter().collect()
     }
 
     fn told(&self, address: u64) -> Option<Place> {
@@ -155,8 +157,9 @@ impl World for Surroundings<'_> {
             .clone()
             .filter(|_| self.places.get().is_none())
             .unwrap_or_else(|| self.fetched(address));
-        self.rests_on_addresses
-            .set(self.rests_on_addresses() || told.as_ref() != Some(&place));
+        if told.as_ref() != Some(&place) {
+            self.looked_up.borrow_mut().insert(address, place.live());
+        }
         place
     }
 

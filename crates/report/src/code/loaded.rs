@@ -217,7 +217,7 @@ impl<'s> LoadedCode<'s> {
         elf.sections().any(|section| {
             let fixed = matches!(
                 section.kind(),
-                SectionKind::Text | SectionKind::ReadOnlyData
+                SectionKind::Text | SectionKind::ReadOnlyData | SectionKind::ReadOnlyString
             ) || section.name() == Ok(".got");
             fixed
                 && section.address() != 0

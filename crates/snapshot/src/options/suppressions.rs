@@ -28,6 +28,14 @@ impl Rule {
         let mut rule = Self::default();
         for word in &words {
             let is_repeated = match word.split_once('=').filter(|it| !it.1.is_empty()) {
+                _ if word.contains(",line=") || word.contains(",kernel=") => {
+                    return Err(format!("{word:?} has two parts; put a space between them"));
+                }
+                Some(("kernel", name)) if name.starts_with("_Z") => {
+                    return Err(format!(
+                        "{name:?} is mangled; give the name that the report has"
+                    ));
+                }
                 Some(("kernel", pattern)) => rule.kernel.replace(WildMatch::new(pattern)).is_some(),
                 Some(("line", place)) => {
                     let (file, line) = place
@@ -36,7 +44,17 @@ impl Rule {
                     let number =
                         |text: &str| text.parse().ok().filter(|&it| it != 0 && !file.is_empty());
                     let bad = || format!("line= takes FILE or FILE:NUMBER, not {place:?}");
-                    rule.line = line.map(|it| number(it).ok_or_else(bad)).transpose()?;
+                    rule.line = (line
+                        .filter(|&it| it != "*")
+                        .map(|it| number(it).ok_or_else(bad)))
+                    .transpose()?;
+                    if file
+                        .rsplit(':')
+                        .next()
+                        .is_some_and(|it| it.parse::<u32>().is_ok())
+                    {
+                        return Err(bad());
+                    }
                     let file = file.trim_start_matches("./").trim_start_matches('/');
                     rule.file
                         .replace(WildMatch::new(&format!("*/{file}")))
@@ -58,6 +76,8 @@ impl Rule {
     }
 
     fn matches(&self, short_name: &str, site: &Site) -> bool {
+        // Only a template's signature has its result.
+        let names = [short_name, &site.kernel, &format!("void {}", site.kernel)];
         let is_at = |file: &WildMatch| {
             (site.lines.iter()).any(|(path, line)| {
                 file.matches(&format!("/{path}")) && self.line.is_none_or(|it| it == *line)
@@ -65,7 +85,7 @@ impl Rule {
         };
         self.kernel
             .as_ref()
-            .is_none_or(|it| it.matches(short_name) || it.matches(&site.kernel))
+            .is_none_or(|it| names.iter().any(|name| it.matches(name)))
             && self.file.as_ref().is_none_or(is_at)
     }
 }
@@ -134,6 +154,7 @@ mod tests {
             ("line=src/k.hip", true),
             ("line=/my/src/k.hip:12 # why", true),
             ("line=load.h:7", true),
+            ("line=k.hip:*", true),
             ("line=.hip:12", false),
             ("line=k.hip:7", false),
             ("kernel=other line=k.hip:12", false),
@@ -159,6 +180,10 @@ mod tests {
             ("kernel=void scale", "in quotes"),
             ("kernel='scale", "unclosed quote"),
             ("line=k.hip:twelve", "FILE:NUMBER"),
+            ("line=12", "FILE:NUMBER"),
+            ("line=k.hip:12:5", "FILE:NUMBER"),
+            ("kernel=scale,line=k.hip", "a space between"),
+            ("kernel=_Z5scalePfi", "mangled"),
             ("line=:12", "FILE:NUMBER"),
             ("kernel=a kernel=scale", "second of its kind"),
         ] {

@@ -38,6 +38,7 @@ impl Thread<'_> {
         if op.result.is_none() {
             return Vec::new();
         } else if op.access == Access::Atomic || is_volatile(&instruction.text) {
+            self.has_acquired = true;
             return vec![self.values.unknown(Reason::OtherThreads)];
         }
         let (rests_on, size) = (self.values.rests_on, op.size.min(4));
@@ -63,7 +64,9 @@ impl Thread<'_> {
     /// Memory that kernels can write is read only for a site that has turned out to matter.
     fn readable(&self, address: u64, is_fixed: bool, site: Doubt) -> Result<Readable, Doubt> {
         let readable = self.plan.world.readable(address).ok_or(Reason::Data)?;
-        if self.plan.distrusted.contains(&readable.range) {
+        if self.plan.distrusted.contains(&readable.range)
+            || self.has_acquired && !readable.is_constant
+        {
             Err(Reason::OtherThreads.into())
         } else if readable.is_constant && is_fixed || self.plan.refined.covers(site) {
             Ok(readable)
@@ -117,6 +120,20 @@ impl Thread<'_> {
             Some(Base::Own) => self.plan.launch.arguments.start,
             // In a loop that is being surveyed, the pointer is not known yet.
             _ => return Leaf::Unknown(site | self.loops),
+        };
+        // A shifted pointer lies outside its table.
+        let span = self.values.algebra.span(address);
+        let is_reached = |it: Readable| {
+            span.meet(Span::new(
+                it.range.start.into(),
+                Int::from(it.range.end) - 1,
+            ))
+            .is_some()
+        };
+        let within = if self.plan.world.readable(within).is_some_and(is_reached) {
+            within
+        } else {
+            span.low as u64
         };
         let readable = match self.readable(within, false, site) {
             Ok(readable) => readable,
