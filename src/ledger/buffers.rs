@@ -117,7 +117,7 @@ pub fn update<T>(change: impl FnOnce(&mut Book) -> T) -> Option<T> {
 /// [`update`] for short work on the lists of `--check`, which mostly needs no stack of ours.
 fn with_extents(mut work: impl FnMut(&mut [Extents; 2])) {
     let at_once = contain(|| {
-        Some(work(
+        work(
             &mut lock(&BOOK)
                 .as_mut()
                 .ok()?
@@ -125,7 +125,8 @@ fn with_extents(mut work: impl FnMut(&mut [Extents; 2])) {
                 .journal
                 .settled()?
                 .extents,
-        ))
+        );
+        Some(())
     });
     if at_once.flatten().is_none() {
         update(|book| work(&mut book.journal.ranges().extents));

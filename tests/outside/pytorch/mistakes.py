@@ -41,7 +41,8 @@ def put(out_ptr, slot):
 @triton.jit
 def unmasked(in_ptr, out_ptr, count, BLOCK: tl.constexpr):
     offsets = tl.arange(0, BLOCK)
-    tl.store(out_ptr + offsets, tl.load(in_ptr + offsets, offsets < count))  # mark: store
+    values = tl.load(in_ptr + offsets, offsets < count)
+    tl.store(out_ptr + offsets, values)  # mark: store
 
 
 @triton.jit
@@ -107,7 +108,8 @@ def shifted():
     """No mistake: each pointer lies in the tensor beside the one that it is used for."""
     first, _, last = (torch.ones(128, device="cuda") for _ in range(3))
     for address, slot in ((first.data_ptr() + 512, -1), (last.data_ptr() - 4, 2)):
-        put[1,](SimpleNamespace(data_ptr=lambda at=address: at, dtype=torch.float32), slot)
+        pointer = SimpleNamespace(data_ptr=lambda at=address: at, dtype=torch.float32)
+        put[1,](pointer, slot)
 
 
 def temporary():

@@ -1,19 +1,20 @@
 //! Instructions that compute.
 
-use rocr_debug_emulate::instruction::{
-    Assign, Comparison, Op, PRIVATE_APERTURE, Place, Reg, Source,
-};
+mod arithmetic;
+mod lanes;
+
+use rocr_debug_emulate::instruction::{Assign, Comparison, Op, Place, Reg, Source};
 use smallvec::SmallVec;
 
-use super::inputs::{bits_of, is_bit};
-use super::state::{Home, Location, Part, State};
-use super::values::{Cases, CellId, Leaf, Tag, Values, only};
+use self::arithmetic::operate;
+use super::inputs::is_bit;
+use super::state::{Home, State};
+use super::values::{Cases, CellId, Leaf, Tag, only};
 use super::{Base, Pointer, Thread};
-use crate::algebra::{AND, Algebra, Condition, Form, OR};
-use crate::formula::{Formula, HIGH_HALF, Number};
+use crate::algebra::{Condition, Form};
+use crate::formula::Formula;
 use crate::graph::Step;
 use crate::launch::Words;
-use crate::span::{Int, Span};
 use crate::unknown::{Doubt, Reason};
 
 /// The threads that one instruction is for.
@@ -247,157 +248,6 @@ impl Thread<'_> {
         Leaf::Mask(algebra.choose(a, set, clear))
     }
 
-    fn is_mask(&mut self, state: &State, source: Source, care: Condition) -> bool {
-        let Source::Place(Place::Word(first) | Place::Pair(first)) = source else {
-            return false;
-        };
-        !first.is_vector()
-            && self
-                .values
-                .read(state.get(first), care)
-                .iter()
-                .any(|it| it.1.is_mask())
-    }
-
-    fn differs_from_zero(&mut self, state: &State, source: Source, lanes: Lanes) -> Condition {
-        if let Source::Place(Place::Word(first) | Place::Pair(first)) = source
-            && self.is_mask(state, source, lanes.path)
-        {
-            let is_whole = bits_of(source) == self.lanes();
-            return match is_whole {
-                true => self.in_any_lane(state, first, lanes),
-                false => self.values.either(Reason::OtherThreads.into()),
-            };
-        }
-        let number = self.input(state, source, lanes.path);
-        let cases = self
-            .values
-            .each([&number], lanes.path, |values, [leaf]| match leaf {
-                Leaf::Number(form, _) => {
-                    let form = values.algebra.signed(form, bits_of(source));
-                    let is_zero = values.algebra.equal(form, Form::ZERO);
-                    Leaf::Mask(values.algebra.not(is_zero))
-                }
-                other => other,
-            });
-        self.values.bit(&cases, &mut None)
-    }
-
-    fn compare_mask(&mut self, state: &State, work: &Work, comparison: Comparison) -> Leaf {
-        let [mask, other, _] = work.assign.from;
-        let is_test =
-            matches!(comparison.outcomes, Comparison::EQUAL | UNEQUAL) && other == Source::ZERO;
-        if !is_test {
-            return Leaf::Unknown(Reason::OtherThreads.into());
-        }
-        let any = self.differs_from_zero(state, mask, work.lanes);
-        Leaf::Mask(if comparison.outcomes == UNEQUAL {
-            any
-        } else {
-            self.values.algebra.not(any)
-        })
-    }
-
-    fn count_lanes(&mut self, state: &State, work: &Work, high: bool) -> Cases {
-        let (mask, base) = (
-            work.assign.from[0],
-            self.input(state, work.assign.from[1], work.care),
-        );
-        let lane = self.lane();
-        if mask != Source::Constant(u32::MAX.into()) {
-            // No bit lies below the first lane. By that the compiler elects one for an atomic.
-            let is_first = lane.map_or(Condition::FALSE, |it| {
-                self.values.algebra.at_least(Form::ZERO, it)
-            });
-            let (base, other) = (
-                self.values.store(&base),
-                self.values.unknown(Reason::OtherThreads),
-            );
-            let count = self.values.selection(is_first, base, other);
-            return self.values.read(count, work.care);
-        }
-        self.values.each([&base], work.care, |values, [base]| {
-            match (lane, base.as_number()) {
-                (Some(lane), Ok((base, _))) => {
-                    let algebra = &mut values.algebra;
-                    let (is_high, low) = (algebra.quotient(lane, 32), algebra.remainder(lane, 32));
-                    let above = algebra.multiply(is_high, low);
-                    let count = if high {
-                        above
-                    } else {
-                        algebra.subtract(lane, above)
-                    };
-                    Leaf::number(algebra.add(base, count))
-                }
-                (_, base) => Leaf::Unknown(base.err().unwrap_or(Reason::OtherThreads.into())),
-            }
-        })
-    }
-
-    fn constant(&mut self, state: &State, source: Source) -> Option<Int> {
-        match self.input(state, source, state.path)[..] {
-            [(_, Leaf::Number(form, _))] => form.value(),
-            _ => None,
-        }
-    }
-
-    fn write_lane(&mut self, state: &mut State, assign: &Assign) {
-        let (Place::Word(to), [value, lane, _]) = (assign.to, assign.from) else {
-            return;
-        };
-        match self.constant(state, lane) {
-            Some(lane) => {
-                let cell = self.operand(state, value, state.path);
-                state.put(
-                    Location(Home::Register(to), Part::Lane(lane as u8 & 63)),
-                    cell,
-                );
-            }
-            None => state.replace_lanes(Home::Register(to), Vec::new()),
-        }
-        state.set(to, self.values.unknown(Reason::OtherThreads));
-    }
-
-    fn read_lane(&mut self, state: &State, work: &Work) -> CellId {
-        let [from, lane, _] = work.assign.from;
-        let spilt = match (from, self.constant(state, lane)) {
-            (Source::Place(Place::Word(from)), Some(lane)) => state
-                .others
-                .get(&Location(Home::Register(from), Part::Lane(lane as u8 & 63))),
-            _ => None,
-        };
-        spilt
-            .copied()
-            .unwrap_or_else(|| self.values.unknown(Reason::OtherThreads))
-    }
-
-    fn first_lane(&mut self, state: &State, work: &Work) -> Cases {
-        let cases = self.input(state, work.assign.from[0], work.care);
-        let leaf = self.values.joined(&cases);
-        let Leaf::Number(form, tag) = leaf else {
-            return only(leaf);
-        };
-        let other = Leaf::Unknown(Reason::OtherThreads.into());
-        if let Some((_, given)) = self.plan.replay {
-            let known = self.first_lanes.entry(work.pc).or_insert(form.value());
-            *known = known.filter(|&it| Some(it) == form.value());
-            let of_first = |value: &Option<Int>| {
-                value.map_or(other, |it| Leaf::Number(Form::constant(it), tag))
-            };
-            return given.get(&work.pc).map(of_first).map_or(cases, only);
-        }
-        let algebra = &mut self.values.algebra;
-        if !algebra.uses(form).varies_by_lane {
-            return cases;
-        }
-        self.first_lanes.insert(work.pc, None);
-        let is_full = !algebra.uses_of(work.care).varies_by_lane;
-        let first =
-            (self.ids.to_first_lane().filter(|_| is_full)).map(|mut it| it.form(algebra, form));
-        let first = first.filter(|&it| !algebra.uses(it).varies_by_lane);
-        only(first.map_or(other, |it| Leaf::Number(it, tag)))
-    }
-
     fn arithmetic(&mut self, work: &Work, inputs: &[Cases; 3]) -> Cases {
         let is_refined = self.plan.refined.covers(Doubt::site(work.pc));
         let cases = self
@@ -441,124 +291,4 @@ fn is_within_exec(assign: &Assign) -> bool {
 
 fn to_vector(to: Place) -> bool {
     matches!(to, Place::Word(first) | Place::Pair(first) if first.is_vector())
-}
-
-fn operate(values: &mut Values, work: &Work, mut leaves: [Leaf; 3], is_refined: bool) -> Leaf {
-    let Assign { op, from, to } = *work.assign;
-    let algebra = &mut values.algebra;
-    let compared = match op {
-        Op::Compare(comparison) => {
-            Number::compared(comparison.kind, comparison.bits).map(|it| (comparison, it))
-        }
-        _ => None,
-    };
-    if let (Formula::Half(_), [Leaf::Number(..), Leaf::Number(..), Leaf::Unknown(doubt)]) =
-        (work.formula, leaves)
-    {
-        let high = algebra.unknown(HIGH_HALF, doubt);
-        leaves[2] = Leaf::number(algebra.times(high, 1 << 16));
-    }
-    let site = Doubt::site(work.pc);
-    let numbers = leaves.map(Leaf::as_number);
-    let [Ok(a), Ok(b), Ok(c)] = numbers else {
-        let is_stack = |it: &(Form, Tag)| it.0.value() == Some((PRIVATE_APERTURE >> 32).into());
-        let own = match work.formula == Formula::None && compared.is_none() {
-            true => site,
-            false if numbers.iter().flatten().any(is_stack) => Doubt::STACK,
-            false => {
-                let tags = numbers
-                    .iter()
-                    .flatten()
-                    .map(|it| it.1)
-                    .filter(|&it| it != Tag::NONE);
-                tags.fold(Doubt::NONE, |all, it| all | it.as_doubt())
-            }
-        };
-        return Leaf::Unknown(
-            numbers
-                .iter()
-                .filter_map(|it| it.err())
-                .fold(own, |all, it| all | it),
-        );
-    };
-    if (compared.is_some() || work.formula == Formula::Subtract) && a.1 != b.1 {
-        values
-            .related
-            .extend(Some([a.1, b.1]).filter(|it| !it.contains(&Tag::NONE)));
-    }
-    let (forms, bits) = (
-        [a.0, b.0, c.0],
-        if matches!(to, Place::Pair(_)) { 64 } else { 32 },
-    );
-    let unsigned =
-        |algebra: &mut Algebra| [0, 1, 2].map(|it| algebra.unsigned(forms[it], bits_of(from[it])));
-    let form = if forms.iter().all(|it| it.value().is_some()) {
-        match op.apply(0, unsigned(algebra).map(|it| it.offset as u64)) {
-            Some(value) => Form::constant(value.into()),
-            None => return Leaf::Unknown(Reason::Instruction.into()),
-        }
-    } else if let Some((comparison, number)) = compared {
-        return Leaf::Mask(compare(algebra, comparison.outcomes, number, a.0, b.0));
-    } else if let Some(form) = algebra.attempt(|it| {
-        let form = work.formula.apply(it, forms, bits)?;
-        Some(it.congruent(form, bits))
-    }) {
-        form
-    } else if is_refined {
-        let inputs = unsigned(algebra);
-        algebra.function(op, inputs, if is_bit(Source::Place(to)) { 1 } else { bits })
-    } else {
-        return Leaf::Unknown(site);
-    };
-    match is_bit(Source::Place(to)) {
-        true if compared.is_some() => Leaf::Mask((form != Form::ZERO).into()),
-        true => Leaf::Carry(form),
-        false => Leaf::Number(
-            algebra.congruent(form, bits),
-            tag(algebra, work.formula, [a, b, c]),
-        ),
-    }
-}
-
-/// An offset leaves a pointer one, and so does its alignment.
-fn tag(algebra: &Algebra, formula: Formula, [a, b, c]: [(Form, Tag); 3]) -> Tag {
-    let rest = b.1.0.wrapping_add(c.1.0);
-    let is_small = |form: Form| algebra.span(form).is_within(Span::new(-(1 << 16), 1 << 16));
-    let aligns = |form: Form| form.value().is_some_and(|it| it as u32 >> 16 == 0xffff);
-    match formula {
-        Formula::Add => Tag(a.1.0.wrapping_add(rest)),
-        Formula::Subtract => Tag(a.1.0.wrapping_sub(rest)),
-        Formula::Bitwise(OR) if is_small(a.0) || is_small(b.0) => Tag(a.1.0 ^ b.1.0),
-        Formula::Bitwise(AND) if aligns(a.0) || aligns(b.0) => Tag(a.1.0 ^ b.1.0),
-        Formula::Multiply
-        | Formula::MultiplyOf(_)
-        | Formula::ShiftLeft(_)
-        | Formula::ShiftBy(_)
-        | Formula::XorThenAdd => c.1,
-        _ => Tag::NONE,
-    }
-}
-
-fn compare(algebra: &mut Algebra, outcomes: u8, number: Number, a: Form, b: Form) -> Condition {
-    let outcomes = outcomes & (UNEQUAL | Comparison::EQUAL);
-    let difference = if matches!(outcomes, Comparison::EQUAL | UNEQUAL) {
-        let difference = algebra.subtract(a, b);
-        let difference = algebra.congruent(difference, number.0);
-        algebra.signed(difference, number.0)
-    } else {
-        let [a, b] = [a, b].map(|it| number.of(algebra, it));
-        algebra.subtract(a, b)
-    };
-    let [below, equal, above] =
-        [Comparison::BELOW, Comparison::EQUAL, Comparison::ABOVE].map(|it| outcomes & it != 0);
-    let mut from =
-        |threshold: Int, under: bool, over: Condition| match Condition::from(under) == over {
-            true => over,
-            false => {
-                let test = algebra.at_least_zero(difference.plus(-threshold));
-                algebra.choose(test, over, under.into())
-            }
-        };
-    let not_below = from(1, equal, above.into());
-    from(0, below, not_below)
 }

@@ -208,7 +208,10 @@ impl Values {
         cell.is_read = true;
         self.rests_on |= cell.rests_on;
         let (condition, then, otherwise) = match cell.value {
-            Value::Leaf(leaf) => return Some(self.add_case(cases, within, leaf)),
+            Value::Leaf(leaf) => {
+                self.add_case(cases, within, leaf);
+                return Some(());
+            }
             Value::Choice(condition, then, otherwise) => (condition, then, otherwise),
         };
         *left = left.checked_sub(1)?;
