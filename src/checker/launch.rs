@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rocr_debug_snapshot::bytes::u64_at;
 use rocr_debug_snapshot::check::{Extent, Question};
 use rocr_debug_snapshot::{AllocationKind, HostEvent};
+use smallvec::SmallVec;
 
 use crate::ledger::code_objects::{self, Entry};
 use crate::ledger::extents::{self, Listed};
@@ -21,6 +22,9 @@ const ASSUMED_ARGUMENT_BYTES: u32 = 512;
 const SMALL_BUFFER: u64 = 512;
 const MAX_SMALL_BUFFERS: usize = 8;
 
+/// One item for each pointer, mostly without an allocation.
+type Few<T> = SmallVec<[T; 8]>;
+
 pub struct Launch {
     /// Without its code object and its processor, which are added only if it is asked.
     pub question: Question,
@@ -31,7 +35,7 @@ pub struct Launch {
     /// How often the buffers had changed by then.
     pub changes: u64,
     /// For each of the question's buffers, the number of the pointer's word.
-    places: Vec<usize>,
+    places: Few<usize>,
     is_released: AtomicBool,
 }
 
@@ -43,7 +47,7 @@ pub fn is_readable(address: u64) -> bool {
 
 /// The live buffer or block at each address.
 pub fn extents_at(addresses: &[u64]) -> impl Iterator<Item = Option<Extent>> + use<> {
-    let mut found = vec![None; addresses.len()];
+    let mut found = Few::from_elem(None, addresses.len());
     blocks::look_up(addresses, &mut found);
     buffers::look_up(addresses, &mut found);
     found.into_iter().map(|listed| {
@@ -79,14 +83,15 @@ impl Launch {
             index,
             launched: log.launched(index)?,
             changes: 0,
-            places: Vec::new(),
+            places: Few::new(),
             is_released: AtomicBool::new(false),
         };
         let pointers = launch
             .words()
             .enumerate()
             .filter(|it| (1..1 << 15).contains(&(it.1 >> 32)));
-        let (places, addresses): (Vec<_>, Vec<_>) = pointers.unzip();
+        let (places, addresses): (Few<_>, Few<_>) = pointers.unzip();
+        launch.question.buffers.reserve(places.len());
         for ((place, &address), extent) in places
             .into_iter()
             .zip(&addresses)

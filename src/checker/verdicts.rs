@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use rocr_debug_snapshot::check::{Coverage, Extent};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::launch::{Launch, extents_at};
 use super::tally::Tally;
@@ -22,12 +23,11 @@ pub enum Known {
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Key(Vec<u64>);
+pub struct Key(SmallVec<[u64; 32]>);
 
 impl Key {
     fn of(launch: &Launch, matters: u128, with_addresses: bool) -> Self {
-        let mut words = Vec::with_capacity(32);
-        words.extend(launch.shape());
+        let mut words = SmallVec::from_slice(&launch.shape());
         let mut buffers = launch.pointers().peekable();
         for (index, value) in launch.words().enumerate() {
             let buffer = buffers.next_if(|it| it.0 == index);
@@ -45,7 +45,7 @@ impl Key {
                     };
                     let marks =
                         (index << 32 | first_in_it << 1 | usize::from(extent.is_tensor)) as u64;
-                    words.extend([
+                    words.extend_from_slice(&[
                         u64::MAX,
                         marks,
                         place,
