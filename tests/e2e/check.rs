@@ -286,6 +286,19 @@ fn bad_pointers_and_huge_grids_are_found_without_being_run() {
 }
 
 #[test]
+fn a_signed_division_in_a_huge_grid_is_shown_sound() {
+    on_each(simulated(&["gfx942", "gfx1201"]), |target| {
+        let outcome = Run::new("check/sound", target)
+            .args(["large_division"])
+            .sim(["--skip-kernels"])
+            .agent(["--check", "--check-summary"])
+            .finish();
+        outcome.assert_stderr_has("no bad access found");
+        outcome.assert_stderr_has("1 launch: 1 wholly");
+    });
+}
+
+#[test]
 fn addresses_that_depend_on_data_need_check_all() {
     on_each(gpus(), |target| {
         for bug in &BY_DATA {

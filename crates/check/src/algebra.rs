@@ -147,6 +147,15 @@ impl Algebra {
         *span = span.meet(within).unwrap_or(*span);
     }
 
+    /// Notes a new form's range, unless something assumed has gone into it since `narrowings` was
+    /// read: a node's range must hold everywhere.
+    fn learn(&mut self, form: Form, span: Span, narrowings: u64) {
+        if self.narrowings.get() == narrowings && !self.is_spent && form.scale != 0 {
+            let within = span.plus(Span::only(-form.offset)).over(form.scale);
+            self.narrow(form.node, within);
+        }
+    }
+
     fn atom(&mut self, kind: Kind, within: Span) -> Form {
         let id = self.node(kind, within);
         (self[id].span.point()).map_or(Form::of(id), Form::constant)

@@ -73,6 +73,9 @@ __global__ void turned(float *out, int rows, int columns) {
 }
 void division() { LAUNCH(turned, 40, 256, device_array<float>(97 * 103), 97, 103); }
 
+// Too many threads to try each. It is not run.
+void large_division() { LAUNCH(turned, 400000, 256, device_array<float>(997 * 100003), 100003, 997); }
+
 __global__ void halving(float *out) {
   __shared__ float sums[128];
   sums[threadIdx.x] = out[threadIdx.x];
@@ -187,5 +190,5 @@ int main(int argc, char **argv) {
             CASE(end_pointer), CASE(tiles), CASE(division), CASE(reduction), CASE(vote), CASE(first_lane),
             CASE(guarded_by_data), CASE(mended_in_time), CASE(mended_by_itself), CASE(short_lived),
             CASE(whole_arena), CASE(early_vote), CASE(mended_through_end), CASE(mended_by_host),
-            CASE(ends_in_freed_memory)});
+            CASE(ends_in_freed_memory), CASE(large_division)});
 }

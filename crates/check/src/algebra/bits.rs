@@ -1,8 +1,10 @@
 //! Bitwise operations. Most of those in an address join or cut fields, which is arithmetic.
 
+use std::mem;
+
 use rocr_debug_emulate::instruction::Op;
 
-use super::{Algebra, Form};
+use super::{Algebra, Condition, Form};
 use crate::span::{Int, Span, ones_up_to};
 
 /// Truth tables, as in [`Algebra::bitwise`].
@@ -92,6 +94,28 @@ impl Algebra {
         }
     }
 
+    /// Its sum hides that `x ^ constant` has no sign, which a signed division asks. That is noted,
+    /// and so the sum is made with nothing assumed.
+    fn exclusive(&mut self, a: Form, b: Form) -> Form {
+        let spans = [a, b].map(|it| self.whole_span(it));
+        let (least, most) = (
+            spans[0].low.min(spans[1].low),
+            spans[0].high.max(spans[1].high),
+        );
+        if least < 0 || most > i32::MAX.into() || a.value().is_some() == b.value().is_some() {
+            return self.plain(XOR, a, b);
+        }
+        let nothing = (Condition::TRUE, Default::default());
+        let (assumed, narrowings) = (
+            mem::replace(&mut self.assumed, nothing),
+            self.narrowings.get(),
+        );
+        let result = self.plain(XOR, a, b);
+        self.learn(result, Span::new(0, ones_up_to(most)), narrowings);
+        self.assumed = assumed;
+        result
+    }
+
     /// Whether a word is 0 or -1, as a sign is when it has been extended.
     fn is_sign(&self, form: Form) -> bool {
         self.span(form) == Span::new(-1, 0)
@@ -129,7 +153,8 @@ impl Algebra {
             0 => Form::ZERO,
             0b1100 => a,
             0b1010 => b,
-            AND | OR | XOR => self.plain(table & 15, a, b),
+            AND | OR => self.plain(table & 15, a, b),
+            XOR => self.exclusive(a, b),
             0b0100 | 0b0010 => {
                 let both = self.plain(AND, a, b);
                 self.subtract(if table & 4 != 0 { a } else { b }, both)

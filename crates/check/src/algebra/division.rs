@@ -43,11 +43,7 @@ impl Algebra {
         );
         let (whole, part) = (self.sum(whole, offset), self.proper_quotient(rest, divisor));
         let result = self.add(whole, part);
-        // What is assumed may have gone into `part`, and a node's range must hold everywhere.
-        if self.narrowings.get() == narrowings && !self.is_spent && result.scale != 0 {
-            let within = span.plus(Span::only(-result.offset)).over(result.scale);
-            self.narrow(result.node, within);
-        }
+        self.learn(result, span, narrowings);
         result
     }
 
