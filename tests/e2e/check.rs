@@ -50,7 +50,14 @@ const fn through_plain(
     }
 }
 
-const WITHOUT_FAULT: [Bug; 19] = [
+const fn stepping(name: &'static str, cause: &'static str) -> Bug {
+    Bug {
+        mark: "stepping",
+        ..through_plain(name, cause, 0, "shifted[0]")
+    }
+}
+
+const WITHOUT_FAULT: [Bug; 23] = [
     bug(
         "one_too_many",
         "write",
@@ -106,6 +113,13 @@ const WITHOUT_FAULT: [Bug; 19] = [
         cause: "underrun",
         ..bug("from_end", "write", [0, 50], "end[-51]")
     },
+    stepping("end_itself", "overrun"),
+    stepping("element_zero", "underrun"),
+    stepping("end_alone", "overrun"),
+    Bug {
+        mark: "stepping",
+        ..bug("tail", "write", [0, 3], "shifted[3]")
+    },
     bug("in_structure", "write", [0, 50], "views.out[50]"),
     through_plain(
         "next_block",
@@ -143,7 +157,7 @@ const NOT_RUN: [Bug; 5] = [
 ];
 
 /// Each case, and whether it can be checked wholly under `--check=all`.
-const SOUND: [(&str, bool); 20] = [
+const SOUND: [(&str, bool); 21] = [
     ("exact_fit", true),
     ("unused_pointers", true),
     ("shifted", true),
@@ -161,6 +175,7 @@ const SOUND: [(&str, bool); 20] = [
     ("short_lived", true),
     ("whole_arena", true),
     ("early_vote", false),
+    ("shifted_beside_another", true),
     ("mended_through_end", false),
     ("mended_by_host", false),
     ("ends_in_freed_memory", true),

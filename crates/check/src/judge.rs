@@ -1,12 +1,14 @@
 //! Holds a run's accesses against the buffers, and finds the first thread for each bad one.
 
+mod home;
+
 use std::ops::Range;
 
 use rocr_debug_emulate::instruction::Access;
 
 use crate::algebra::{Algebra, Condition, Form, Id};
 use crate::ids::Position;
-use crate::launch::{Launch, Place, World};
+use crate::launch::{Launch, World};
 use crate::search::{Answer, Point, Searcher};
 use crate::span::{Int, Span};
 use crate::thread::{Base, Pointer, Run, Target, Touch};
@@ -266,11 +268,7 @@ impl<'a> Judge<'a> {
         for (through, uses) in self.uses() {
             match through {
                 Through::Shared => self.hold(through, &uses, 0..self.launch.shared_bytes.into()),
-                _ => {
-                    if let Some(home) = self.home(through, &uses) {
-                        self.hold(through, &uses, home);
-                    }
-                }
+                _ => self.hold_at_home(through, &uses),
             }
         }
         for index in 0..self.run.touches.len() {
@@ -283,75 +281,6 @@ impl<'a> Judge<'a> {
                 self.doubt_if(guard, doubt);
             }
         }
-    }
-
-    /// Some addresses that accesses are sure to have: the least and the greatest of each.
-    fn samples(&mut self, uses: &[Use]) -> Vec<u64> {
-        let mut samples = Vec::new();
-        for used in uses {
-            let (Answer::At(point), sure) = self.surely(used.guard) else {
-                continue;
-            };
-            for sign in [1, -1] {
-                let form = self.run.algebra.times(used.address, sign);
-                let (point, _) = self.least(sure, form, point.clone());
-                samples.extend(self.address_at(used, &point));
-            }
-            if samples.len() >= MAX_SAMPLES {
-                break;
-            }
-        }
-        samples
-    }
-
-    /// The buffer that a pointer's accesses belong in; an empty one if there is none. A pointer that
-    /// is shifted out of its buffer, as for an index that starts at 1, may lie anywhere.
-    fn home(&mut self, through: Through, uses: &[Use]) -> Option<Range<u64>> {
-        let pointer = match through {
-            Through::Pointer(pointer) => Some(pointer.value),
-            _ => None,
-        };
-        let own = pointer.map_or(Place::Nothing, |it| self.world.place(it));
-        if let Some(range) = own.live() {
-            let is_used = |used: &Use| {
-                let misses = self.leaves(used, &range);
-                let is_inside = self.run.algebra.unless(used.guard, misses);
-                misses == Condition::FALSE || self.may_hold(is_inside)
-            };
-            if uses.iter().any(is_used) {
-                return Some(range);
-            }
-        }
-        let samples = self.samples(uses);
-        let places: Vec<_> = samples.iter().map(|&it| self.world.place(it)).collect();
-        let is_stale = matches!(own, Place::Freed(_)) && places.contains(&own);
-        // A view never starts outside its tensor, so only an end or an index from 1 shifts a pointer there.
-        let fits = |used: &Range<u64>| match (&own, pointer) {
-            (Place::Tensor(own), Some(at)) => {
-                at == used.end || at != own.start && used.start.wrapping_sub(at) <= NEAR
-            }
-            _ => !is_stale,
-        };
-        let distance = |it: &Range<u64>| pointer.map(|at| at.abs_diff(at.clamp(it.start, it.end)));
-        let nearest = places.iter().filter_map(Place::live).min_by_key(distance);
-        let used = nearest.filter(fits);
-        let before = || {
-            self.world
-                .place(pointer?.checked_sub(1)?)
-                .live()
-                .filter(|_| own == Place::Nothing)
-        };
-        let is_sure = matches!(own, Place::Tensor(_));
-        if !is_sure && (samples.is_empty() || places.contains(&Place::Unlisted)) {
-            let doubt = if samples.is_empty() {
-                Doubt::NONE
-            } else {
-                Reason::Bounds.into()
-            };
-            uses.iter().for_each(|used| self.open(used.guard, doubt));
-            return None;
-        }
-        Some(used.or(own.live()).or_else(before).unwrap_or(0..0))
     }
 
     /// Notes that it is not known whether a goal holds.

@@ -113,6 +113,19 @@ void from_end() {
   LAUNCH(backwards, 1, 64, device_array<float>(50) + 50, 51);
 }
 
+__global__ void stepping(float *shifted, int step) {
+  shifted[step * (int)threadIdx.x] = 1; // mark: stepping
+}
+float *between_two() {
+  float *before = device_array<float>(1024), *middle = device_array<float>(1024);
+  EXPECT(middle == before + 1024 && device_array<float>(1024) == middle + 1024);
+  return middle;
+}
+void end_itself() { LAUNCH(stepping, 1, 64, between_two() + 1024, -1); }
+void element_zero() { LAUNCH(stepping, 1, 64, between_two() - 1, 1); }
+void tail() { LAUNCH(stepping, 1, 64, between_two() + 1021, 1); }
+void end_alone() { LAUNCH(stepping, 1, 1, device_array<float>(1000) + 1000, 0); }
+
 struct Views {
   int count;
   const float *in;
@@ -286,5 +299,6 @@ int main(int argc, char **argv) {
             CASE(repeated), CASE(other_grid), CASE(other_scalar), CASE(other_size),
             CASE(other_offset), CASE(huge), CASE(in_graph), CASE(then_fault), CASE(failing),
             CASE(wave_atomic), CASE(rounded_up), CASE(from_end), CASE(other_shifted_size),
-            CASE(other_order), CASE(other_packed_size), CASE(status_256)});
+            CASE(other_order), CASE(other_packed_size), CASE(status_256), CASE(end_itself),
+            CASE(element_zero), CASE(end_alone), CASE(tail)});
 }

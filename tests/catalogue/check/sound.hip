@@ -176,6 +176,21 @@ void ends_in_freed_memory() {
   }
 }
 
+// Only the data keeps the second access out of the buffer that the pointer lies in.
+__global__ void with_neighbour(float *out, const float *shifted, const int *is_inner, int first, int step) {
+  int index = blockIdx.x * blockDim.x + threadIdx.x, at = first + step * index;
+  float sum = shifted[at];
+  if (is_inner[index]) sum += shifted[at - step];
+  out[index] = sum;
+}
+void shifted_beside_another() {
+  float *out = device_array<float>(1024), *in = device_array<float>(1024);
+  int *is_inner = uploaded(1024, [](int at) { return int(at > 0); });
+  EXPECT(in == out + 1024 && (float *)is_inner == in + 1024);
+  LAUNCH(with_neighbour, 4, 256, out, in - 1, is_inner, 1, 1);
+  LAUNCH(with_neighbour, 4, 256, out, in + 1024, is_inner, -1, -1);
+}
+
 // The runtime's fill starts at one block, and goes on through the next.
 void whole_arena() {
   float *arena = device_array<float>(1024);
@@ -190,5 +205,5 @@ int main(int argc, char **argv) {
             CASE(end_pointer), CASE(tiles), CASE(division), CASE(reduction), CASE(vote), CASE(first_lane),
             CASE(guarded_by_data), CASE(mended_in_time), CASE(mended_by_itself), CASE(short_lived),
             CASE(whole_arena), CASE(early_vote), CASE(mended_through_end), CASE(mended_by_host),
-            CASE(ends_in_freed_memory), CASE(large_division)});
+            CASE(ends_in_freed_memory), CASE(large_division), CASE(shifted_beside_another)});
 }
