@@ -282,7 +282,7 @@ __global__ void store_at(char *bytes, const long *index) { bytes[*index] = 1; }
 __global__ void store_by(char *bytes, long index) { bytes[index] = 1; }
 
 // The driver may hear of the store only after its launch has ended.
-void await_fault() { sleep(20); }
+void await_abort() { sleep(20); }
 
 // No replay can tell what this did.
 __global__ void consume(char *bytes, long *index, long *kept) {
@@ -297,12 +297,12 @@ void index_changed_later() {
   store_at<<<1, 1>>>(bytes, good);
   synchronize();
   consume<<<1, 1>>>(bytes, bad, good);
-  await_fault();
+  await_abort();
 }
 
 void index_unchanged() {
   store_at<<<1, 1>>>(device_bytes(), uploaded({FAR}));
-  await_fault();
+  await_abort();
 }
 
 void followed(bool is_old) {
@@ -315,7 +315,7 @@ void followed(bool is_old) {
   touch<<<1, 1>>>(bytes);
   if (is_old) usleep(1'200'000);
   *released = 1;
-  await_fault();
+  await_abort();
 }
 void followed_by_another() { followed(false); }
 void launched_long_ago() { followed(true); }
