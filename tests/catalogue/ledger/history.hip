@@ -112,6 +112,8 @@ void modules(const char *path) {
     CHECK(hipModuleLaunchKernel(function, 1, 1, 1, 7, 1, 1, 0, nullptr, arguments, nullptr));
   }
   synchronize();
+  // A module stays loaded until HIP's own thread has let go of its launches, which no call waits for.
+  usleep(500000);
   CHECK(hipModuleUnload(from_file)); // mark: unload file
   CHECK(hipModuleUnload(from_memory)); // mark: unload memory
   memset(image, 0, MiB);
