@@ -4,6 +4,7 @@
 //! reads debug info or knows a live process.
 
 pub mod amd_queue;
+mod bad_access;
 pub mod bytes;
 pub mod check;
 mod copies;

@@ -5,7 +5,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::check::BadAccess;
+use crate::bad_access::BadAccess;
 use crate::copies::{CopyQueue, QueuedCopy, Transfer, Wait};
 use crate::device::{Gpu, Queue};
 use crate::graphs::Graphs;
