@@ -11,7 +11,8 @@ pub struct Links {
     pub previous: u64,
 }
 
-#[repr(C, packed)]
+/// It has no padding to lose, and packing it would let the linker put it at an odd address.
+#[repr(C)]
 pub struct DebugInfo {
     pub version: u64,
     pub gpus: u64,

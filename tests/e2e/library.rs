@@ -54,6 +54,10 @@ fn it_exports_only_its_interface() {
         "rocr_debug_release_block",
     ];
     assert_eq!(exports, interface);
+    for line in listing.stdout.lines().filter(|line| line.contains(" D ")) {
+        let address = u64::from_str_radix(line.split(' ').next().unwrap(), 16).unwrap();
+        assert!(address.is_multiple_of(8), "misaligned: {line}");
+    }
 }
 
 #[test]

@@ -57,7 +57,8 @@ pub fn upgrade_for_new_path(r_version: u32, kfd_minor: u32, gpus: &[Gpu]) -> Opt
 
 /// Whether the runtime has started the agent, going by the list that it keeps for debuggers.
 pub fn agent_lists_a_gpu() -> bool {
-    #[repr(C)]
+    // The interface is packed, so it promises no alignment.
+    #[repr(C, packed)]
     struct DebugInfo {
         version: u64,
         first_agent: usize,
