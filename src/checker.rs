@@ -63,13 +63,13 @@ pub fn start(agent: &Arc<Agent>) {
 
 /// Called before the doorbell rings for some packets.
 #[inline(never)]
-pub fn launched(log: &LaunchLog, packets: Range<u64>, thread: &mut Thread) {
+pub fn launched(log: &LaunchLog, packets: Range<u64>, thread: &Thread) {
     // The runtime's own kernels copy and fill whatever they are told to, blocks or no blocks.
     if thread.is_in_call {
         return;
     }
     for index in packets.clone() {
-        if let Some(launch) = Launch::read(log, index, thread) {
+        if let Some(launch) = Launch::read(log, index) {
             // The GPU has not been told of the packets before it, so they cannot be waited for.
             consider(launch, index == packets.start);
         }

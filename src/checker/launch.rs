@@ -10,7 +10,6 @@ use smallvec::SmallVec;
 
 use crate::ledger::code_objects::{self, Entry};
 use crate::ledger::extents::{self, Listed};
-use crate::ledger::thread::Thread;
 use crate::ledger::{LaunchLog, blocks, buffers};
 use crate::sys::process_memory;
 
@@ -61,7 +60,7 @@ pub fn extents_at(addresses: &[u64]) -> impl Iterator<Item = Option<Extent>> + u
 
 impl Launch {
     /// None unless the packet launches a kernel.
-    pub fn read(log: &LaunchLog, index: u64, thread: &mut Thread) -> Option<Self> {
+    pub fn read(log: &LaunchLog, index: u64) -> Option<Self> {
         let packet = log.queue.packet(index).filter(|it| it.is_launch())?;
         let code = code_objects::containing(packet.kernel_object())?;
         let size = match code.argument_bytes(packet.kernel_object())? {
@@ -70,7 +69,7 @@ impl Launch {
             // The compiler may widen its last load.
             size => size.min(MAX_ARGUMENT_BYTES).next_multiple_of(16),
         };
-        let arguments = LaunchLog::read_arguments(packet.kernarg_address(), size as usize, thread);
+        let arguments = LaunchLog::read_arguments(packet.kernarg_address(), size as usize);
         let mut launch = Self {
             question: Question {
                 packet: packet.bytes().to_vec(),

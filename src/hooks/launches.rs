@@ -55,7 +55,7 @@ unsafe extern "C" fn store<const ORDER: usize>(signal: hsa_signal_t, value: hsa_
 unsafe extern "C" fn ring(signal: hsa_signal_t, value: hsa_signal_value_t, previous: Store) {
     // SAFETY: the caller is storing to the signal, so it is valid.
     if let Some(log) = unsafe { launches::log_of(signal.handle) } {
-        let check = |packets, thread: &mut _| {
+        let check = |packets, thread: &_| {
             if checker::is_on() {
                 checker::launched(log, packets, thread);
             }

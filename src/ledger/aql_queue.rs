@@ -10,6 +10,8 @@ use zerocopy::IntoBytes;
 use crate::hsa::sys::{amd_queue_t, hsa_queue_t};
 
 const KERNARG_WORD: usize = 5;
+/// The same in every kind of packet.
+const COMPLETION_WORD: usize = 7;
 
 /// The 64 bytes of an `hsa_kernel_dispatch_packet_t`, or of whatever else is in its place.
 #[derive(Clone, Copy)]
@@ -100,10 +102,21 @@ impl Queue {
     /// Where the arguments are, if the packet now in that place is a launch.
     #[inline]
     pub fn kernarg_address(&self, index: u64) -> u64 {
+        self.word::<KERNARG_WORD>(index)
+    }
+
+    /// Whether the host can wait for the packet now in that place.
+    #[inline]
+    pub fn has_completion_signal(&self, index: u64) -> bool {
+        self.word::<COMPLETION_WORD>(index) != 0
+    }
+
+    #[inline]
+    fn word<const WORD: usize>(&self, index: u64) -> u64 {
         // SAFETY: the ring holds `size` packets.
         unsafe {
             let packet = self.ring.add((index & (self.size - 1)) as usize);
-            (&raw const (*packet).0[KERNARG_WORD]).read_volatile()
+            (&raw const (*packet).0[WORD]).read_volatile()
         }
     }
 

@@ -1,15 +1,18 @@
 //! The first bytes of the arguments of one queue's latest launches. HIP uses their place again as
 //! soon as the program has waited for the stream.
 //!
+//! That takes a packet with a completion signal, so they are copied only when one is rung for. A
+//! copy at the launch would stall, since HIP writes them past the cache (CLR `nontemporalMemcpy`).
+//!
 //! Only those in host memory are copied. Reading VRAM would take as long as the launch itself, and
 //! the CPU may not map it.
-#![allow(unsafe_code)]
 
-use std::ptr;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
-use super::host_buffers::Known;
+use super::aql_queue::Queue;
+use super::host_buffers::Reader;
 use crate::sys::allocator::{self, OutOfMemory};
 use crate::sys::process_memory;
 use crate::sys::wait::{lock, lock_within};
@@ -21,63 +24,86 @@ const BYTES: usize = 256;
 struct Entry {
     packet_index: u64,
     address: u64,
+    ticks: u64,
     size: usize,
     bytes: [u8; BYTES],
 }
 
-pub struct ArgumentLog(Vec<Mutex<Entry>>);
+/// What lay in the place of a launch's arguments, and perhaps past their end.
+#[derive(Default)]
+pub struct Kept {
+    pub bytes: Vec<u8>,
+    /// The time of the packet for which it was copied.
+    pub ticks: u64,
+}
+
+pub struct ArgumentLog {
+    entries: Mutex<Vec<Entry>>,
+    /// The first packet that comes after all that have been copied.
+    uncopied: AtomicU64,
+}
 
 impl ArgumentLog {
     pub fn new() -> Result<Self, OutOfMemory> {
-        let empty = |_| {
-            Mutex::new(Entry {
-                packet_index: 0,
-                address: 0,
-                size: 0,
-                bytes: [0; BYTES],
-            })
+        let empty = |_| Entry {
+            packet_index: 0,
+            address: 0,
+            ticks: 0,
+            size: 0,
+            bytes: [0; BYTES],
         };
-        allocator::collect((0..LAUNCHES).map(empty)).map(Self)
+        Ok(Self {
+            entries: Mutex::new(allocator::collect((0..LAUNCHES).map(empty))?),
+            uncopied: AtomicU64::new(0),
+        })
     }
 
-    /// Copies the arguments of a packet that the calling thread is about to ring for.
+    /// Notes a packet that the calling thread is about to ring for.
     #[inline]
-    pub fn keep(&self, packet_index: u64, address: u64, buffers: &mut Known) {
-        let size = buffers.bytes_from(address).min(BYTES as u64) as usize;
-        if size == 0 {
-            return;
+    pub fn note(&self, queue: &Queue, packet_index: u64, ticks: u64) {
+        // Another thread may have rung for a later packet before this one was written.
+        if queue.has_completion_signal(packet_index) || packet_index < self.uncopied.load(SeqCst) {
+            self.copy_up_to(queue, packet_index, ticks);
         }
-        let mut entry = lock(self.entry(packet_index));
-        (entry.packet_index, entry.address, entry.size) = (packet_index, address, size);
-        let source = ptr::with_exposed_provenance::<u8>(address as usize);
-        // SAFETY: the bytes lie in a live host buffer, which the caller is handing to the GPU and
-        // so cannot be freeing. Those beyond the arguments may be changing, and are never used.
-        unsafe { source.copy_to_nonoverlapping(entry.bytes.as_mut_ptr(), size) };
     }
 
-    /// What was kept for that packet; it may run on past the arguments' end.
-    pub fn get(&self, packet_index: u64, address: u64) -> Option<Vec<u8>> {
-        let entry = lock_within(self.entry(packet_index), Duration::from_millis(20))?;
-        ((entry.packet_index, entry.address) == (packet_index, address))
-            .then(|| allocator::copy(&entry.bytes[..entry.size]).ok())?
+    #[inline(never)]
+    fn copy_up_to(&self, queue: &Queue, last: u64, ticks: u64) {
+        let (mut entries, mut buffers) = (lock(&self.entries), Reader::new());
+        let end = last.saturating_add(1);
+        let first = self.uncopied.fetch_max(end, SeqCst).min(last);
+        for index in first.max(end.saturating_sub(LAUNCHES.min(queue.size)))..end {
+            let (entry, address) = (&mut entries[place(index)], queue.kernarg_address(index));
+            if let size @ 1.. = buffers.read(address, &mut entry.bytes) {
+                (entry.packet_index, entry.address) = (index, address);
+                (entry.ticks, entry.size) = (ticks, size);
+            }
+        }
     }
 
-    fn entry(&self, packet_index: u64) -> &Mutex<Entry> {
-        &self.0[(packet_index % LAUNCHES) as usize]
+    /// What was kept for that packet.
+    pub fn get(&self, packet_index: u64, address: u64) -> Option<Kept> {
+        let entries = lock_within(&self.entries, Duration::from_millis(20))?;
+        let entry = Some(&entries[place(packet_index)])
+            .filter(|it| (it.packet_index, it.address) == (packet_index, address))?;
+        Some(Kept {
+            bytes: allocator::copy(&entry.bytes[..entry.size]).ok()?,
+            ticks: entry.ticks,
+        })
     }
 }
 
+fn place(packet_index: u64) -> usize {
+    (packet_index % LAUNCHES) as usize
+}
+
 /// All the arguments of a packet that the calling thread is about to ring for, wherever they are.
-pub fn read(address: u64, size: usize, buffers: &mut Known) -> Vec<u8> {
+pub fn read(address: u64, size: usize) -> Vec<u8> {
     let mut bytes = vec![0; size];
-    let count = match buffers.bytes_from(address).min(size as u64) as usize {
+    let in_host_memory = Reader::new().read(address, &mut bytes);
+    let count = match in_host_memory {
         0 => process_memory::read(address, &mut bytes),
-        count => {
-            let source = ptr::with_exposed_provenance::<u8>(address as usize);
-            // SAFETY: as in `ArgumentLog::keep`.
-            unsafe { source.copy_to_nonoverlapping(bytes.as_mut_ptr(), count) };
-            count
-        }
+        count => count,
     };
     bytes.truncate(count);
     bytes

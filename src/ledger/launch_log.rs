@@ -67,7 +67,7 @@ impl LaunchLog {
     /// Notes that `thread` is about to ring the doorbell for the packets up to `last`, and then
     /// shows those to `noted`.
     #[inline]
-    pub fn ring(&self, thread: &mut Thread, last: u64, noted: impl Fn(Range<u64>, &mut Thread)) {
+    pub fn ring(&self, thread: &mut Thread, last: u64, noted: impl Fn(Range<u64>, &Thread)) {
         let end = last.wrapping_add(1);
         let mut reserved = false;
         while let Some(packets) = thread.reservations.take(self.queue.address(), end) {
@@ -109,8 +109,7 @@ impl LaunchLog {
                 }
             }
             drop(entry);
-            let arguments = self.queue.kernarg_address(index);
-            (self.arguments).keep(index, arguments, &mut thread.host_buffers);
+            self.arguments.note(&self.queue, index, ticks);
             probes::dispatch(&self.queue, self.id, index);
         }
     }
@@ -167,9 +166,9 @@ impl LaunchLog {
         })
     }
 
-    /// As many of the arguments as can be read, of a packet that `thread` is about to ring for.
-    pub fn read_arguments(address: u64, size: usize, thread: &mut Thread) -> Vec<u8> {
-        argument_log::read(address, size, &mut thread.host_buffers)
+    /// As many of the arguments as can be read, of a packet that this thread is about to ring for.
+    pub fn read_arguments(address: u64, size: usize) -> Vec<u8> {
+        argument_log::read(address, size)
     }
 
     /// Who rang for a packet, with the time in ticks.

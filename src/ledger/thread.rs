@@ -10,8 +10,8 @@ use std::ffi::c_void;
 use once_cell::sync::Lazy;
 use rocr_debug_snapshot::{HostEvent, HostStack};
 
+use super::clock;
 use super::reservations::Reservations;
-use super::{clock, host_buffers};
 use crate::stack::Unwinder;
 use crate::sys::boundary::aside;
 use crate::sys::thread;
@@ -20,7 +20,6 @@ pub struct Thread {
     pub id: u32,
     pub unwinder: Unwinder,
     pub reservations: Reservations,
-    pub host_buffers: host_buffers::Known,
     /// Whether it is allocating, copying or filling.
     pub is_in_call: bool,
     /// The size that it is asking PyTorch's allocator for.
@@ -58,7 +57,6 @@ fn create(key: libc::pthread_key_t) -> Option<*mut c_void> {
         id: thread::id(),
         unwinder: Unwinder::new(),
         reservations: Reservations::default(),
-        host_buffers: host_buffers::Known::default(),
         is_in_call: false,
         tensor_size: None,
     })));

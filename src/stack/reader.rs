@@ -84,7 +84,7 @@ impl StackMemory {
     /// there if there is one.
     ///
     /// The checks must come from [`Self::read`] in a capture with the same stack pointer.
-    #[inline]
+    #[inline(always)]
     pub fn first_difference(&mut self, walk: &Walk, from: usize) -> Option<(usize, Option<u64>)> {
         if !self.reaches(walk.highest_address) {
             return Some((from, None));
