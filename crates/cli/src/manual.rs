@@ -67,9 +67,31 @@ fn agent_options() -> impl Iterator<Item = Arg> {
                 .value_name("DIR")
                 .value_hint(ValueHint::DirPath)
                 .num_args(0..=1),
+            "all]" => option
+                .value_name("all")
+                .value_parser(["all"])
+                .require_equals(true)
+                .num_args(0..=1),
             _ if value.contains('|') => option.value_parser(value.split('|').collect::<Vec<_>>()),
             _ => option.value_name(value),
         })
     });
     options.filter(|option| option.get_id() != "help")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_line_of_the_help_is_an_option_with_a_whole_value() {
+        let (table, _) = USAGE.split_once("\n\n").unwrap();
+        let rows = table.lines().filter(|line| line.starts_with("  "));
+        // Clap adds `--help` itself.
+        assert_eq!(agent_options().count() + 1, rows.count());
+        for option in agent_options() {
+            let names = option.get_value_names().unwrap_or_default();
+            assert!(names.iter().all(|it| !it.contains(']')), "{names:?}");
+        }
+    }
 }

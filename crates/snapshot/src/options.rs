@@ -31,8 +31,7 @@ Options:
   -a, --all                      Report every wave, and print whole stacks
       --library=PATH             Take the code under PATH for a library's; may be repeated
       --own=PATH                 Take the code under PATH for your own; may be repeated
-      --check[=all]              Work out each launch's addresses, and report the bad ones;
-                                 with all, wait for earlier work and check gathers too
+      --check[=all]              Report bad accesses that do not fault; all adds data-dependent ones
       --check-summary            Say at exit how much was checked, even with no finding
       --suppressions=FILE        Do not report the findings that FILE lists; may be repeated
       --error-exitcode=N         Exit with N, in place of 0, if --check has found anything
