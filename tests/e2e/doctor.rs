@@ -42,7 +42,7 @@ fn it_starts_the_agent_and_foresees_what_the_runtime_withholds() {
                 outcome.assert_stdout_has("get ROCm 5.7 or later");
             }
         } else if target.has_traps_off() {
-            assert_finding(&outcome, "limited", "events", "traps off");
+            assert_finding(&outcome, "limited", "events", "no other exception");
         } else {
             assert!(!outcome.stdout.contains("limited"));
         }
@@ -52,7 +52,12 @@ fn it_starts_the_agent_and_foresees_what_the_runtime_withholds() {
 #[test]
 fn it_names_each_limit_with_its_remedy() {
     for target in simulated(&["gfx1100"]) {
-        assert_finding(&doctor(&target).finish(), "limited", "events", "traps off");
+        assert_finding(
+            &doctor(&target).finish(),
+            "limited",
+            "events",
+            "no other exception",
+        );
         let outcome = doctor(&target)
             .sim(["--kfd", "1.11"])
             .env("ROCR_DEBUG_DISASSEMBLER", "none")

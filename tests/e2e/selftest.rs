@@ -200,7 +200,7 @@ fn without_cwsr_it_provokes_nothing_unless_told_to() {
         assert_row(&outcome, "trap", "skipped", "resets the GPU");
         let outcome = run.args(["--risk-reset", "--only=trap"]).finish();
         outcome.assert_healthy();
-        assert_row(&outcome, "trap", "limited", "CWSR is off");
+        assert_row(&outcome, "trap", "limited", "amdgpu.cwsr_enable is 0");
     });
 }
 
@@ -219,7 +219,7 @@ fn what_a_machine_cannot_give_is_no_mismatch() {
 
         let outcome = passed(selftest(target).sim(["--kfd=1.11"]), "bad-index,trap");
         assert_row(&outcome, "bad-index", "ok", "");
-        assert_row(&outcome, "trap", "skipped", "old exception path");
+        assert_row(&outcome, "trap", "skipped", "without debug support");
 
         let run = selftest(target).in_place_of_the_gpu("gfx1010");
         let outcome = passed(run.env("HSA_OVERRIDE_GFX_VERSION", "10.3.0"), "trap");

@@ -7,12 +7,12 @@ const OPTIONS: [(&str, bool, &str); 2] = [
     (
         "library",
         true,
-        "Take the code under PATH for a library's; may be repeated",
+        "Treat the code under PATH as a library's; may be repeated",
     ),
     (
         "own",
         false,
-        "Take the code under PATH for your own; may be repeated",
+        "Treat the code under PATH as your own; may be repeated",
     ),
 ];
 

@@ -289,7 +289,7 @@ impl<'a> Stages<'a> {
         let place = wave.queue.zip(wave.packet_index);
         let packet = place.and_then(|(queue, index)| self.launches.packet(queue, index));
         if packet.is_none() {
-            let why = "the wave cannot be tied to one packet of a queue";
+            let why = "the wave cannot be tied to one launch";
             self.missing.note(Missing::new("launch", why));
         }
         packet

@@ -51,7 +51,7 @@ pub struct Report {
     pub culprit: Option<Culprit>,
     /// What was wrong with the address.
     pub cause: Option<Cause>,
-    /// The launch of the guilty kernel.
+    /// The launch of the kernel to blame.
     pub dispatch: Option<Dispatch>,
     /// The copy or the fill that faulted.
     pub copy: Option<Transfer>,
@@ -64,10 +64,10 @@ pub struct Report {
     /// How many waves were on the GPUs, in a group or not.
     #[serde(default)]
     pub wave_count: u64,
-    /// What our trap handler recorded, in order of arrival; the records of `s_trap 3` come last.
+    /// What the agent's trap handler recorded, in order of arrival; the records of `s_trap 3` come last.
     #[serde(default)]
     pub trap_records: Vec<TrapEntry>,
-    /// How many more waves reached the handler after its rings were full.
+    /// How many more waves reached that handler after its buffers were full.
     #[serde(default)]
     pub trap_records_dropped: u64,
     /// What could not be learned, and why.
@@ -85,7 +85,7 @@ pub struct Report {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
-    /// A page fault or an aperture violation.
+    /// A page fault, or an address outside the GPU's address space (an aperture violation).
     MemoryFault,
     /// A bad access that `--check` has worked out.
     BadAccess,
@@ -95,7 +95,7 @@ pub enum Kind {
     IllegalInstruction,
     /// An enabled floating-point or integer exception.
     AluException,
-    /// A bad packet, or exhausted scratch memory.
+    /// An invalid launch packet, or exhausted scratch memory.
     QueueError,
     /// A GPU reset or an uncorrectable error.
     HardwareException,

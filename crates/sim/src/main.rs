@@ -27,7 +27,7 @@ struct Arguments {
     )]
     command: Vec<OsString>,
 
-    /// List the switches of --unknown, each with its readings, the default first
+    /// List the switches of --unknown, each with its values, the default first
     #[arg(long)]
     list_unknowns: bool,
 

@@ -29,8 +29,8 @@ Options:
       --format=brief|classic     The text's format; classic is that of AMD's agent
       --registers                Add one wave's registers for each group of waves
   -a, --all                      Report every wave, and print whole stacks
-      --library=PATH             Take the code under PATH for a library's; may be repeated
-      --own=PATH                 Take the code under PATH for your own; may be repeated
+      --library=PATH             Treat the code under PATH as a library's; may be repeated
+      --own=PATH                 Treat the code under PATH as your own; may be repeated
       --check[=all]              Report bad accesses that do not fault; all adds data-dependent ones
       --check-summary            Say at exit how much was checked, even with no finding
       --suppressions=FILE        Do not report the findings that FILE lists; may be repeated

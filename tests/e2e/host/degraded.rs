@@ -200,7 +200,7 @@ fn a_corrupt_save_area_is_named() {
             for session in ["free", "taken"] {
                 let options = ["--corrupt-save-area", part, "--debug-session", session];
                 let outcome = steps(&target, "trap hang").sim(options).finish();
-                assert_missing(&assert_trap_reported(&outcome), "save area");
+                assert_missing(&assert_trap_reported(&outcome), "is corrupt");
             }
         }
     }

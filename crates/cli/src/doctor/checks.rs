@@ -214,7 +214,7 @@ pub fn environment() -> Vec<Finding> {
     }
     let tools = env::var("HSA_TOOLS_LIB").unwrap_or_default();
     if tools.contains("librocm-debug-agent") {
-        let text = "HSA_TOOLS_LIB names AMD's agent; there is only one debug session to be had";
+        let text = "HSA_TOOLS_LIB names AMD's agent; only one of the two can debug the process";
         findings.push(
             Limited
                 .on("environment", text)

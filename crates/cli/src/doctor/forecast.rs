@@ -51,7 +51,7 @@ fn without_waves() -> Vec<Finding> {
         ),
         Limited.on(
             "access",
-            "only as a candidate, where a replay of the launch finds it",
+            "only as a candidate, where emulating the launch finds it",
         ),
     ]
 }
@@ -70,7 +70,7 @@ fn supported(isa: &'static Isa, upgrade: Option<&str>) -> Vec<Finding> {
     let access = match Disassembler::open(isa, 64) {
         Ok(_) => Good.on(
             "access",
-            "the guilty instruction, its address and the buffer",
+            "the faulting instruction, its address and the buffer",
         ),
         Err(_) => Limited.on("access", "only the page, and where the waves stopped"),
     };
@@ -91,11 +91,11 @@ fn events(isa: &Isa, upgrade: Option<&str>) -> Finding {
         Some(_) if isa.traps.heard_on_old_path => {
             "faults and traps; an ALU exception or __builtin_debugtrap() hangs the program"
         }
-        Some(_) => "page faults and bad packets; traps and other exceptions hang the program",
+        Some(_) => "page faults and invalid launches; traps and other exceptions hang the program",
         None if isa.traps.off_without_session => {
-            "page faults, aborts and bad packets; with traps off, other exceptions raise no event"
+            "page faults, aborts and invalid launches; this GPU tells the driver of no other exception"
         }
-        None => return Good.on("events", "every fault, trap, exception and bad packet"),
+        None => return Good.on("events", "every fault, trap, exception and invalid launch"),
     };
     Limited.on("events", text).remedy(match upgrade {
         Some(upgrade) => format!("get {upgrade}; until then, {WATCH}"),

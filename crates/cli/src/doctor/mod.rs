@@ -105,7 +105,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let (true, Ok(minor), Ok(trial)) = (is_sound, version, trial) else {
         writeln!(
             out,
-            "\nThe agent cannot report here until each problem is mended."
+            "\nThe agent cannot report here until each problem is fixed."
         )?;
         return Ok(ExitCode::FAILURE);
     };

@@ -77,15 +77,15 @@ impl Excuses {
             && report.kind == Kind::MemoryFault
             && !has_unread_waves(report);
         let waves = if !machine.has_cwsr {
-            Some("CWSR is off, so there are no waves".into())
+            Some("amdgpu.cwsr_enable is 0, so there are no waves".into())
         } else if may_run_on && report.wave_groups.is_empty() {
-            Some("with traps off, no wave was left at the fault".into())
+            Some("this GPU runs no trap handler, and no wave was left at the fault".into())
         } else {
             None
         };
         let ids = (machine.may_lack_launch_ids()).then(|| {
             format!(
-                "on the old exception path {} may give waves no ids",
+                "without debug support {} may give waves no ids",
                 machine.isa.name
             )
         });
@@ -120,7 +120,7 @@ pub fn check(machine: &Machine, played: &Played) -> Findings {
             let why = report.as_ref().err().cloned();
             findings
                 .failures
-                .push(why.unwrap_or("it did not come to its launch".into()));
+                .push(why.unwrap_or("it ended before its launch".into()));
             return findings;
         }
     };

@@ -68,16 +68,16 @@ impl Machine {
         let tells_by_itself = step == Step::Trap && self.runs_as.traps.off_without_session;
         match step {
             Step::LoadProbe | Step::StoreProbe | Step::Hang if !self.has_cwsr => {
-                Some("without CWSR the driver saves no wave to look at".into())
+                Some("with amdgpu.cwsr_enable=0 the driver saves no wave to look at".into())
             }
             Step::Aperture | Step::Trap | Step::IllegalInstruction => {
                 if self.is_on_old_path && !is_heard {
                     Some(format!(
-                        "it would hang: on the runtime's old exception path it raises no event on {name}"
+                        "it would hang: without debug support, {name} does not tell the runtime of it"
                     ))
                 } else if self.has_traps_off() && !tells_by_itself {
                     Some(format!(
-                        "it would hang: {name} runs with traps off, so it raises no event"
+                        "it would hang: {name} does not tell the runtime of it"
                     ))
                 } else {
                     None
@@ -90,8 +90,8 @@ impl Machine {
     /// Why the agent's trap handler records nothing here.
     pub fn why_no_trap_records(&self) -> Option<&'static str> {
         let reasons = [
-            (!self.has_cwsr, "CWSR is off"),
-            (self.has_traps_off(), "traps are off"),
+            (!self.has_cwsr, "amdgpu.cwsr_enable is 0"),
+            (self.has_traps_off(), "this GPU runs no trap handler"),
             (self.lacks_atomics, "there are no PCIe atomics"),
             (
                 self.isa.family != self.runs_as.family,

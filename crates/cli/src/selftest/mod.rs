@@ -93,7 +93,7 @@ impl Arguments {
             Some("a step has run out of time, so the GPU may be stuck")
         } else if !machine.has_cwsr && !self.risk_reset {
             Some(
-                "without CWSR, stopping a queue that has live waves resets the GPU; --risk-reset runs it",
+                "with amdgpu.cwsr_enable=0, stopping a queue that has live waves resets the GPU; --risk-reset runs it",
             )
         } else {
             let is_asked = self.hang || self.only.contains(&step);

@@ -78,7 +78,7 @@ pub fn play(step: Step, library: Option<PathBuf>, index: usize, report: &Path) -
     if step == Step::Healthy {
         truth.reciprocals = results.words();
         tell(&truth)?;
-        ensure!(!report.exists(), "the agent reported a sound kernel");
+        ensure!(!report.exists(), "the agent reported a correct kernel");
         process::request_dump();
         wait_for_report(report);
         return Ok(());

@@ -69,7 +69,6 @@ pub fn head(out: &mut impl Write, machine: &Machine) -> io::Result<()> {
     let Machine { platform, card, .. } = machine;
     let on = |is_on| if is_on { "on" } else { "off" };
     let named = |name: &str, value: &Option<String>| Some(format!("{name} {}", value.as_ref()?));
-    let path = if machine.is_on_old_path { "old" } else { "new" };
     let gpu = vec![
         Some(format!("GPU {} of {}", machine.index, platform.gpus.len())),
         Some(card.name.clone()).filter(|it| !it.is_empty()),
@@ -88,7 +87,7 @@ pub fn head(out: &mut impl Write, machine: &Machine) -> io::Result<()> {
     ];
     let software = vec![
         named("ROCr", &platform.rocr),
-        Some(format!("{path} exception path")),
+        Some(format!("debug support {}", on(!machine.is_on_old_path))),
         Some(format!("agent {}", platform.agent)),
     ];
     let variables = platform
@@ -119,7 +118,7 @@ pub fn step(out: &mut impl Write, name: &str, findings: &Findings) -> io::Result
             findings
                 .admissions
                 .iter()
-                .map(|it| format!("the report admits to lacking {it}")),
+                .map(|it| format!("the report says that it lacks {it}")),
         );
     }
     let mut by_excuse = BTreeMap::<_, Vec<_>>::new();

@@ -96,7 +96,7 @@ pub(super) fn snapshot(
         snapshot.queues.push(queue);
     }
     if lacks_waves {
-        let missing = Missing::new("wave state", "the save areas lie in host memory");
+        let missing = Missing::new("wave state", "the driver saves waves in host memory");
         snapshot.missing.push(missing.remedy(ADD_HOST_CORE));
     }
     snapshot

@@ -41,7 +41,7 @@ pub fn among_launches(
             }
             _ => "no wave that stopped for this reason was found",
         };
-        missing.note(Missing::new("the guilty wave", why));
+        missing.note(Missing::new("the faulting wave", why));
     }
     (!candidates.is_empty()).then(|| Culprit {
         kernel: only.and_then(|packet| launches.brief(&packet).kernel),
@@ -204,7 +204,7 @@ impl<'a> Blame<'a> {
                 return self.blame_precisely(&last);
             }
             self.missing.note(Missing::new(
-                "the guilty instruction",
+                "the faulting instruction",
                 "a wave runs on past an ALU exception",
             ));
             return Culprit {
@@ -273,9 +273,9 @@ impl<'a> Blame<'a> {
             _ if has_page => "on the faulting page",
             true => "off its alignment",
             false if Space::of(access.flat) != access.space => {
-                "in an aperture, and its base register outside"
+                "in shared memory or the stack, and its base address outside"
             }
-            false => "outside every aperture",
+            false => "outside the GPU's address space",
         };
         let stopped_at = (self.emulated.replayed_access()).or_else(|| self.precise_access());
         let is_precise = stopped_at.is_some_and(|it| it.address == access.pc);
@@ -288,13 +288,13 @@ impl<'a> Blame<'a> {
             Some(_) if self.emulated.is_hypothetical() => (
                 Confidence::Candidate,
                 format!(
-                    "no wave of it was left, but a replay of this launch puts its address {place}"
+                    "no wave of it was left, but emulating this launch puts its address {place}"
                 ),
             ),
             Some(_) => (Confidence::Matched, format!("its address lies {place}")),
         };
         if access.reread {
-            evidence += ", going by memory as it is now";
+            evidence += ", if memory has not changed since";
         }
         Culprit {
             confidence: Some(confidence),
@@ -323,14 +323,14 @@ impl<'a> Blame<'a> {
         };
         let missing = if self.emulated.program.at(self.emulated.wave.pc).is_none() {
             Missing::new(
-                "the guilty access",
+                "the faulting access",
                 "the code where the wave stopped cannot be read",
             )
         } else if self.emulated.wave.registers.is_none() {
-            Missing::new("the guilty access", "the wave's registers were not saved")
+            Missing::new("the faulting access", "the wave's registers were not saved")
         } else {
             Missing::new(
-                "the guilty access",
+                "the faulting access",
                 "the wave ran on, and its address or active lanes cannot be recovered",
             )
         };

@@ -336,7 +336,7 @@ impl<'s> Launches<'s> {
             missing.note(match stack {
                 [] => Missing::new(
                     "launch stack",
-                    "the launch was not seen at the queue's doorbell",
+                    "the agent did not see the launch being made",
                 ),
                 _ => Missing::new("launch stack", "a thread of the runtime made the launch")
                     .remedy("unset AMD_DIRECT_DISPATCH"),

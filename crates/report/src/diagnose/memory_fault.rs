@@ -90,7 +90,10 @@ impl<'a> Stages<'a> {
         let verdict = if searched && packet.is_some() == dispatch.is_some() {
             self.missing.attempt("cause", || self.as_at(packet, judge))
         } else {
-            Some(Err(Missing::new("cause", "it rests on a part that failed")))
+            Some(Err(Missing::new(
+                "cause",
+                "it depends on a part that failed",
+            )))
         };
         let verdict = verdict.and_then(|it| it.map_err(|why| self.missing.note(why)).ok());
         let (cause, guilty) = verdict.unzip();

@@ -14,7 +14,7 @@ use crate::units::bytes;
 pub struct Cause {
     /// The class of bug.
     pub kind: CauseKind,
-    /// What the verdict rests on; it reads on from the address.
+    /// What the verdict rests on. In the text it follows the address.
     pub evidence: String,
     /// The buffer or the variable concerned.
     pub allocation: Option<Buffer>,
@@ -56,7 +56,7 @@ pub struct Input {
     pub name: String,
     /// What the thread got, in decimal.
     pub value: String,
-    /// What is wrong with it, or what it was used for; it reads on from the value.
+    /// What is wrong with it, or what it was used for. In the text it follows the value.
     pub remark: Option<String>,
     /// Where it lies in memory; absent for an argument and for shared memory.
     pub address: Option<Address>,
@@ -116,7 +116,7 @@ pub enum CauseKind {
     FailedCheck,
     /// A valid access that faulted all the same: a bug of the driver or the firmware.
     LostMapping,
-    /// Within shared memory or the stack, but from a base register outside its aperture: the
+    /// Within shared memory or the stack, but from a base address outside that memory: the
     /// compiler's doing, or a negative index into a member array.
     MisplacedBase,
     /// A value that a later release wrote.
@@ -125,7 +125,7 @@ pub enum CauseKind {
     Unrecognised(Unrecognised),
 }
 
-/// A range from the allocation ledger.
+/// A buffer, a tensor, a variable or another range of memory that the agent knows.
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Buffer {

@@ -16,17 +16,17 @@ pub struct Culprit {
     pub kernel: Option<String>,
     /// The block's index in the grid.
     pub block: Option<[u32; 3]>,
-    /// The thread's index in its block. Of several guilty threads in one wave, the first.
+    /// The thread's index in its block. Of several faulting threads in one wave, the first.
     pub thread: Option<[u32; 3]>,
-    /// The device call stack at the guilty instruction, innermost first.
+    /// The device call stack at the faulting instruction, innermost first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub frames: Vec<Frame>,
-    /// Where the wave stopped, if the guilty access was not found. It lies past that access.
+    /// Where the wave stopped, if the faulting access was not found. It lies past that access.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub stopped_at: Vec<Frame>,
-    /// The guilty instruction's address.
+    /// The faulting instruction's address.
     pub pc: Option<Address>,
-    /// The guilty instruction, in LLVM's syntax.
+    /// The faulting instruction, in LLVM's syntax.
     pub instruction: Option<String>,
     /// What it did to memory.
     pub access: Option<Access>,
@@ -42,14 +42,14 @@ pub struct Culprit {
     pub evidence: Option<String>,
     /// The wave that `thread` belongs to.
     pub wave: Option<u64>,
-    /// How many of that wave's lanes are known to be guilty.
+    /// How many of that wave's lanes are known to have faulted.
     pub lanes: Option<u32>,
     /// How many waves stopped for the same reason.
     pub waves: Option<u64>,
     /// Accesses that could not be ruled out, in program order.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub candidate_accesses: Vec<CandidateAccess>,
-    /// The kernels that were pending, when no wave says which of them is guilty.
+    /// The kernels that were pending, when no wave says which of them is to blame.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub candidate_kernels: Vec<super::Launch>,
 }

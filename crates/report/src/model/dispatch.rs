@@ -112,7 +112,7 @@ pub enum PointerState {
     OtherGpu,
     /// A variable of a loaded code object.
     DeviceVariable,
-    /// No range in the ledger.
+    /// No memory that the agent knows.
     Unknown,
     /// A value that a later release wrote.
     #[serde(untagged)]

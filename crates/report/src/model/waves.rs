@@ -14,7 +14,7 @@ use super::{Address, Frame};
 pub struct WaveGroup {
     /// The kernel's demangled name.
     pub kernel: Option<String>,
-    /// Where the waves would go on. After a memory fault it lies past the guilty access.
+    /// Where the waves would go on. After a memory fault it lies past the faulting access.
     pub pc: Address,
     /// Why they stopped, under AMD's names joined by `|`; absent if they were running.
     pub reason: Option<String>,
@@ -123,7 +123,7 @@ pub struct ListedInstruction {
     pub source: Option<String>,
 }
 
-/// What our trap handler recorded of one wave.
+/// What the agent's trap handler recorded of one wave.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct TrapEntry {

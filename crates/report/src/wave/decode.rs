@@ -81,7 +81,7 @@ impl<'s> WaveDecoder<'_, 's> {
                 };
                 saved.truncate(saved.iter().take_while(sound).count());
                 let why = format!(
-                    "the save area of queue {} is corrupt: {corruption}",
+                    "the saved state of queue {} is corrupt: {corruption}",
                     queue.id
                 );
                 missing.note(Missing::new("wave state", why));
@@ -136,7 +136,7 @@ impl<'s> WaveDecoder<'_, 's> {
             && !packets.has_candidate(saved[0].site())
         {
             let why = format!(
-                "the save area of queue {} holds only waves of a launch that has ended, as after a reset",
+                "the saved state of queue {} holds only waves of a launch that has ended, as after a reset",
                 queue.id
             );
             missing.note(Missing::new("wave state", why));

@@ -44,7 +44,7 @@ pub struct Faults {
     #[arg(long, value_name = "BYTES")]
     pub lose_mapping: Option<u64>,
 
-    /// Firmware without debug support, which puts any runtime on its old exception path
+    /// Firmware without debug support, so that any runtime handles exceptions as before ROCm 5.7
     #[arg(long)]
     pub old_firmware: bool,
 }

@@ -77,8 +77,8 @@ pub struct Machine {
     #[arg(long, value_name = "FILE")]
     pub touched: Option<PathBuf>,
 
-    /// Choose a reading of hardware behaviour that no source settles (see --list-unknowns)
-    #[arg(long = "unknown", value_name = "SWITCH=READING", value_parser = unknowns::choice)]
+    /// Choose how the GPU behaves where real hardware's behaviour is unknown (see --list-unknowns)
+    #[arg(long = "unknown", value_name = "SWITCH=VALUE", value_parser = unknowns::choice)]
     pub unknowns: Vec<(String, String)>,
 
     /// What is made to go wrong.

@@ -58,13 +58,13 @@ impl Unknowns {
 }
 
 pub(crate) fn choice(text: &str) -> Result<(String, String), String> {
-    let (switch, reading) = text.split_once('=').ok_or("expected SWITCH=READING")?;
+    let (switch, reading) = text.split_once('=').ok_or("expected SWITCH=VALUE")?;
     let (_, readings) = Unknowns::switches()
         .find(|(name, _)| *name == switch)
         .ok_or("no such switch; --list-unknowns names them")?;
     if !readings.contains(&reading) {
         return Err(format!(
-            "the readings of {switch} are {}",
+            "the values of {switch} are {}",
             readings.join(", ")
         ));
     }

@@ -229,7 +229,7 @@ impl Evidence<'_> {
         if !self.machine.has_traps_off() {
             return Some((
                 NOT_APPLICABLE,
-                format!("{} runs with traps on", self.machine.isa.name),
+                format!("{} runs a trap handler", self.machine.isa.name),
             ));
         }
         Some(match self.stops()? {
@@ -290,14 +290,14 @@ impl Evidence<'_> {
         if !self.machine.is_on_old_path {
             return Some((
                 NOT_APPLICABLE,
-                "the runtime is on its new exception path".into(),
+                "this matters only without debug support".into(),
             ));
         }
         if isa.launch_ids != LaunchIdLayout::PacketInTtmp6 || isa.driver.launch_ids_on_request {
             return Some((
                 NOT_APPLICABLE,
                 format!(
-                    "the old path need not name a packet in ttmp6 on {}",
+                    "without debug support, ttmp6 need not name a packet on {}",
                     isa.name
                 ),
             ));

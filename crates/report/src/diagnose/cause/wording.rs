@@ -76,7 +76,7 @@ pub fn shared_memory(offset: i64, size: u32) -> String {
 
 pub fn misplaced_base(offset: u32, place: &str) -> String {
     format!(
-        "byte {offset} of {place}; but the base register lies outside its aperture until the instruction's offset is added, and the GPU rejects that"
+        "byte {offset} of {place}; but the base address is outside that memory until the instruction's offset is added, and the GPU rejects that"
     )
 }
 

@@ -165,7 +165,7 @@ fn fault_summary(report: &Report) -> String {
         CauseKind::Misaligned => ": misaligned atomic".to_owned(),
         CauseKind::BadCall => ": call through a bad pointer".to_owned(),
         CauseKind::LostMapping => format!(": a valid {verb} faulted, which is the platform's bug"),
-        CauseKind::MisplacedBase => format!(": {verb} through a base outside its aperture"),
+        CauseKind::MisplacedBase => format!(": {verb} through an out-of-range base address"),
         CauseKind::FailedCheck => String::new(),
         CauseKind::Unrecognised(kind) => format!(": {kind}"),
     }
@@ -191,7 +191,7 @@ fn place(culprit: &Culprit, page: &mut Page) {
         stack::device_callers(&culprit.frames, page);
     } else if let Some(place) = stack::device_place(&culprit.stopped_at) {
         page.row("stopped", place);
-        page.more("(where the wave stopped, which is past the guilty instruction)");
+        page.more("(where the wave stopped, which is past the faulting instruction)");
         stack::device_callers(&culprit.stopped_at, page);
     }
     for (index, access) in culprit
