@@ -1,6 +1,6 @@
 //! Scores the diagnosis on spoilt launches of outside programs: `make accuracy`.
 //!
-//! `docs/accuracy.md` has the method, and the variables that choose the cases.
+//! `docs/contributing/accuracy.md` has the method, and the variables that choose the cases.
 
 #[allow(dead_code, unused_imports)]
 #[path = "../e2e/harness/mod.rs"]

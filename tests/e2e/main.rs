@@ -1,6 +1,6 @@
 //! End-to-end tests: real programs, on the real runtime, under the built agent.
 //!
-//! See `docs/testing.md` for how to write one.
+//! See `docs/contributing/testing.md` for how to write one.
 
 mod harness;
 mod host;

@@ -1,6 +1,6 @@
 //! Compiles catalogue programs and runs them on a simulated or physical GPU.
 //!
-//! `docs/testing.md` has an example, and the variables that choose what to run on.
+//! `docs/contributing/testing.md` has an example, and the variables that choose what to run on.
 
 pub mod brief;
 mod outcome;
