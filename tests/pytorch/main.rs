@@ -7,6 +7,7 @@
 mod harness;
 
 mod on_hip;
+mod readme;
 mod reports;
 
 use harness::{Outcome, simulated};
