@@ -78,7 +78,7 @@ impl Unwinder {
         let known = self.walks.find(registers.sp, &mut self.memory);
         let index = match known {
             Some(index) if self.modules.still_loaded(&self.walks[index].unloadable) => index,
-            _ => aside(|| self.learn(&registers, known.is_some()))?,
+            _ => self.learn_aside(&registers, known.is_some())?,
         };
         let native = &self.walks[index].stack;
         Some(self.python.capture(Some(native)).unwrap_or(native))
@@ -91,6 +91,11 @@ impl Unwinder {
     }
 
     #[cold]
+    #[inline(never)]
+    fn learn_aside(&mut self, registers: &Registers, stale: bool) -> Option<usize> {
+        aside(|| self.learn(registers, stale))
+    }
+
     fn learn(&mut self, registers: &Registers, stale: bool) -> usize {
         if stale || allocator::check().is_err() {
             self.forget();

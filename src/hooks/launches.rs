@@ -86,6 +86,7 @@ unsafe extern "C" fn exchange<const ORDER: usize>(
     found
 }
 
+#[inline(always)]
 fn reserved(queue: *const hsa_queue_t, packets: Range<u64>) {
     contain(|| thread::with(|thread| thread.reservations.add(queue.addr(), packets)));
 }

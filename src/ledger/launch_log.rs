@@ -69,25 +69,23 @@ impl LaunchLog {
     #[inline]
     pub fn ring(&self, thread: &mut Thread, last: u64, noted: impl Fn(Range<u64>, &Thread)) {
         let end = last.wrapping_add(1);
-        let mut reserved = false;
-        while let Some(packets) = thread.reservations.take(self.queue.address(), end) {
-            reserved = true;
-            self.record(packets.clone(), thread);
-            noted(packets, thread);
-        }
-        match (reserved, self.has_reservations.load(Relaxed)) {
-            (true, false) => self.has_reservations.store(true, Relaxed),
-            (false, false) => {
+        let mut next = thread.reservations.take(self.queue.address(), end);
+        match (&next, self.has_reservations.load(Relaxed)) {
+            (Some(_), false) => self.has_reservations.store(true, Relaxed),
+            (None, false) => {
                 let end = end.min(self.queue.write_index());
-                let packets = self.unrung.fetch_max(end, Relaxed)..end;
-                self.record(packets.clone(), thread);
-                noted(packets, thread);
+                next = Some(self.unrung.fetch_max(end, Relaxed)..end);
             }
             (_, true) => {}
         }
+        while let Some(packets) = next {
+            self.record(packets.clone(), thread);
+            noted(packets, thread);
+            next = thread.reservations.take(self.queue.address(), end);
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     fn record(&self, packets: Range<u64>, thread: &mut Thread) {
         let Some(stack) = thread.unwinder.capture() else {
             return;

@@ -52,6 +52,10 @@ unsafe extern "C" fn destroy(thread: *mut c_void) {
 }
 
 #[cold]
+fn create_aside(key: libc::pthread_key_t) -> Option<*mut c_void> {
+    aside(|| create(key))?
+}
+
 fn create(key: libc::pthread_key_t) -> Option<*mut c_void> {
     let thread = Box::into_raw(Box::new(RefCell::new(Thread {
         id: thread::id(),
@@ -71,13 +75,13 @@ fn create(key: libc::pthread_key_t) -> Option<*mut c_void> {
 }
 
 /// Runs `work` on the calling thread's state, unless a signal handler has interrupted a hook.
-#[inline]
+#[inline(always)]
 pub fn with<T>(work: impl FnOnce(&mut Thread) -> T) -> Option<T> {
     let key = (*KEY)?;
     // SAFETY: the key is valid.
     let mut state = unsafe { libc::pthread_getspecific(key) };
     if state.is_null() {
-        state = aside(|| create(key))??;
+        state = create_aside(key)?;
     }
     // SAFETY: the value is this thread's own, and is destroyed only as the thread exits.
     let state = unsafe { &*state.cast::<RefCell<Thread>>() };

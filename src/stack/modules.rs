@@ -97,6 +97,7 @@ impl KnownModules {
         keys.is_empty() || self.ask_the_loader(keys)
     }
 
+    #[inline(never)]
     fn ask_the_loader(&self, keys: &[ModuleKey]) -> bool {
         match self.finder {
             Some(finder) => keys.iter().all(|&key| finder.finds(&self[key].image)),

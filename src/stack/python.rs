@@ -86,7 +86,13 @@ impl PythonStacks {
     /// The native stack, if one is given, followed by the thread's Python frames. None without any.
     #[inline]
     pub fn capture(&mut self, native: Option<&HostStack>) -> Option<&HostStack> {
-        let frames = INTERPRETER.get()?.frames()?;
+        self.read(INTERPRETER.get()?, native)
+    }
+
+    /// Not inlined, so that a program without Python does not pay for saving its registers.
+    #[inline(never)]
+    fn read(&mut self, python: &Interpreter, native: Option<&HostStack>) -> Option<&HostStack> {
+        let frames = python.frames()?;
         let seed = native.map_or(0, |it| Arc::as_ptr(it).addr() as u64);
         let hash = (frames.clone()).fold(mix(0, seed), |hash, it| mix(hash, it.key()));
         if !self.known.get_mut(&hash).is_some_and(Known::still_holds) {

@@ -38,7 +38,7 @@ pub fn become_inert() {
 }
 
 /// Runs the agent's part of a hook. Gives `None` if it panicked, or in a forked child.
-#[inline]
+#[inline(always)]
 pub fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
     if inert() {
         return None;

@@ -107,6 +107,17 @@ fn launch(
     if !graphs::is_capturing() {
         return forward();
     }
+    launch_in_capture(kernel, grid, block, stream, forward)
+}
+
+#[cold]
+fn launch_in_capture(
+    kernel: Kernel,
+    grid: Grid,
+    block: [u32; 3],
+    stream: u64,
+    forward: impl FnOnce() -> u32,
+) -> u32 {
     let status = forward();
     if status == 0 {
         graphs::launched(stream, || shape(kernel, grid, block, stream));

@@ -21,7 +21,7 @@ macro_rules! hook {
         static PREVIOUS: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
         unsafe extern "C-unwind" fn entry($($parameter: $type),*) -> u32 {
             // SAFETY: `replace` has stored the slot's function, and the arguments are the caller's.
-            $handler($($argument,)* || unsafe {
+            $handler($($argument,)* move || unsafe {
                 std::mem::transmute::<*mut c_void, Function>(PREVIOUS.load(Ordering::Relaxed))($($parameter),*)
             })
         }
