@@ -6,6 +6,7 @@
 //! thread may have, and so runs on one of ours.
 
 mod image;
+mod module_list;
 mod modules;
 mod python;
 mod reader;
@@ -19,8 +20,9 @@ use rustc_hash::FxHashMap;
 
 use crate::sys::allocator;
 use crate::sys::boundary::aside;
+pub use module_list::modules;
+pub use modules::watch_modules;
 use modules::{KnownModules, ModuleKey};
-pub use modules::{modules, watch_modules};
 use python::PythonStacks;
 pub use python::lines as python_lines;
 use reader::{Registers, StackMemory};
@@ -97,7 +99,7 @@ impl Unwinder {
     }
 
     fn learn(&mut self, registers: &Registers, stale: bool) -> usize {
-        if stale || allocator::check().is_err() {
+        if stale || self.modules.is_cluttered() || allocator::check().is_err() {
             self.forget();
         }
         let mut walk = self.walk(registers);
@@ -105,6 +107,7 @@ impl Unwinder {
             self.forget();
             walk = self.walk(registers);
         }
+        module_list::keep_for(&walk.stack);
         self.walks.insert(walk)
     }
 
@@ -113,6 +116,7 @@ impl Unwinder {
         self.modules.clear();
         self.sites.clear();
         self.walks.clear();
+        self.python = PythonStacks::default();
     }
 
     fn walk(&mut self, registers: &Registers) -> Walk {
@@ -130,7 +134,7 @@ impl Unwinder {
             let key = site.map(|site| site.module);
             let own = *own_module.get_or_insert(key) == key && !cfg!(test);
             if !own {
-                let module = key.and_then(|key| self.modules[key].number);
+                let module = key.and_then(|key| self.modules[key].number.as_deref().copied());
                 let address = cursor.pc;
                 frames.push(HostAddress { address, module }.pack());
                 unloadable

@@ -1,23 +1,20 @@
-//! The modules that stacks pass through: each thread's view of them, and the process's list.
+//! Each thread's view of the modules that its stacks pass through.
 
 use std::fs;
 use std::ops::Index;
 use std::os::unix::ffi::OsStrExt;
-use std::sync::Mutex;
 
 use once_cell::sync::OnceCell;
 use rocr_debug_snapshot::HostModule;
 
 use super::image::{Finder, Image};
+use super::module_list::{self, Number};
 use crate::sys::loader::Library;
-use crate::sys::wait::{HOOK_LOCK_LIMIT, lock, lock_within};
-use crate::sys::{allocator, loader, maps};
+use crate::sys::{loader, maps};
 
-/// Frames in modules beyond this many are given as bare addresses.
-const MAX_MODULES: usize = 8192;
+/// How many modules are worth forgetting.
+const CLUTTER: usize = 64;
 
-/// Entries are never removed, since a stack may outlive its modules.
-static MODULES: Mutex<Vec<HostModule>> = Mutex::new(Vec::new());
 static FINDER: OnceCell<Option<Finder>> = OnceCell::new();
 static WATCHER: OnceCell<fn(&Library)> = OnceCell::new();
 
@@ -31,20 +28,12 @@ pub fn prepare() {
     FINDER.get_or_init(Finder::look_up);
 }
 
-/// The modules that the stacks taken so far refer to.
-pub fn modules() -> Vec<HostModule> {
-    let modules = lock_within(&MODULES, HOOK_LOCK_LIMIT);
-    let copy = modules.and_then(|modules| allocator::collect(modules.iter().cloned()).ok());
-    copy.unwrap_or_default()
-}
-
 /// An index into one thread's [`KnownModules`].
 pub type ModuleKey = u32;
 
 pub struct Module {
     pub image: Image,
-    /// Its place in [`modules`].
-    pub number: Option<u16>,
+    pub number: Option<Number>,
 }
 
 /// The modules that one thread has had frames in.
@@ -77,6 +66,12 @@ impl KnownModules {
         self.unload_count = loader::unload_count();
     }
 
+    /// Whether many of them may have been unloaded. Asking after each is unsafe: see [`Finder::finds`].
+    pub fn is_cluttered(&self) -> bool {
+        self.modules.len() >= CLUTTER
+            && loader::unload_count() - self.unload_count >= CLUTTER as u64
+    }
+
     /// The module that is loaded at `address` now.
     pub fn containing(&mut self, address: u64) -> Option<ModuleKey> {
         let known = (0..self.modules.len() as ModuleKey).rfind(|&key| {
@@ -85,7 +80,7 @@ impl KnownModules {
         });
         known.or_else(|| {
             let image = Image::containing(address)?;
-            let number = register(describe(&image));
+            let number = module_list::number(describe(&image));
             WATCHER.get().inspect(|watcher| watcher(&image.library));
             self.modules.push(Module { image, number });
             Some(self.modules.len() as ModuleKey - 1)
@@ -112,19 +107,6 @@ impl Index<ModuleKey> for KnownModules {
     fn index(&self, key: ModuleKey) -> &Module {
         &self.modules[key as usize]
     }
-}
-
-fn register(module: HostModule) -> Option<u16> {
-    let mut modules = lock(&MODULES);
-    let known = modules.iter().position(|known| *known == module);
-    let number = known.unwrap_or(modules.len());
-    if number == MAX_MODULES {
-        return None;
-    }
-    if known.is_none() {
-        modules.push(module);
-    }
-    Some(number as u16)
 }
 
 fn describe(image: &Image) -> HostModule {

@@ -14,6 +14,7 @@ use once_cell::sync::OnceCell;
 use rocr_debug_snapshot::{HostStack, Missing, PythonFrame, PythonLines};
 use rustc_hash::FxHashMap;
 
+use super::module_list;
 use super::walks::{SHARED_BUDGET, THREAD_ALLOWANCE};
 use crate::sys::allocator;
 use crate::sys::boundary::aside;
@@ -113,6 +114,7 @@ impl PythonStacks {
             let native = native.map_or(&[][..], |it| it);
             native.iter().copied().chain(words).collect()
         });
+        (stack.iter().filter(|_| native.is_some())).for_each(module_list::keep_for);
         let bytes = OVERHEAD[0]
             + stack.as_deref().map_or(0, size_of_val)
             + OVERHEAD[1] * (self.lines.len() - lines_before);

@@ -190,6 +190,37 @@ fn a_library_loaded_in_anothers_place_is_not_taken_for_it() {
 }
 
 #[test]
+fn a_library_that_is_loaded_at_ever_new_addresses_leaves_only_what_stacks_need() {
+    const LOADS: usize = 2000;
+    prepare();
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("moving.so");
+    let plugin = Plugin::build(&path, "moving", "volatile char a[8]", &[]);
+    for known in [KnownModules::new(), KnownModules::without_finder()] {
+        let mut unwinder = Unwinder {
+            modules: known,
+            ..Unwinder::new()
+        };
+        let (mut kept, mut addresses) = (Vec::new(), std::collections::BTreeSet::new());
+        for round in 0..LOADS {
+            let mut stack = HostStack::default();
+            plugin.call(1, &mut || stack = unwinder.capture().unwrap().clone());
+            addresses.extend(stack.iter().map(|&it| HostAddress::unpack(it).address));
+            kept.extend((round % 100 == 0).then_some(stack));
+            let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+            // SAFETY: a new mapping, which takes up the room that the library has left.
+            unsafe { libc::mmap(ptr::null_mut(), 5 * 4096, libc::PROT_NONE, flags, -1, 0) };
+        }
+        assert!(addresses.len() > LOADS && modules().len() < LOADS / 4);
+        assert!(unwinder.walks.bytes() < 200 << 10);
+        for stack in &kept {
+            let names = plugin.names_in(stack);
+            assert_eq!(names, [Some("moving".into()), Some("enter".into())]);
+        }
+    }
+}
+
+#[test]
 fn a_library_whose_file_was_replaced_gets_no_names() {
     let directory = tempfile::tempdir().unwrap();
     for build_id in ["-Wl,--build-id", "-Wl,--build-id=none"] {

@@ -43,7 +43,7 @@ impl HostAddress {
 }
 
 /// An executable or library that some stack passed through. It may have been unloaded since.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct HostModule {
     /// The bytes of its absolute path, which need not be UTF-8.

@@ -38,10 +38,11 @@ impl HostStacks<'_> {
 
     /// The host function at an address in the mapping of a file.
     pub fn function_at(&self, address: u64, path: &str) -> Option<String> {
-        let module = self
-            .modules
-            .iter()
-            .rposition(|it| it.path == path.as_bytes())?;
+        let is_it = |&index: &usize| self.modules[index].path == path.as_bytes();
+        // Of a library that has been loaded at several addresses, the present one is not known.
+        let [module] = (0..self.modules.len()).filter(is_it).collect::<Vec<_>>()[..] else {
+            return None;
+        };
         let returning = HostAddress {
             address: address.wrapping_add(1),
             module: Some(u16::try_from(module).ok()?),
