@@ -7,11 +7,11 @@ use std::{ptr, slice};
 use rocr_debug_snapshot::CodeObject;
 
 use crate::agent::{self, Agent};
-use crate::debugger::lists;
+use crate::debugger::{self, lists};
 use crate::hsa::sys::*;
 use crate::hsa::table::core_slot;
 use crate::hsa::{Hook, LoadedObject, Table};
-use crate::ledger::code_objects::{self, Storage};
+use crate::ledger::code_objects::{self, Image, Storage};
 use crate::ledger::thread;
 use crate::log::log;
 use crate::reporter::{INBOX, saved_objects};
@@ -95,7 +95,21 @@ unsafe fn note_load(executable: hsa_executable_t, status: hsa_status_t) -> hsa_s
                 let start = ptr::with_exposed_provenance(loaded.storage_base as usize);
                 // SAFETY: the loader has just read this very range, by the caller's promise.
                 let file = unsafe { slice::from_raw_parts(start, loaded.storage_size as usize) };
-                add(&agent, executable.handle, loaded, file);
+                let (base, size, delta) = (loaded.load_base, loaded.load_size, loaded.load_delta);
+                let image = || {
+                    // A debugger's script may read the file at the address that it is given.
+                    let copy = agent
+                        .runtime
+                        .host_copy(base)
+                        .filter(|_| !debugger::is_attached())?;
+                    // SAFETY: the copy has the loaded range's size, and lasts as long as the executable.
+                    let bytes = unsafe { slice::from_raw_parts(copy, size as usize) };
+                    let start = base.wrapping_sub(delta);
+                    Some(Image { bytes, start })
+                };
+                let storage =
+                    Storage::new(&loaded.uri, file, agent.settings.options.loading, image);
+                add(&agent, executable.handle, loaded, file, storage);
             }
             Some(())
         });
@@ -103,7 +117,7 @@ unsafe fn note_load(executable: hsa_executable_t, status: hsa_status_t) -> hsa_s
     status
 }
 
-fn add(agent: &Agent, executable: u64, loaded: LoadedObject, file: &[u8]) {
+fn add(agent: &Agent, executable: u64, loaded: LoadedObject, file: &[u8], storage: Storage) {
     let object = CodeObject {
         id: code_objects::new_id(),
         gpu: agent.gpu_of_agent(loaded.agent),
@@ -118,7 +132,6 @@ fn add(agent: &Agent, executable: u64, loaded: LoadedObject, file: &[u8]) {
         object.id,
         object.uri
     );
-    let storage = Storage::new(&object.uri, file, agent.settings.options.loading);
     let saved = saved_objects::save_at_load(&agent.settings, &object, file);
     code_objects::add(executable, object, storage, saved);
 }

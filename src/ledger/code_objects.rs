@@ -1,5 +1,6 @@
 //! The loaded code objects. Nothing is parsed here before a tracer needs it.
 
+mod remainder;
 mod storage;
 mod unloaded;
 
@@ -12,6 +13,7 @@ use std::sync::{Arc, Mutex};
 use object::{Object, ObjectSymbol};
 use rocr_debug_snapshot::{CodeObject, HostEvent, Missing, UnloadedCode};
 
+pub use remainder::Image;
 pub use storage::Storage;
 use unloaded::Unloaded;
 
@@ -158,10 +160,15 @@ pub fn add(executable: u64, object: CodeObject, storage: Storage, saved: Option<
 
 /// Takes out the objects of an executable that is about to be destroyed.
 pub fn remove(executable: u64, event: HostEvent) {
-    let mut lists = lock(&LISTS);
-    for entry in lists.by_executable.remove(&executable).unwrap_or_default() {
-        lists.by_address.remove(&entry.object.load_base);
-        unloaded::remember(&mut lists.unloaded, entry, event.clone());
+    let entries = lock(&LISTS).by_executable.remove(&executable);
+    for entry in entries.unwrap_or_default() {
+        lock(&LISTS).by_address.remove(&entry.object.load_base);
+        // A report, or a launch that waits to be checked, may still want all of it.
+        match Arc::strong_count(&entry) {
+            1 => entry.storage.leave_image(false, unloaded::MAX_BYTES),
+            _ => entry.storage.leave_image(true, usize::MAX),
+        }
+        unloaded::remember(&mut lock(&LISTS).unloaded, entry, event.clone());
     }
 }
 

@@ -32,6 +32,11 @@ pub fn read(address: u64, buffer: &mut [u8]) -> usize {
     read_in_pieces(address, buffer, VRAM_PIECE)
 }
 
+/// [`read`], faster, for a range that is not VRAM.
+pub fn read_host(address: u64, buffer: &mut [u8]) -> usize {
+    read_in_pieces(address, buffer, usize::MAX)
+}
+
 fn read_in_pieces(address: u64, buffer: &mut [u8], piece: usize) -> usize {
     let (view, mut done) = (VIEW.get(), 0);
     while done < buffer.len() {

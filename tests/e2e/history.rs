@@ -1,14 +1,11 @@
 //! What the ledger knows of the time before a fault, read back from a core file.
 
-use std::path::Path;
-use std::process::Command;
-
 use rocr_debug_report::Context;
 use rocr_debug_snapshot::packet::DispatchPacket;
 use rocr_debug_snapshot::{Allocation, AllocationKind};
 
 use crate::harness::{
-    Outcome, Program, Run, Target, clang, on_each, on_every_runtime, since_rocm_6,
+    Outcome, Program, Run, Target, compile_module, on_each, on_every_runtime, since_rocm_6,
 };
 use crate::ledger::{CORE, core_of, line_of, number, range};
 
@@ -93,26 +90,13 @@ fn an_unmapped_chunk_is_freed_by_the_unmapping() {
     });
 }
 
-fn compile_module(path: &Path, target: &Target) {
-    let source = path.with_extension("cl");
-    let text = "kernel void store(global long *to, long value) { *to = value; }";
-    std::fs::write(&source, text).unwrap();
-    let status = Command::new(clang())
-        .args(["--target=amdgcn-amd-amdhsa", "-nogpulib", "-O2"])
-        .args(["-mcode-object-version=4", &format!("-mcpu={}", target.isa)])
-        .arg(source)
-        .arg("-o")
-        .arg(path)
-        .status();
-    assert!(status.unwrap().success());
-}
-
 #[test]
 fn the_latest_unloaded_modules_keep_their_kernels_names() {
     on_each(every_runtime(), |target| {
         let directory = tempfile::tempdir().unwrap();
         let module = directory.path().join("module.co");
-        compile_module(&module, target);
+        let source = "kernel void store(global long *to, long value) { *to = value; }";
+        compile_module(source, &module, target);
         examine(
             case("modules", target).args([&module]),
             |outcome, context| {
@@ -228,6 +212,21 @@ fn a_launch_has_its_own_arguments_or_none() {
             }
         });
     }
+}
+
+#[test]
+fn arguments_that_were_overwritten_before_any_signal_are_not_believed() {
+    on_each(every_runtime(), |target| {
+        let run = Run::new(Program::new("ledger/polling").plain_hsa(), target);
+        examine(run, |_, context| {
+            let launches = context.snapshot().dispatches.iter().map(|it| {
+                let threads = DispatchPacket::parse(&it.packet).unwrap().grid_size[0];
+                (threads, it.arguments.get(8).copied())
+            });
+            let values = [Some(1), None, Some(3), Some(4), Some(5)];
+            assert_eq!(Vec::from_iter(launches), Vec::from_iter((1..).zip(values)));
+        });
+    });
 }
 
 #[test]

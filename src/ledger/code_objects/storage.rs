@@ -11,12 +11,16 @@ use std::sync::{Arc, Mutex, Weak};
 use rocr_debug_snapshot::options::Loading;
 use rocr_debug_snapshot::uri::Uri;
 
+use super::remainder::{Image, Remainder};
 use crate::sys::allocator::{self, OutOfMemory};
 use crate::sys::process_memory;
 use crate::sys::wait::lock;
 
 /// The ELF header and notes are at one end, the symbols and section headers at the other.
 const FINGERPRINTED: usize = 2048;
+
+/// A smaller file is copied whole, which is quicker than having the runtime look for its image.
+const WORTH_SPLITTING: usize = 128 << 10;
 
 /// A program with several GPUs loads each object on one after the other.
 static LATEST_COPY: Mutex<Weak<Vec<u8>>> = Mutex::new(Weak::new());
@@ -31,8 +35,13 @@ pub struct Storage {
     /// Its size.
     pub size: usize,
     fingerprint: Option<u64>,
-    copy: Option<Result<Arc<Vec<u8>>, OutOfMemory>>,
+    copy: Option<Result<Kept, OutOfMemory>>,
     on_disk: Option<OnDisk>,
+}
+
+enum Kept {
+    Whole(Arc<Vec<u8>>),
+    Split(Mutex<Remainder>),
 }
 
 struct OnDisk {
@@ -42,27 +51,37 @@ struct OnDisk {
 }
 
 impl Storage {
-    /// Notes where `file` is, and copies it if need be.
-    pub fn new(uri: &str, file: &[u8], loading: Loading) -> Self {
+    /// Notes where `file` is, and copies what need be. Without an `image` that is all or nothing.
+    pub fn new<'a>(
+        uri: &str,
+        file: &[u8],
+        loading: Loading,
+        image: impl FnOnce() -> Option<Image<'a>>,
+    ) -> Self {
         let on_disk = OnDisk::of(uri);
         let copied = match loading {
             Loading::CopyFromMemory => on_disk.is_none(),
             Loading::Eager => true,
             Loading::Lazy => false,
         };
+        let may_split = loading == Loading::CopyFromMemory && file.len() >= WORTH_SPLITTING;
+        let keep = || match may_split.then(image).flatten() {
+            Some(image) => Remainder::new(file, &image).map(|it| Kept::Split(it.into())),
+            None => copy(file).map(Kept::Whole),
+        };
         Self {
             address: file.as_ptr().addr() as u64,
             size: file.len(),
             fingerprint: fingerprint(file.len(), &|offset, part| read_slice(file, offset, part)),
-            copy: copied.then(|| copy(file)),
+            copy: copied.then(keep),
             on_disk,
         }
     }
 
-    /// The address of the file in memory: our copy's, if there is one.
+    /// The address of the file in memory: our copy's, if that is whole.
     pub fn address(&self) -> u64 {
         match &self.copy {
-            Some(Ok(copy)) => copy.as_ptr().addr() as u64,
+            Some(Ok(Kept::Whole(copy))) => copy.as_ptr().addr() as u64,
             _ => self.address,
         }
     }
@@ -70,8 +89,16 @@ impl Storage {
     /// How many bytes our copy takes.
     pub fn copied(&self) -> usize {
         match &self.copy {
-            Some(Ok(copy)) => copy.len(),
+            Some(Ok(Kept::Whole(copy))) => copy.len(),
+            Some(Ok(Kept::Split(remainder))) => lock(remainder).size(),
             _ => 0,
+        }
+    }
+
+    /// Comes before the object is unloaded: see [`Remainder::leave_image`].
+    pub fn leave_image(&self, needs_code: bool, limit: usize) {
+        if let Some(Ok(Kept::Split(remainder))) = &self.copy {
+            lock(remainder).leave_image(needs_code, limit);
         }
     }
 
@@ -84,7 +111,8 @@ impl Storage {
             process_memory::read(self.address() + offset as u64, part) == part.len()
         };
         let found = match (&self.copy, &self.on_disk) {
-            (Some(Ok(copy)), _) => read_slice(copy, offset, part),
+            (Some(Ok(Kept::Whole(copy))), _) => read_slice(copy, offset, part),
+            (Some(Ok(Kept::Split(remainder))), _) => lock(remainder).read(offset, part).is_some(),
             (_, Some(on_disk)) => {
                 on_disk.open().is_some_and(|file| {
                     read_unchanged(&|offset, part| {
@@ -100,7 +128,7 @@ impl Storage {
 
     /// The whole file.
     pub fn read_all(&self) -> Result<Cow<'_, [u8]>, String> {
-        if let Some(Ok(copy)) = &self.copy {
+        if let Some(Ok(Kept::Whole(copy))) = &self.copy {
             return Ok(Cow::Borrowed(copy));
         }
         let mut bytes = allocator::zeroed(self.size).map_err(|why| why.to_string())?;
@@ -113,7 +141,10 @@ impl Storage {
                 "{} has changed since it was loaded; --load-all-code-objects keeps a copy",
                 file.path.display()
             ),
-            (None, Some(_)) => {
+            (None, Some(Ok(_))) => {
+                "the program has unloaded it; --load-all-code-objects keeps a copy".into()
+            }
+            (None, Some(Err(_))) => {
                 "the program has freed it, and there was no memory for a copy".into()
             }
             (None, None) => "the program has freed it, and --lazy kept no copy".into(),

@@ -15,7 +15,7 @@ use crate::sys::allocator;
 
 const REMEMBERED: usize = 32;
 /// How many bytes of our copies of their files are kept, and of any one table are read.
-const MAX_BYTES: usize = 8 << 20;
+pub const MAX_BYTES: usize = 8 << 20;
 
 #[derive(Clone)]
 pub struct Unloaded {

@@ -20,7 +20,7 @@ use std::path::Path;
 pub use outcome::Outcome;
 pub use process::Running;
 pub use product::{agent_library, rocr_debug, rocr_sim};
-pub use program::{Program, clang};
+pub use program::{Program, clang, compile_module};
 pub use run::{Loading, Run};
 pub use select::{
     before_rocm_6, has_simulator, of_family, of_release, on_every_runtime, reporting_traps,

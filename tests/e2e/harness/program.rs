@@ -244,3 +244,17 @@ fn build_once(name: &str, files: &BTreeMap<String, String>, arguments: &[String]
     fs::write(finished, "").unwrap();
     directory
 }
+
+/// Compiles OpenCL, with debug info, into a code object at `path`.
+pub fn compile_module(text: &str, path: &Path, target: &Target) {
+    let source = path.with_extension("cl");
+    fs::write(&source, text).unwrap();
+    let status = Command::new(clang())
+        .args(["--target=amdgcn-amd-amdhsa", "-nogpulib", "-O2", "-g"])
+        .args(["-mcode-object-version=4", &format!("-mcpu={}", target.isa)])
+        .arg(source)
+        .arg("-o")
+        .arg(path)
+        .status();
+    assert!(status.unwrap().success());
+}

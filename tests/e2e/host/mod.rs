@@ -4,6 +4,7 @@ mod degraded;
 mod drop_in;
 mod dumps;
 mod files;
+mod large_modules;
 mod lifetime;
 mod loading;
 mod stress;

@@ -1,0 +1,63 @@
+//! A large code object from memory, of which the agent copies only a part.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::harness::{Outcome, Run, Target, compile_module, on_each, on_every_runtime};
+use crate::ledger::{CORE, core_of};
+
+const TABLE_KIB: i64 = 6 << 10;
+/// The store is on line 3.
+const SOURCE: &str = "constant char table[6 << 20] = {1};
+kernel void fill(global int *to) {
+  to[__builtin_amdgcn_workitem_id_x()] = table[__builtin_amdgcn_workitem_id_x()];
+}";
+
+fn on_each_runtime(check: impl Fn(&dyn Fn(&str) -> Run, &Path)) {
+    on_each(on_every_runtime("gfx90a"), |target: &Target| {
+        let directory = tempfile::tempdir().unwrap();
+        let module: PathBuf = directory.path().join("module.co");
+        compile_module(SOURCE, &module, target);
+        let run = Run::new("host/module_in_memory", target).args([&module]);
+        check(&|case| run.clone().args([case]), &module);
+    });
+}
+
+fn assert_line(outcome: &Outcome) {
+    assert_eq!(outcome.report()["culprit"]["frames"][0]["line"], 3);
+}
+
+#[test]
+fn it_costs_little_memory_and_keeps_its_lines_and_every_byte() {
+    on_each_runtime(|case, module| {
+        let outcome = case("null").agent(["--save-code-objects=saved"]).finish();
+        assert_line(&outcome);
+        let saved = fs::read_dir(outcome.path("saved")).unwrap();
+        let mut saved = saved.map(|it| fs::read(it.unwrap().path()).unwrap());
+        assert!(saved.any(|it| it == fs::read(module).unwrap()));
+
+        let whole = case("null").agent(["--load-all-code-objects"]).finish();
+        let kib = |it: &Outcome| it.printed("kib").parse::<i64>().unwrap();
+        assert!(kib(&whole) - kib(&outcome) > TABLE_KIB * 9 / 10);
+    });
+}
+
+#[test]
+fn a_launch_is_checked_though_its_module_is_unloaded_first() {
+    on_each_runtime(|case, _| {
+        let outcome = case("short").agent(["--check"]).finish();
+        outcome.assert_success();
+        assert_line(&outcome);
+    });
+}
+
+#[test]
+fn its_kernels_names_outlive_it() {
+    on_each_runtime(|case, _| {
+        let outcome = case("unload-then-fault").agent([CORE]).finish();
+        let core = core_of(&outcome);
+        let context = core.context();
+        let unloaded = context.snapshot().unloaded_code.last().unwrap();
+        assert_eq!(unloaded.kernels[0].1, "fill");
+    });
+}
