@@ -1,6 +1,7 @@
 //! The ways of running a program that are compared.
 
 use std::env;
+use std::ffi::OsString;
 
 use crate::harness::{Loading, Outcome, Run, Runtime};
 
@@ -16,6 +17,14 @@ impl Contender {
     /// In the order of the tables' columns.
     pub const ALL: [Self; 4] = [Self::Bare, Self::Agent, Self::Guard, Self::Peer];
 
+    pub fn name(self) -> &'static str {
+        ["Bare", "Agent", "`--guard`", "AMD's agent"][self as usize]
+    }
+
+    pub fn is_present(self) -> bool {
+        self != Self::Peer || peer().is_some()
+    }
+
     /// `None` for AMD's agent, unless `PEER_AGENT` names it.
     pub fn prepare(self, run: Run) -> Option<Run> {
         let run = run.no_json().limit_seconds(900);
@@ -24,8 +33,7 @@ impl Contender {
             Self::Agent => run.loading(Loading::ToolsLib),
             Self::Guard => run.agent(["--guard"]),
             Self::Peer => {
-                let library = env::var_os("PEER_AGENT").filter(|path| !path.is_empty())?;
-                let run = run.loading(Loading::Manual).env("HSA_TOOLS_LIB", library);
+                let run = run.loading(Loading::Manual).env("HSA_TOOLS_LIB", peer()?);
                 // It finds comgr and the C++ library beside the runtime.
                 let runtime = Runtime::Rocm6.library("hsa-runtime64")?;
                 run.env("HSA_ENABLE_DEBUG", "1")
@@ -33,6 +41,10 @@ impl Contender {
             }
         })
     }
+}
+
+fn peer() -> Option<OsString> {
+    env::var_os("PEER_AGENT").filter(|path| !path.is_empty())
 }
 
 /// One figure for each of [`Contender::ALL`] that took part.
@@ -62,10 +74,20 @@ impl Results {
 
     /// The medians of what the program printed as `name`.
     pub fn figures(&self, name: &str) -> Figures {
-        let figure = |outcome: &Outcome| outcome.printed(name).parse().unwrap();
+        self.each(|outcome| outcome.printed(name).parse().unwrap())
+    }
+
+    /// The medians of some figure of a run.
+    pub fn each(&self, figure: impl Fn(&Outcome) -> f64) -> Figures {
         self.0
             .each_ref()
-            .map(|outcomes| median(outcomes.iter().map(figure).collect()))
+            .map(|outcomes| median(outcomes.iter().map(&figure).collect()))
+    }
+
+    /// With one contender's runs taken from `other`.
+    pub fn with(mut self, contender: Contender, mut other: Self) -> Self {
+        self.0[contender as usize] = std::mem::take(&mut other.0[contender as usize]);
+        self
     }
 
     pub fn outcomes(&self, contender: Contender) -> &[Outcome] {
@@ -81,9 +103,4 @@ pub fn median(mut samples: Vec<f64>) -> Option<f64> {
 /// Each figure less the bare runtime's.
 pub fn added(figures: Figures) -> Figures {
     figures.map(|figure| Some(figure? - figures[0]?))
-}
-
-/// Our agent's figure over the bare runtime's.
-pub fn ratio(figures: Figures) -> f64 {
-    figures[1].unwrap() / figures[0].unwrap()
 }

@@ -13,6 +13,7 @@ mod calls;
 mod check;
 mod code_objects;
 mod contender;
+mod long_runs;
 mod merge;
 mod pytorch;
 mod reports;
@@ -22,12 +23,13 @@ mod table;
 use std::env;
 use std::process::ExitCode;
 
-const PARTS: [(&str, fn()); 9] = [
+const PARTS: [(&str, fn()); 10] = [
     ("calls", calls::measure),
     ("pytorch", pytorch::measure),
     ("check", check::measure),
     ("start", scenarios::start_and_load),
-    ("memory", scenarios::memory),
+    ("rocblas", scenarios::rocblas),
+    ("memory", long_runs::measure),
     ("reports", reports::measure),
     ("scaling", reports::scaling),
     ("simulator", scenarios::simulator),

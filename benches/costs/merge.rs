@@ -8,14 +8,11 @@ use std::time::Instant;
 use std::{fs, mem};
 
 use crate::harness::{Run, rocr_debug, targets};
-use crate::table::{heading, judged};
+use crate::table::heading;
 
 pub fn measure() {
     let mut report = Run::new("demo", &targets(&["gfx908"])[0]).finish().report();
-    heading(
-        "Merging",
-        &["Reports", "Size", "Time", "Peak memory", "Target"],
-    );
+    heading("Merging", &["Reports", "Size", "Time", "Peak memory"]);
     for count in [1_000, 10_000] {
         let directory = tempfile::tempdir().unwrap();
         let mut size = 0;
@@ -30,9 +27,8 @@ pub fn measure() {
         let mut runs = [(); 5].map(|()| merge(directory.path()));
         runs.sort_by(|a, b| a.0.total_cmp(&b.0));
         let (seconds, mebibytes) = runs[2];
-        let target = judged("under 2 s and 200 MiB", seconds < 2.0 && mebibytes < 200);
         println!(
-            "| {count} | {} MiB | {seconds:.2} s | {mebibytes} MiB | {target} |",
+            "| {count} | {} MiB | {seconds:.2} s | {mebibytes} MiB |",
             size >> 20
         );
     }

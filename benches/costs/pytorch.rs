@@ -1,17 +1,17 @@
 //! The cost of calls through PyTorch. The contenders' processes take turns.
 
-use crate::contender::{Contender, median, ratio};
+use crate::contender::{Contender, median};
 use crate::harness::{Running, simulated};
 use crate::on_hip::pytorch;
-use crate::table::{amount, comparison, comparisons, judged};
+use crate::table::Comparison;
 
 /// A process's layout in memory shifts its times by a few percent, so several are sampled.
 const GENERATIONS: usize = 7;
 const TURNS: usize = 15;
 
-const WORK: [(&str, &str, f64); 2] = [
-    ("launch", "`x.add_(x)`", 1.05),
-    ("empty", "`torch.empty` and its free", 1.2),
+const WORK: [(&str, &str); 2] = [
+    ("launch", "`x.add_(x)`"),
+    ("empty", "`torch.empty` and its free"),
 ];
 
 pub fn measure() {
@@ -33,11 +33,12 @@ pub fn measure() {
             }
         }
     }
-    comparisons("Calls through PyTorch, 30 frames of Python deep");
-    for ((_, work, limit), samples) in WORK.into_iter().zip(samples) {
-        let times = samples.map(median);
-        let target = judged(&format!("{limit} times"), ratio(times) <= limit);
-        comparison(work, times, "ns", &amount(ratio(times), "times"), &target);
+    let table = Comparison::new(
+        "Calls through PyTorch, 30 frames of Python deep",
+        &[Contender::Bare, Contender::Agent],
+    );
+    for ((_, work), samples) in WORK.into_iter().zip(samples) {
+        table.ratio(work, samples.map(median), "ns");
     }
 }
 

@@ -1,6 +1,6 @@
 //! Markdown tables, printed a row at a time.
 
-use crate::contender::Figures;
+use crate::contender::{Contender, Figures};
 
 pub fn heading(title: &str, columns: &[&str]) {
     println!(
@@ -10,25 +10,43 @@ pub fn heading(title: &str, columns: &[&str]) {
     );
 }
 
-/// The heading of a table of [`comparison`]s.
-pub fn comparisons(title: &str) {
-    heading(
-        title,
-        &[
-            "Work",
-            "Bare",
-            "Agent",
-            "`--guard`",
-            "AMD's agent",
-            "Result",
-            "Target",
-        ],
-    );
-}
+/// A table with a column for each of some contenders.
+pub struct Comparison(Vec<Contender>);
 
-pub fn comparison(work: &str, figures: Figures, unit: &str, result: &str, target: &str) {
-    let cells = figures.map(|figure| figure.map_or("-".into(), |figure| amount(figure, unit)));
-    println!("| {work} | {} | {result} | {target} |", cells.join(" | "));
+impl Comparison {
+    /// Prints the heading. AMD's agent is left out unless it is there.
+    pub fn new(title: &str, contenders: &[Contender]) -> Self {
+        let present = Vec::from_iter(contenders.iter().copied().filter(|it| it.is_present()));
+        let names = Vec::from_iter(present.iter().map(|it| it.name()));
+        heading(
+            title,
+            &[&["Work"], &names[..], &["The agent's cost"]].concat(),
+        );
+        Self(present)
+    }
+
+    pub fn row(&self, work: &str, figures: Figures, unit: &str, cost: &str) {
+        let cell = |&it: &Contender| amount(figures[it as usize].unwrap(), unit);
+        let cells = Vec::from_iter(self.0.iter().map(cell));
+        println!("| {work} | {} | {cost} |", cells.join(" | "));
+    }
+
+    /// A row that ends with the agent's figure less the bare one.
+    pub fn difference(&self, work: &str, figures: Figures, unit: &str) {
+        let more = figures[1].unwrap() - figures[0].unwrap();
+        self.row(
+            work,
+            figures,
+            unit,
+            &format!("{} added", amount(more, unit)),
+        );
+    }
+
+    /// A row that ends with the agent's figure over the bare one.
+    pub fn ratio(&self, work: &str, figures: Figures, unit: &str) {
+        let times = figures[1].unwrap() / figures[0].unwrap();
+        self.row(work, figures, unit, &amount(times, "times"));
+    }
 }
 
 /// Three significant digits, or a whole number.
@@ -38,8 +56,4 @@ pub fn amount(figure: f64, unit: &str) -> String {
         .filter(|&limit| figure.abs() < limit)
         .count();
     format!("{figure:.decimals$} {unit}").trim_end().into()
-}
-
-pub fn judged(target: &str, met: bool) -> String {
-    format!("{target}: {}", if met { "met" } else { "**missed**" })
 }

@@ -26,6 +26,13 @@ template <int Path> FRAME void path(int n) {
 // Eight different stacks, in turn.
 FRAME void launch(int n) { (n & 1 ? path<0> : path<1>)(n); }
 
+// The agent copies launches' arguments when the host may wait for them.
+hipEvent_t event;
+FRAME void launch_and_record(int n) {
+  launch(n);
+  CHECK(hipEventRecord(event, nullptr));
+}
+
 hsa_signal_t plain_signal;
 FRAME void store(int n) { hsa_signal_store_screlease(plain_signal, n); }
 
@@ -60,8 +67,8 @@ FRAME void turn(const char *request) {
     bool stepped = counting && !left;
     int calls = stepped ? 8 : batch;
     if (stepped) first.clear(), second.clear();
-    if (strstr(request, "launch")) {
-      first.push_back(cost(launch, calls, stepped));
+    if (strstr(request, "launch") || strstr(request, "record")) {
+      first.push_back(cost(strstr(request, "record") ? launch_and_record : launch, calls, stepped));
       synchronize();
     } else if (strstr(request, "store")) {
       first.push_back(cost(store, stepped ? 100 : 50 * batch, stepped));
@@ -89,6 +96,7 @@ FRAME void serve() {
 int main(int, char **arguments) {
   buffers.resize(atol(arguments[1]));
   for (void *&buffer : buffers) CHECK(hipMalloc(&buffer, 4096));
+  CHECK(hipEventCreate(&event));
   CHECK(hsa_signal_create(0, 0, nullptr, &plain_signal));
   // HIP's pools of signals and kernel arguments are paged in by the first lap of its ring.
   for (int n = 0; n < 20000; n++) launch(n);

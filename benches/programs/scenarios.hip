@@ -1,12 +1,12 @@
 // Runs one scenario on the HSA interface, and prints what it measured.
 #include "catalogue.h"
+#include "usage.h"
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <vector>
 
 __global__ void nothing(int) {}
@@ -18,21 +18,6 @@ __global__ void compute(int rounds) {
                "v_xor_b32 %1, %0, %1\n v_lshrrev_b32 %1, 3, %1\n"
                "s_sub_u32 %2, %2, 1\n s_cmp_lg_u32 %2, 0\n s_cbranch_scc1 1b"
                : "+v"(a), "+v"(b), "+s"(rounds)::"scc");
-}
-
-double milliseconds(clockid_t clock = CLOCK_MONOTONIC) {
-  timespec time;
-  clock_gettime(clock, &time);
-  return time.tv_sec * 1e3 + time.tv_nsec / 1e6;
-}
-
-// Leaves out files, and the simulated GPU's memory, which is shared.
-double heap_mib() {
-  FILE *status = fopen("/proc/self/status", "r");
-  double kib = 0;
-  for (char line[256]; fgets(line, sizeof line, status);) sscanf(line, "RssAnon: %lf", &kib);
-  fclose(status);
-  return kib / 1024;
 }
 
 hsa_executable_t load(hsa_code_object_reader_t reader) {
@@ -53,16 +38,21 @@ hsa_executable_t load_file(const char *path) {
 }
 
 void start() {
-  double start = milliseconds(), used = milliseconds(CLOCK_PROCESS_CPUTIME_ID);
+  double start = milliseconds();
   CHECK(hsa_init());
-  SAY("ms=%f\ncpu_ms=%f", milliseconds() - start, milliseconds(CLOCK_PROCESS_CPUTIME_ID) - used);
+  SAY("ms=%f", milliseconds() - start);
 }
 
-void load_many(const char *path, int count, bool from_memory) {
+std::vector<char> contents(const char *path) {
   struct stat file;
   CHECK(stat(path, &file));
   std::vector<char> bytes(file.st_size);
   EXPECT(read(open(path, O_RDONLY), bytes.data(), bytes.size()) == file.st_size);
+  return bytes;
+}
+
+void load_many(const char *path, int count, bool from_memory) {
+  std::vector<char> bytes = contents(path);
   gpu();
   double start = milliseconds(CLOCK_THREAD_CPUTIME_ID), heap = heap_mib();
   for (int n = 0; n < count; n++) {
@@ -77,6 +67,32 @@ void load_many(const char *path, int count, bool from_memory) {
     }
   }
   SAY("ms=%f\nmib=%f", milliseconds(CLOCK_THREAD_CPUTIME_ID) - start, heap_mib() - heap);
+}
+
+// Prints the heap, and the time of a round in the last hundredth, at a tenth of the run and at its end.
+template <class Round> void long_run(unsigned rounds, Round round) {
+  unsigned timed = rounds / 100;
+  double start = 0;
+  for (unsigned n = 1; n <= rounds; n++) {
+    round(n);
+    if (n + timed == rounds / 10 || n + timed == rounds) start = milliseconds(CLOCK_THREAD_CPUTIME_ID);
+    if (n != rounds / 10 && n != rounds) continue;
+    const char *stage = n == rounds ? "" : "early_";
+    double us = (milliseconds(CLOCK_THREAD_CPUTIME_ID) - start) * 1000 / timed;
+    SAY("%sus=%f\n%smib=%f", stage, us, stage, heap_mib());
+  }
+}
+
+void reload(const char *path, int count) {
+  std::vector<char> bytes = contents(path);
+  gpu();
+  long_run(count, [&](unsigned n) {
+    memcpy(&bytes[bytes.size() / 2], &n, sizeof n);
+    hsa_code_object_reader_t reader;
+    CHECK(hsa_code_object_reader_create_from_memory(bytes.data(), bytes.size(), &reader));
+    CHECK(hsa_executable_destroy(load(reader)));
+    CHECK(hsa_code_object_reader_destroy(reader));
+  });
 }
 
 // Calls `work` on one of 65,536 different stacks.
@@ -102,15 +118,13 @@ void churn() {
                            UINT32_MAX, &queue));
   // Keeps the runtime's block alive, so that the driver is not called.
   device_array<char>(4096);
-  for (unsigned n = 1; n <= 1000000; n++) {
+  long_run(1000000, [&](unsigned n) {
     gpu().queue = queues[n % 4];
     wander(n * 40503, 16, [&] {
       for (int launch = 0; launch < 10; launch++) submit(packet);
       CHECK(hsa_amd_memory_pool_free(device_array<char>(4096)));
     });
-    if (n == 100000) SAY("early_mib=%f", heap_mib());
-  }
-  SAY("mib=%f", heap_mib());
+  });
 }
 
 clockid_t simulator_clock() {
@@ -172,6 +186,7 @@ int main(int, char **words) {
   auto asked = [&](const char *scenario) { return !strcmp(words[1], scenario); };
   if (asked("start")) start();
   if (asked("file") || asked("memory")) load_many(words[2], atoi(words[3]), asked("memory"));
+  if (asked("reload")) reload(words[2], atoi(words[3]));
   if (asked("churn")) churn();
   if (asked("fault")) fault(words[2], atoi(words[3]), atoi(words[4]));
   if (asked("simulate")) simulate();

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use crate::harness::outside::with_rocblas_kernels;
 use crate::harness::target::on_runtimes;
 use crate::harness::{Program, Run, Running, Runtime, Target, clang, repository};
 use crate::workers::{in_parallel, say};
@@ -70,13 +71,6 @@ fn build_recorder(root: &Path) -> PathBuf {
         .arg(&library);
     Running::command(command).finish().assert_success();
     library
-}
-
-/// rocBLAS looks for its kernels where Debian would have installed them.
-fn with_rocblas_kernels(run: Run) -> Run {
-    let mut versions = fs::read_dir(Runtime::Field.directory().join("rocblas")).unwrap();
-    let kernels = versions.next().unwrap().unwrap().path().join("library");
-    run.env("ROCBLAS_TENSILE_LIBPATH", kernels)
 }
 
 impl Recording {

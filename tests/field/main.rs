@@ -8,24 +8,8 @@ mod cupy;
 mod llama;
 mod reading;
 
-use std::fs;
-
-use harness::outside::installed;
-use harness::target::on_runtimes;
-use harness::{Program, Run, Runtime, Target};
-
-/// The GPU under the runtime that was unpacked with the programs.
-fn target(isa: &'static str) -> Option<Target> {
-    installed("field")?;
-    on_runtimes(&[Runtime::Field], &[isa]).pop()
-}
-
-/// rocBLAS looks for its kernels where Debian would have installed them.
-fn with_rocblas_kernels(run: Run) -> Run {
-    let mut versions = fs::read_dir(Runtime::Field.directory().join("rocblas")).unwrap();
-    let kernels = versions.next().unwrap().unwrap().path().join("library");
-    run.env("ROCBLAS_TENSILE_LIBPATH", kernels)
-}
+use harness::outside::{on_field as target, with_rocblas_kernels};
+use harness::{Program, Run};
 
 fn rocblas_equals_the_cpu(isa: &'static str) {
     let Some(target) = target(isa) else { return };

@@ -1,6 +1,7 @@
 // Loads a module from memory, wipes that, and has its kernel `fill` write 64 ints to a buffer.
 // Usage: module_in_memory FILE null|short|unload-then-fault
 #include "catalogue.h"
+#include "usage.h"
 
 #include <sys/stat.h>
 
@@ -14,14 +15,6 @@ hipError_t hipModuleUnload(void *module);
 
 __global__ void fault(int *to) { *to = 1; }
 
-long heap_kib() {
-  FILE *status = fopen("/proc/self/status", "r");
-  long kib = 0;
-  for (char line[256]; fgets(line, sizeof line, status);) sscanf(line, "RssAnon: %ld", &kib);
-  fclose(status);
-  return kib;
-}
-
 int main(int, char **argv) {
   auto is = [&](const char *name) { return !strcmp(argv[2], name); };
   int *buffer = device_array<int>(is("short") ? 63 : 64), *to = is("null") ? nullptr : buffer;
@@ -30,10 +23,10 @@ int main(int, char **argv) {
   char *image = (char *)malloc(file.st_size);
   EXPECT(fread(image, file.st_size, 1, fopen(argv[1], "rb")));
   void *module, *function, *arguments[] = {&to};
-  long before = heap_kib();
+  double before = heap_mib();
   CHECK(hipModuleLoadData(&module, image));
   CHECK(hipModuleGetFunction(&function, module, "fill"));
-  SAY("kib=%ld", heap_kib() - before);
+  SAY("mib=%f", heap_mib() - before);
   explicit_bzero(image, file.st_size);
   CHECK(hipModuleLaunchKernel(function, 1, 1, 1, 64, 1, 1, 0, nullptr, arguments, nullptr));
   synchronize();

@@ -1,10 +1,10 @@
 //! Programs that others wrote and `scripts/setup` installs, such as Triton and llama.cpp.
 
-use std::env;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
-use super::target::downloads;
-use super::{Need, Program, Run, Target, repository, skip_for};
+use super::target::{downloads, on_runtimes};
+use super::{Need, Program, Run, Runtime, Target, repository, skip_for};
 
 /// The directory that `scripts/setup` fills under this name. Without it the test is skipped.
 pub fn installed(name: &str) -> Option<PathBuf> {
@@ -55,4 +55,19 @@ pub fn python(environment: &Path, script: &str, target: &Target, directories: &[
         .env("TRITON_CACHE_DIR", cache)
         .env("PYTHONDONTWRITEBYTECODE", "1")
         .env("OMP_NUM_THREADS", "1")
+}
+
+/// The GPU under the runtime that was unpacked with the programs.
+#[allow(dead_code, reason = "the end-to-end tests do without")]
+pub fn on_field(isa: &'static str) -> Option<Target> {
+    installed("field")?;
+    on_runtimes(&[Runtime::Field], &[isa]).pop()
+}
+
+/// rocBLAS looks for its kernels where Debian would have installed them.
+#[allow(dead_code, reason = "the end-to-end tests do without")]
+pub fn with_rocblas_kernels(run: Run) -> Run {
+    let mut versions = fs::read_dir(Runtime::Field.directory().join("rocblas")).unwrap();
+    let kernels = versions.next().unwrap().unwrap().path().join("library");
+    run.env("ROCBLAS_TENSILE_LIBPATH", kernels)
 }

@@ -1,12 +1,12 @@
 //! A large code object from memory, of which the agent copies only a part.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use crate::harness::{Outcome, Run, Target, compile_module, on_each, on_every_runtime};
 use crate::ledger::{CORE, core_of};
 
-const TABLE_KIB: i64 = 6 << 10;
+const TABLE_MIB: f64 = 6.0;
 /// The store is on line 3.
 const SOURCE: &str = "constant char table[6 << 20] = {1};
 kernel void fill(global int *to) {
@@ -16,7 +16,7 @@ kernel void fill(global int *to) {
 fn on_each_runtime(check: impl Fn(&dyn Fn(&str) -> Run, &Path)) {
     on_each(on_every_runtime("gfx90a"), |target: &Target| {
         let directory = tempfile::tempdir().unwrap();
-        let module: PathBuf = directory.path().join("module.co");
+        let module = directory.path().join("module.co");
         compile_module(SOURCE, &module, target);
         let run = Run::new("host/module_in_memory", target).args([&module]);
         check(&|case| run.clone().args([case]), &module);
@@ -37,8 +37,8 @@ fn it_costs_little_memory_and_keeps_its_lines_and_every_byte() {
         assert!(saved.any(|it| it == fs::read(module).unwrap()));
 
         let whole = case("null").agent(["--load-all-code-objects"]).finish();
-        let kib = |it: &Outcome| it.printed("kib").parse::<i64>().unwrap();
-        assert!(kib(&whole) - kib(&outcome) > TABLE_KIB * 9 / 10);
+        let mib = |it: &Outcome| it.printed("mib").parse::<f64>().unwrap();
+        assert!(mib(&whole) - mib(&outcome) > 0.9 * TABLE_MIB);
     });
 }
 
