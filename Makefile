@@ -5,9 +5,12 @@ CARGO_TARGET_DIR ?= target
 # Where `install` and `package` take the product from. Any other directory is used as it is.
 BINARIES ?= $(CARGO_TARGET_DIR)/release
 BUILT := $(if $(filter file,$(origin BINARIES)),build)
+# Unless BINARIES is given, `package` has a build of its own, against this glibc.
+SYSROOT ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rocr-debug-agent/glibc-2.28/x86_64-conda-linux-gnu/sysroot
+PACKAGED := $(if $(BUILT),$(CARGO_TARGET_DIR)/x86_64-unknown-linux-gnu/release,$(BINARIES))
 
 .PHONY: accuracy bench build conformance demo test test-full test-cargo-install test-hardware \
-	test-field test-pytorch lint install package stress
+	test-field test-packages test-pytorch lint install package stress
 
 build:
 	@scripts/setup build
@@ -31,12 +34,18 @@ test-pytorch:
 	@scripts/setup pytorch
 	cargo test --locked --test pytorch
 
+# The wheel and the .deb as `package` makes them, on this glibc and on 2.28.
+test-packages: package
+	@scripts/setup packages
+	ROCR_TEST_PACKAGES="$$(realpath "$(CARGO_TARGET_DIR)/package")" \
+		ROCR_TEST_BINARIES="$$(realpath "$(PACKAGED)")" cargo test --locked --test packages
+
 # llama.cpp, rocBLAS and Thrust, which take 5.4 GB. ROCR_TEST_FIELD_CASES=N runs more of each operation.
 test-field:
 	@scripts/setup field
 	cargo test --locked --test field
 
-# Scores the diagnosis on outside programs' kernels. docs/accuracy.md has the variables.
+# Scores the diagnosis on outside programs' kernels. docs/contributing/accuracy.md has the variables.
 accuracy:
 	@scripts/setup accuracy
 	cargo test --locked --test accuracy
@@ -75,9 +84,10 @@ install: $(if $(wildcard $(BINARIES)/rocr-debug),,$(BUILT))
 	packaging/install agent "$(BINARIES)" "$(DESTDIR)" "$(PREFIX)"
 	packaging/install simulator "$(BINARIES)" "$(DESTDIR)" "$(PREFIX)"
 
-package: $(BUILT)
-	@scripts/setup package
-	packaging/build "$(BINARIES)" "$(CARGO_TARGET_DIR)/package"
+package:
+	@scripts/setup package $(if $(BUILT),sysroot)
+	$(if $(BUILT),packaging/compile "$(SYSROOT)")
+	packaging/build "$(PACKAGED)" "$(CARGO_TARGET_DIR)/package"
 
 stress:
 	@scripts/setup test

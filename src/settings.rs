@@ -132,6 +132,7 @@ impl Settings {
     pub fn prepare_paths(&self) {
         let Options {
             output,
+            tee,
             json,
             core,
             save_code_objects,
@@ -152,7 +153,12 @@ impl Settings {
                 log!(Error, "{option}: cannot write {}: {error}", path.display());
             }
         };
-        for (option, name) in [("--output", output), ("--json", json), ("--core", core)] {
+        for (option, name) in [
+            ("--output", output),
+            ("--tee", tee),
+            ("--json", json),
+            ("--core", core),
+        ] {
             if let Some(name) = name {
                 let path = self.path(name);
                 prepare(

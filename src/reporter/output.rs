@@ -19,12 +19,16 @@ use crate::sys::thread;
 const LIMIT: Duration = Duration::from_secs(50);
 const LARGEST_PIECE: usize = 256 << 10;
 
-/// Remembers the text file, to which later reports are added.
+/// Remembers the text files, to which later reports are added.
 #[derive(Default)]
 pub struct Output {
-    /// The name asked for, and the file that it got.
-    text_file: Option<(PathBuf, Opened)>,
+    main: TextFile,
+    tee: TextFile,
 }
+
+/// The name asked for, and the file that it got.
+#[derive(Default)]
+struct TextFile(Option<(PathBuf, Opened)>);
 
 /// Writes the JSON and the core file, and says which of them could not be.
 pub fn write_data(
@@ -69,13 +73,18 @@ impl Output {
         view: View,
         mut missing: Vec<Missing>,
     ) {
+        let mut add_to = |file: &mut TextFile, path: Option<PathBuf>| {
+            let (path, task) = (path?, Task::Text(view, missing.clone()));
+            let added = file.add(settings.writer, &path, |out| helper.write(&task, out));
+            added
+                .map_err(|why| missing.push(unwritable("output file", &path, &why)))
+                .ok()
+        };
+        // First, since a stream may be stuck.
+        add_to(&mut self.tee, tee_path(settings));
         let (path, stream) = destination(settings);
-        if let Some(path) = path {
-            let task = Task::Text(view, missing.clone());
-            match self.add_to(settings.writer, &path, |out| helper.write(&task, out)) {
-                Ok(()) => return,
-                Err(why) => missing.push(unwritable("output file", &path, &why)),
-            }
+        if add_to(&mut self.main, path).is_some() {
+            return;
         }
         let view = View {
             colour: settings.allows_colour && stream.is_terminal(),
@@ -93,23 +102,32 @@ impl Output {
             out.write_all(text.as_bytes())
                 .map_err(|error| error.to_string())
         };
-        if path.is_none_or(|path| self.add_to(settings.writer, &path, write).is_err()) {
+        if let Some(path) = tee_path(settings) {
+            let _ = self.tee.add(settings.writer, &path, write);
+        }
+        if path.is_none_or(|path| self.main.add(settings.writer, &path, write).is_err()) {
             let _ = write(&mut Pieces(&stream));
         }
     }
+}
 
-    fn add_to(&mut self, writer: Writer, wanted: &Path, render: impl Render) -> Result<(), String> {
+impl TextFile {
+    fn add(&mut self, writer: Writer, wanted: &Path, render: impl Render) -> Result<(), String> {
         let is_good = |(name, file): &(PathBuf, Opened)| {
             name == wanted && file.sink.is_open() && file.path.exists()
         };
-        let file = match self.text_file.take().filter(is_good) {
+        let file = match self.0.take().filter(is_good) {
             Some((_, file)) => file,
             None => open(writer, wanted, Contents::Text)?,
         };
         fill(&file, render)?;
-        self.text_file = Some((wanted.to_owned(), file.kept()));
+        self.0 = Some((wanted.to_owned(), file.kept()));
         Ok(())
     }
+}
+
+fn tee_path(settings: &Settings) -> Option<PathBuf> {
+    Some(settings.path(settings.options.tee.as_ref()?))
 }
 
 /// The file for the text, if there is one, and the stream to use otherwise.

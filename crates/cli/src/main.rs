@@ -5,6 +5,7 @@ mod bundle;
 mod doctor;
 mod driver;
 mod dump;
+mod environment;
 mod gdb;
 mod libraries;
 mod manual;
@@ -29,7 +30,7 @@ enum Command {
     Show(show::Arguments),
     /// Group the reports of many ranks by bug
     Merge(merge::Arguments),
-    /// Have a running program report all its waves and go on
+    /// Have a running program report what its GPU is doing, and keep running
     Dump(dump::Arguments),
     /// Debug a new or a running program in gdb, with commands for the GPU
     Gdb(gdb::Arguments),
@@ -43,6 +44,9 @@ enum Command {
     /// Write the man pages and shell completions
     #[command(hide = true)]
     Manual(manual::Arguments),
+    /// Print the variables that load the agent
+    #[command(hide = true)]
+    Environment(environment::Arguments),
 }
 
 /// A mistake in the command line. It gives exit status 2, as those that clap finds do.
@@ -68,6 +72,7 @@ fn main() -> ExitCode {
         Command::Selftest(arguments) => selftest::main(arguments),
         Command::Bundle(command) => bundle::main(command),
         Command::Manual(arguments) => manual::main(arguments),
+        Command::Environment(arguments) => environment::main(arguments),
     };
     outcome.unwrap_or_else(|error| {
         let kind = error.downcast_ref().map(io::Error::kind);

@@ -60,7 +60,8 @@ pub fn embed(package: &str, file_name: &str) {
 }
 
 /// The path of the library `file_name`: the `embedded` copy if that is not empty, else the file
-/// beside the executable, in `../lib`, or in `../lib/EXECUTABLE`.
+/// beside the executable, in `../lib`, in `../lib/EXECUTABLE` or, from the wheel, in
+/// `../libexec/EXECUTABLE`.
 pub fn locate(file_name: &str, embedded: &[u8]) -> io::Result<PathBuf> {
     if !embedded.is_empty() {
         return unpack(file_name, embedded);
@@ -68,8 +69,10 @@ pub fn locate(file_name: &str, embedded: &[u8]) -> io::Result<PathBuf> {
     let executable = env::current_exe()?;
     let directory = executable.parent().unwrap_or(Path::new("/"));
     let lib = directory.with_file_name("lib");
-    let private = lib.join(executable.file_name().unwrap_or_default());
-    let mut candidates = [directory, &lib, &private]
+    let name = executable.file_name().unwrap_or_default();
+    let libexec = directory.with_file_name("libexec");
+    let (private, wheels) = (lib.join(name), libexec.join(name));
+    let mut candidates = [directory, &wheels, &lib, &private]
         .into_iter()
         .map(|it| it.join(file_name));
     candidates.find(|path| path.exists()).ok_or_else(|| {

@@ -24,6 +24,7 @@ pub const VARIABLE: &str = "ROCM_DEBUG_AGENT_OPTIONS";
 pub const USAGE: &str = "\
 Options:
   -o, --output=FILE              Write the text report to FILE, not to stderr
+      --tee=FILE                 Also write the text report to FILE
       --json=FILE                Also write the report as JSON
       --core=FILE                Also write the GPU's state as a core file
       --format=brief|classic     The text's format; classic is that of AMD's agent
@@ -105,6 +106,8 @@ pub enum Loading {
 pub struct Options {
     /// `--output`.
     pub output: Option<FileName>,
+    /// `--tee`.
+    pub tee: Option<FileName>,
     /// `--json`.
     pub json: Option<FileName>,
     /// `--core`.
@@ -235,6 +238,7 @@ impl Options {
         };
         match argument {
             Short('o') | Long("output") => self.output = Some(file_name("--output", parser)?),
+            Long("tee") => self.tee = Some(file_name("--tee", parser)?),
             Long("json") => self.json = Some(file_name("--json", parser)?),
             Long("core") => self.core = Some(file_name("--core", parser)?),
             Long("format") => self.format = Some(format(parser)?),
