@@ -162,10 +162,14 @@ fn install(
         ));
     }
     if !site.has_cwsr {
-        return Err("our trap handler needs the driver's, and amdgpu.cwsr_enable is 0".into());
+        return Err(
+            "the agent's trap handler needs the driver's, and amdgpu.cwsr_enable is 0".into(),
+        );
     }
     if site.node.lacks_atomics {
-        return Err("our trap handler needs PCIe atomics, which the GPU's slot lacks".into());
+        return Err(
+            "the agent's trap handler needs PCIe atomics, which the GPU's slot lacks".into(),
+        );
     }
     let original = original.map_err(|error| error.to_string())?;
     if site.node.gpu_id == 0 {

@@ -82,7 +82,9 @@ def _load(words: List[str]) -> None:
 
     if _loaded(_AGENT):
         # A second copy, from another installation, would report everything twice.
-        variables = {name: value for name, value in variables.items() if name not in _LOADING}
+        variables = {
+            name: value for name, value in variables.items() if name not in _LOADING
+        }
     else:
         # From ROCm 5.3 the runtime finds it so even if a library overwrites HSA_TOOLS_LIB.
         ctypes.CDLL(str(prefix / _LIBRARY), ctypes.RTLD_GLOBAL)
@@ -93,7 +95,9 @@ def _load(words: List[str]) -> None:
         else:
             os.environ[name] = value
     _replaced.clear()
-    _replaced.update({name: os.environ.get(name) for name in variables if name not in _LOADING})
+    _replaced.update(
+        {name: os.environ.get(name) for name in variables if name not in _LOADING}
+    )
     os.environ.update(variables)
 
 
@@ -109,14 +113,19 @@ def _loaded(name: str) -> List[ctypes.CDLL]:
     """The process's libraries whose file names start so."""
     lines = os.fsdecode(Path("/proc/self/maps").read_bytes()).split("\n")
     paths = {line[line.index("/") :] for line in lines if "/" + name in line}
-    files = [it for it in paths if Path(it).name.startswith(name) and os.path.exists(it)]
+    files = [
+        it for it in paths if Path(it).name.startswith(name) and os.path.exists(it)
+    ]
     return [ctypes.CDLL(file, os.RTLD_NOLOAD) for file in files]
 
 
 def _has_runtime_started() -> bool:
     version_major, value = 0, ctypes.c_uint16()
     runtimes = _loaded("libhsa-runtime64")
-    return any(it.hsa_system_get_info(version_major, ctypes.byref(value)) == 0 for it in runtimes)
+    return any(
+        it.hsa_system_get_info(version_major, ctypes.byref(value)) == 0
+        for it in runtimes
+    )
 
 
 def _is_agent_running() -> bool:

@@ -63,7 +63,7 @@ pub fn why_not_opened(error: &DriverError) -> String {
 pub fn why_not_active(state: SessionState) -> Option<&'static str> {
     match state {
         SessionState::Active => None,
-        SessionState::OldRuntime => Some("the runtime is on its old exception path"),
+        SessionState::OldRuntime => Some("this machine lacks debug support"),
         SessionState::Busy => Some("the GPU is busy with another process's debug session"),
         SessionState::Failed => Some("the driver failed to activate the debug session"),
     }

@@ -166,7 +166,7 @@ fn read_save_areas(
     (0..areas).map(read_area).collect()
 }
 
-const UNREADABLE: &str = "its save area is corrupt or cannot be read";
+const UNREADABLE: &str = "its waves' saved state is corrupt or cannot be read";
 
 /// The whole `kfd_context_save_area_header`.
 const HEADER_SIZE: u32 = 40;

@@ -121,7 +121,7 @@ impl Worker {
             let is_new = inherited.is_none();
             let verdict = inherited.or_else(|| contain(|| self.check(&launch)));
             let verdict = verdict.unwrap_or_else(|| {
-                self.verdict(&launch, unchecked("of a bug in the agent".into()))
+                self.verdict(&launch, Answer::unchecked("of a bug in the agent".into()))
             });
             SHARED.with(|book| book.settle(verdict, is_new));
         }
@@ -142,7 +142,7 @@ impl Worker {
                 launch,
             },
         );
-        self.verdict(launch, answer.unwrap_or_else(unchecked))
+        self.verdict(launch, answer.unwrap_or_else(Answer::unchecked))
     }
 
     fn verdict(&mut self, launch: &Launch, answer: Answer) -> Verdict {
@@ -180,12 +180,5 @@ impl Worker {
             rests_on_data: answer.rests_on_data,
             looked_up: answer.looked_up,
         }
-    }
-}
-
-fn unchecked(why: String) -> Answer {
-    Answer {
-        coverage: Coverage::Nothing(why),
-        ..Answer::default()
     }
 }

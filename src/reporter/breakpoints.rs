@@ -33,7 +33,7 @@ pub fn resume(
     }
     for (address, bytes) in edits {
         process_memory::write(address, &bytes)
-            .map_err(|error| format!("cannot write to a save area: {error}"))?;
+            .map_err(|error| format!("cannot write to the waves' saved state: {error}"))?;
     }
     for (event, left) in events.iter_mut().zip(exceptions) {
         event.exceptions = left;

@@ -20,10 +20,10 @@ const LARGEST_HANDLER: u64 = 16 * PAGE;
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 pub enum NotFound {
     /// The runtime has none for this GPU, or keeps it elsewhere.
-    #[error("the runtime's own trap handler, which ours must chain to, was not found")]
+    #[error("the runtime's own trap handler, which the agent's must call, was not found")]
     Nothing,
     /// It cannot be told which is meant.
-    #[error("the runtime's own trap handler, which ours must chain to, has several candidates")]
+    #[error("the runtime's own trap handler, which the agent's must call, has several candidates")]
     Several,
 }
 

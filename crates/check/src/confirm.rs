@@ -1,8 +1,9 @@
 //! Replays a suspect's one thread, with numbers for its ids, to see it make the bad access.
 
-use std::ops::Range;
 
 use rocr_debug_emulate::instruction::Access;
+
+pub use rocr_debug_snapshot::check::Wrong;
 
 use crate::algebra::{Form, Id, Kind};
 use crate::ids::Position;
@@ -35,23 +36,6 @@ pub struct Finding {
     pub pointer: Option<Pointer>,
     /// What is wrong.
     pub wrong: Wrong,
-}
-
-/// What is wrong with an address.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Wrong {
-    /// It is not within this buffer.
-    Outside(Range<u64>),
-    /// It is not within the block's shared memory.
-    OutsideShared,
-    /// It is in a buffer that had been freed.
-    Freed,
-    /// It is in host memory that the GPU cannot reach.
-    Host,
-    /// It is an offset from a null pointer.
-    Null,
-    /// Nothing is there, and its pointer has no buffer.
-    Wild,
 }
 
 /// `from_first_lane` are the instructions at which the thread takes another lane's value.

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use rocr_debug_check::{Code, Finding, Launch, Reason, Verdict};
 use rocr_debug_emulate::instruction::{Access, Dialect};
 use rocr_debug_emulate::program::Program;
-use rocr_debug_snapshot::check::{Answer, BadAccess, Coverage, Question, Site, Wrong};
+use rocr_debug_snapshot::check::{Answer, BadAccess, Coverage, Question, Site};
 use rocr_debug_snapshot::isa::Isa;
 use rocr_debug_snapshot::packet::DispatchPacket;
 use rocr_debug_snapshot::target::{SharedBytes, Target};
@@ -88,13 +88,9 @@ impl<'p> Checker<'p> {
             (None, _) => Err(opened.why_unread()),
             (_, None) => Err(format!("{} is not supported", question.isa)),
         };
-        let unchecked = |why| Answer {
-            coverage: Coverage::Nothing(why),
-            ..Answer::default()
-        };
         Answer {
             kernel: name.map_or("a kernel without a name".into(), short_name),
-            ..answer.unwrap_or_else(unchecked)
+            ..answer.unwrap_or_else(Answer::unchecked)
         }
     }
 }
@@ -220,7 +216,7 @@ fn coverage(verdict: &Verdict, is_held: bool) -> Coverage {
         Some(Reason::OtherThreads) => "some addresses depend on what other threads write or hold",
         Some(Reason::Instruction) => "some addresses depend on instructions that are not modelled",
         Some(Reason::Bounds) => "a pointer leads to memory whose bounds are not known",
-        Some(Reason::Effort) => "the addresses are too involved",
+        Some(Reason::Effort) => "the addresses are too complex to work out",
     };
     match verdict.is_void {
         true => Coverage::Nothing(why.into()),
@@ -229,7 +225,6 @@ fn coverage(verdict: &Verdict, is_held: bool) -> Coverage {
 }
 
 fn bad_access(finding: &Finding) -> BadAccess {
-    use rocr_debug_check::Wrong as Found;
     BadAccess {
         pc: finding.pc,
         callers: finding.callers.clone(),
@@ -238,13 +233,6 @@ fn bad_access(finding: &Finding) -> BadAccess {
         is_first: finding.is_first,
         address: finding.address,
         pointer: finding.pointer.map(|it| (it.value, it.source)),
-        wrong: match &finding.wrong {
-            Found::Outside(range) => Wrong::Outside(range.clone()),
-            Found::OutsideShared => Wrong::OutsideShared,
-            Found::Freed => Wrong::Freed,
-            Found::Host => Wrong::Host,
-            Found::Null => Wrong::Null,
-            Found::Wild => Wrong::Wild,
-        },
+        wrong: finding.wrong.clone(),
     }
 }

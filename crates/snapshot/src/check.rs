@@ -57,6 +57,17 @@ pub struct Answer {
     pub looked_up: Option<Vec<(u64, Option<Range<u64>>)>>,
 }
 
+impl Answer {
+    /// For a launch of which nothing was checked.
+    #[must_use]
+    pub fn unchecked(why: String) -> Self {
+        Self {
+            coverage: Coverage::Nothing(why),
+            ..Self::default()
+        }
+    }
+}
+
 /// How much of a launch was checked.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Coverage {

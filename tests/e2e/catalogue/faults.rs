@@ -193,7 +193,7 @@ impl Fault {
         }
         // A wave runs on past an ALU exception, so there the report says that it cannot tell.
         if self.kind == "alu_exception" {
-            missing(&report, "the faulting instruction");
+            missing(&report, "the guilty instruction");
             return;
         }
         assert_eq!(culprit["frames"][0]["line"], outcome.line("fault"));

@@ -231,7 +231,7 @@ fn nothing_is_installed_where_the_runtimes_handler_is_not_found() {
         assert_eq!(report["culprit"]["kernel"], "store(int*)");
         assert_missing(
             &report,
-            "trap handler, which ours must chain to, was not found",
+            "trap handler, which the agent's must call, was not found",
         );
     }
 }

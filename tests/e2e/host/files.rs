@@ -116,6 +116,24 @@ fn later_text_is_added_to_the_same_file() {
 }
 
 #[test]
+fn tee_adds_a_file_with_the_same_text_and_its_failure_costs_only_that() {
+    for target in on("gfx908") {
+        let run = steps(&target, "survive-a-trap survive-a-trap").no_json();
+        let outcome = run.clone().agent(["--tee", "copy é.txt"]).finish();
+        let copy = outcome.read("copy é.txt");
+        assert_eq!(copy.matches("End of disassembly").count(), 2);
+        assert_eq!(outcome.stderr, copy);
+
+        let both = run.clone().agent(["--tee=copy", "--output=text"]).finish();
+        assert_eq!((both.read("copy"), &*both.stderr), (both.read("text"), ""));
+
+        let full = run.agent(["--tee=/dev/full"]).finish();
+        full.assert_stderr_has("cannot write /dev/full");
+        full.assert_stderr_has("End of disassembly");
+    }
+}
+
+#[test]
 fn an_empty_file_is_filled_unless_it_may_be_another_ranks() {
     for target in on("gfx908") {
         for rank in [None, Some("3")] {

@@ -33,7 +33,14 @@ for done in range(1, rounds + 1):
     Call(address)(step)
     _ctypes.dlclose(handle)
     # Takes up the room that the library has left.
-    reserve(None, ctypes.c_size_t(5 * mmap.PAGESIZE), 0, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, None)
+    reserve(
+        None,
+        ctypes.c_size_t(5 * mmap.PAGESIZE),
+        0,
+        mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS,
+        -1,
+        None,
+    )
     moves, previous = moves + (address != previous), address
     if done + TIMED in (rounds // 10, rounds):
         start = time.thread_time_ns()

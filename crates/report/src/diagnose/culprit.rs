@@ -41,7 +41,7 @@ pub fn among_launches(
             }
             _ => "no wave that stopped for this reason was found",
         };
-        missing.note(Missing::new("the faulting wave", why));
+        missing.note(Missing::new("the guilty wave", why));
     }
     (!candidates.is_empty()).then(|| Culprit {
         kernel: only.and_then(|packet| launches.brief(&packet).kernel),
@@ -204,7 +204,7 @@ impl<'a> Blame<'a> {
                 return self.blame_precisely(&last);
             }
             self.missing.note(Missing::new(
-                "the faulting instruction",
+                "the guilty instruction",
                 "a wave runs on past an ALU exception",
             ));
             return Culprit {
@@ -323,14 +323,14 @@ impl<'a> Blame<'a> {
         };
         let missing = if self.emulated.program.at(self.emulated.wave.pc).is_none() {
             Missing::new(
-                "the faulting access",
+                "the guilty access",
                 "the code where the wave stopped cannot be read",
             )
         } else if self.emulated.wave.registers.is_none() {
-            Missing::new("the faulting access", "the wave's registers were not saved")
+            Missing::new("the guilty access", "the wave's registers were not saved")
         } else {
             Missing::new(
-                "the faulting access",
+                "the guilty access",
                 "the wave ran on, and its address or active lanes cannot be recovered",
             )
         };
