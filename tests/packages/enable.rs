@@ -21,7 +21,11 @@ fn it_serves_every_python() {
         let outcome = run.env("PYTHONPATH", wheel.path("")).finish();
         assert_one_report(&outcome);
         let has_line = outcome.stderr.contains("<string>:4");
-        assert_eq!(has_line, !["3.6", "3.8"].contains(&version), "{version}");
+        assert_eq!(
+            has_line,
+            !["3.6", "3.8", "3.14t"].contains(&version),
+            "{version}"
+        );
         assert_eq!((outcome.stdout.as_str(), outcome.files()), ("", vec![]));
     }
 }

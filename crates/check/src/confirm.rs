@@ -1,6 +1,5 @@
 //! Replays a suspect's one thread, with numbers for its ids, to see it make the bad access.
 
-
 use rocr_debug_emulate::instruction::Access;
 
 pub use rocr_debug_snapshot::check::Wrong;
