@@ -4,27 +4,30 @@ Call `enable()` before the first use of the GPU.
 """
 
 # This file serves Python 3.6, which RHEL 8 and SLES 15 have.
+import contextlib
 import ctypes
 import os
+import shlex
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import Dict, List, Optional
+from typing import Dict, List, Optional, Tuple, Union
 
 __all__ = ["enable"]
 
-_AGENT = "librocr_debug_agent64.so"
-_COMMAND, _LIBRARY = "bin/rocr-debug", "libexec/rocr-debug/" + _AGENT
-_LOADING = ("HSA_TOOLS_LIB", "LD_PRELOAD", "LD_LIBRARY_PATH")
+_AGENT = "librocr_debug_agent64"
+_COMMAND, _LIBRARY = "bin/rocr-debug", f"libexec/rocr-debug/{_AGENT}.so"
+_OPTIONS = "ROCM_DEBUG_AGENT_OPTIONS"
 
-# The options of the latest call, and what the variables that it set held before.
+# The options of the latest call that took effect.
 _words: Optional[List[str]] = None
-_replaced: Dict[str, Optional[str]] = {}
-_report_file: Optional[Path] = None
+# For each variable that it set, the value before and after.
+_changes: Dict[str, Tuple[Optional[str], str]] = {}
+_report_directory: Optional[Path] = None
 
 
-def enable(*options: str, **named: object) -> None:
+def enable(*options: Union[str, "os.PathLike[str]"], **named: object) -> None:
     """Turns the agent on, for this process and those that it starts.
 
     The options are those of `rocr-debug run`: `enable("--check", "--json=r.json")`, or
@@ -32,27 +35,28 @@ def enable(*options: str, **named: object) -> None:
 
     Raises ValueError for a bad option, and RuntimeError if the GPU is in use already.
     """
-    global _words, _report_file
-    words = [*options, *_as_words(named)]
+    words = [*map(os.fsdecode, options), *_as_words(named)]
     if not _has_runtime_started():
-        report_file = _choose_report_file() if _is_notebook() else None
-        tee = ["--tee=" + str(report_file).replace("%", "%%")] if report_file else []
-        _load(tee + words)
-        has_own_file = any(word.startswith("--tee") for word in words)
-        _words, _report_file = words, None if has_own_file else report_file
+        _turn_on(words)
     elif not _is_agent_running():
         raise RuntimeError(
             "the ROCm runtime has started already, so the agent cannot be turned on. Call "
             "rocr_debug.enable() before the first use of the GPU, which may be an import or "
             "torch.cuda.is_available(). In a notebook, restart the kernel first."
         )
-    elif words and words != _words:
+    elif not set(words) <= {*(_words or []), *shlex.split(os.environ.get(_OPTIONS, ""))}:
         raise RuntimeError(
             "the agent is on already, and its options cannot change once the ROCm runtime has "
             "started. In a notebook, restart the kernel first."
         )
-    if _report_file:
-        print(f"rocr-debug: if the GPU faults, the report will be in {_report_file}")
+    if _report_directory:
+        file = _report_directory / f"rocr-debug-{os.getpid()}.txt"
+        print(f"rocr-debug: if the GPU faults, the report will be in {file}")
+    elif _needs_report_file(os.environ.get(_OPTIONS, "")):
+        print(
+            "rocr-debug: the agent was on already, and this notebook may not show its report. "
+            "To have that in a file, restart the kernel and call enable() first."
+        )
 
 
 def _as_words(named: Dict[str, object]) -> List[str]:
@@ -60,45 +64,55 @@ def _as_words(named: Dict[str, object]) -> List[str]:
     for name, value in named.items():
         option = "--" + name.replace("_", "-")
         for item in value if isinstance(value, (list, tuple)) else [value]:
-            if item is not None and item is not False:
-                words.append(option if item is True else f"{option}={item}")
+            if item is True:
+                words.append(option)
+            elif item is not None and item is not False:
+                text = os.fsdecode(item) if isinstance(item, (bytes, os.PathLike)) else item
+                words.append(f"{option}={text}")
     return words
 
 
-def _load(words: List[str]) -> None:
-    prefix = _prefix()
-    before = {**os.environ, **_replaced}
+def _turn_on(words: List[str]) -> None:
+    global _words, _changes, _report_directory
+    environment = _without_changes()
+    directory, tee = None, []
+    if _needs_report_file(environment.get(_OPTIONS, ""), *words):
+        directory = Path.cwd() if os.access(".", os.W_OK) else Path(tempfile.gettempdir())
+        # A child process inherits the name, and must not take this one's file.
+        tee = ["--tee=" + os.path.join(str(directory).replace("%", "%%"), "rocr-debug-%p.txt")]
+    variables = _variables(tee + words, environment)
+    # From ROCm 5.3 the runtime finds it so even if a library overwrites HSA_TOOLS_LIB.
+    ctypes.CDLL(str(_prefix() / _LIBRARY), ctypes.RTLD_GLOBAL)
+
+    for name in _changes.keys() - environment.keys():
+        os.environ.pop(name, None)
+    os.environ.update({**environment, **variables})
+    _changes = {name: (environment.get(name), value) for name, value in variables.items()}
+    _words, _report_directory = words, directory
+
+
+def _without_changes() -> Dict[str, str]:
+    """The environment without what an earlier call has set, unless the program has set it since."""
+    environment = dict(os.environ)
+    for name, (before, after) in _changes.items():
+        if environment.get(name) == after:
+            del environment[name]
+            environment.update({} if before is None else {name: before})
+    return environment
+
+
+def _variables(words: List[str], environment: Dict[str, str]) -> Dict[str, str]:
+    """What `rocr-debug run` would set."""
+    command = [str(_prefix() / _COMMAND), "environment", "--", *words]
     answer = subprocess.run(
-        [str(prefix / _COMMAND), "environment", "--", *words],
-        env={name: value for name, value in before.items() if value is not None},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
+        command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE
     )
-    if answer.returncode != 0:
-        error = ValueError if answer.returncode == 2 else RuntimeError
+    # The status is lost if the program ignores SIGCHLD.
+    if not answer.stdout:
+        error = RuntimeError if answer.returncode == 1 else ValueError
         raise error(os.fsdecode(answer.stderr).strip())
     fields = os.fsdecode(answer.stdout).split("\0")
-    variables = dict(zip(fields[::2], fields[1::2]))
-
-    if _loaded(_AGENT):
-        # A second copy, from another installation, would report everything twice.
-        variables = {
-            name: value for name, value in variables.items() if name not in _LOADING
-        }
-    else:
-        # From ROCm 5.3 the runtime finds it so even if a library overwrites HSA_TOOLS_LIB.
-        ctypes.CDLL(str(prefix / _LIBRARY), ctypes.RTLD_GLOBAL)
-
-    for name, value in _replaced.items():
-        if value is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = value
-    _replaced.clear()
-    _replaced.update(
-        {name: os.environ.get(name) for name in variables if name not in _LOADING}
-    )
-    os.environ.update(variables)
+    return dict(zip(fields[::2], fields[1::2]))
 
 
 def _prefix() -> Path:
@@ -113,10 +127,12 @@ def _loaded(name: str) -> List[ctypes.CDLL]:
     """The process's libraries whose file names start so."""
     lines = os.fsdecode(Path("/proc/self/maps").read_bytes()).split("\n")
     paths = {line[line.index("/") :] for line in lines if "/" + name in line}
-    files = [
-        it for it in paths if Path(it).name.startswith(name) and os.path.exists(it)
-    ]
-    return [ctypes.CDLL(file, os.RTLD_NOLOAD) for file in files]
+        libraries = []
+    # One whose file has been replaced is still found by its soname.
+    for file in [name + ".so.1", *(it for it in paths if Path(it).name.startswith(name))]:
+        with contextlib.suppress(OSError):
+            libraries.append(ctypes.CDLL(file, os.RTLD_NOLOAD))
+    return libraries
 
 
 def _has_runtime_started() -> bool:
@@ -134,11 +150,8 @@ def _is_agent_running() -> bool:
     return any(head.in_dll(agent, "_r_rocm_debug_info")[1] for agent in _loaded(_AGENT))
 
 
-def _is_notebook() -> bool:
+def _needs_report_file(*options: str) -> bool:
+    """Whether this is a notebook, and these options write the text to no file."""
     ipython = sys.modules.get("IPython")
-    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
-
-
-def _choose_report_file() -> Path:
-    directory = Path.cwd() if os.access(".", os.W_OK) else Path(tempfile.gettempdir())
-    return directory / f"rocr-debug-{os.getpid()}.txt"
+    is_notebook = ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+    return is_notebook and not any("--tee" in it or "--output" in it for it in options)

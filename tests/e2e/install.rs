@@ -79,6 +79,8 @@ fn the_packages_hold_the_same_files_and_work() {
             &["-qpl", package(name, ".rpm").to_str().unwrap()],
         ));
     }
+    let mut owned = in_rpms.iter().filter(|path| root.join(&path[1..]).is_dir());
+    assert!(owned.all(|it| it.ends_with("/rocr-debug-agent") || it.ends_with("/rocr-sim")));
     in_rpms.retain(|path| !root.join(&path[1..]).is_dir());
     let in_debs = lines_of(
         "find",

@@ -112,7 +112,7 @@ fn it_works_from_a_directory_with_an_awkward_name() {
     // cp, since a file that this process has open for writing could not be run.
     Outcome::of("cp", [&rocr_debug(), &launcher]).assert_success();
     let without_library = Outcome::of(&launcher, ["run", "true"]);
-    without_library.assert_stderr_has("librocr_debug_agent64.so is in neither");
+    without_library.assert_stderr_has("librocr_debug_agent64.so is not near");
     fs::copy(
         agent_library(),
         directory.path().join("librocr_debug_agent64.so"),

@@ -74,6 +74,7 @@ fn a_call_that_cannot_take_effect_raises_an_error_that_says_why() {
                 "E(gaurd=True)",
                 "ValueError: rocr-debug: invalid option '--gaurd'",
             ),
+            ("import signal as s; s.signal(s.SIGCHLD, s.SIG_IGN); E(gaurd=True)", "ValueError"),
         ] {
             let text = format!("from rocr_debug import enable as E\n{text}");
             let outcome = script(&wheel.path("bin/python"), &text, &target(runtime)).finish();
@@ -81,6 +82,34 @@ fn a_call_that_cannot_take_effect_raises_an_error_that_says_why() {
             outcome.assert_stderr_has(error);
         }
     }
+}
+
+#[test]
+fn a_call_that_asks_for_what_is_on_already_is_no_error() {
+    let wheel = Installed::venv();
+    let run = |text: &str| {
+        let text = format!("from rocr_debug import enable as E\n{text}");
+        script(&wheel.path("bin/python"), &text, &target(Runtime::Rocm6))
+    };
+    let checking = [wheel.path("bin/rocr-debug"), "run".into(), "--check".into(), "--".into()];
+    let library = wheel.path("libexec/rocr-debug/librocr_debug_agent64.so");
+    for run in [
+        run("gpu.work(1); E(check=True)").under(checking),
+        run("E(all=True, json=b'r'); gpu.work(1); E('--json=r', '--all')"),
+        run("E(); gpu.work(1); os.remove(sys.argv[1]); E()").args([library]),
+    ] {
+        run.finish().assert_healthy();
+    }
+}
+
+#[test]
+fn it_works_from_an_installation_of_links_to_the_unpacked_wheel() {
+    let (wheel, store) = (Installed::venv(), tempfile::tempdir().unwrap());
+    let command = wheel.path("bin/rocr-debug");
+    fs::rename(&command, store.path().join("rocr-debug")).unwrap();
+    std::os::unix::fs::symlink(store.path().join("rocr-debug"), command).unwrap();
+    let text = format!("{ENABLE}()\ngpu.fault()");
+    assert_one_report(&script(&wheel.path("bin/python"), &text, &target(Runtime::Rocm6)).finish());
 }
 
 #[test]
@@ -111,6 +140,7 @@ fn a_notebook_is_told_beforehand_of_a_file_that_outlives_its_kernel() {
         &format!("{ENABLE}()"),
         "import ctypes; gpu = ctypes.CDLL(os.environ['LIBRARY']); gpu.work(1); os.chdir('/')",
         &format!("{ENABLE}()"),
+        "!python3 -c \"import ctypes, os; ctypes.CDLL(os.environ['LIBRARY']).fault()\"",
         "gpu.fault()",
     ];
     let outcome = Run::new(&library, &target)
@@ -122,7 +152,7 @@ fn a_notebook_is_told_beforehand_of_a_file_that_outlives_its_kernel() {
         .no_agent()
         .finish();
     outcome.assert_success();
-    outcome.assert_stdout_has("cell 5 ended the kernel");
+    outcome.assert_stdout_has("cell 6 ended the kernel");
     let told = |cell| {
         let start = format!("cell {cell}: rocr-debug: if the GPU faults, the report will be in ");
         let mut lines = outcome.stdout.lines();
@@ -130,6 +160,8 @@ fn a_notebook_is_told_beforehand_of_a_file_that_outlives_its_kernel() {
     };
     assert_eq!(told(2), told(4));
     let report = fs::read_to_string(told(2)).unwrap();
+    let pid = told(2).rsplit(['-', '.']).nth(1).unwrap();
+    assert!(report.contains(&format!("pid {pid} ")), "{report}");
     assert!(
         report.contains("write through a null pointer in store"),
         "{report}"

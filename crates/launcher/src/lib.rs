@@ -8,6 +8,7 @@ mod exec;
 use std::ffi::{OsStr, OsString};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -67,17 +68,18 @@ pub fn locate(file_name: &str, embedded: &[u8]) -> io::Result<PathBuf> {
         return unpack(file_name, embedded);
     }
     let executable = env::current_exe()?;
-    let directory = executable.parent().unwrap_or(Path::new("/"));
-    let lib = directory.with_file_name("lib");
-    let name = executable.file_name().unwrap_or_default();
-    let libexec = directory.with_file_name("libexec");
-    let (private, wheels) = (lib.join(name), libexec.join(name));
-    let mut candidates = [directory, &wheels, &lib, &private]
-        .into_iter()
-        .map(|it| it.join(file_name));
+    // An installer may link to each file in a store of its own, where they lie otherwise.
+    let as_called = OsStr::from_bytes(rustix::param::linux_execfn().to_bytes());
+    let near = |executable: &Path| {
+        let directory = executable.parent().unwrap_or(Path::new("/"));
+        let name = executable.file_name().unwrap_or_default();
+        let [lib, libexec] = ["lib", "libexec"].map(|it| directory.with_file_name(it));
+        [directory.into(), libexec.join(name), lib.clone(), lib.join(name)].map(|it| it.join(file_name))
+    };
+    let mut candidates = near(&executable).into_iter().chain(near(&std::path::absolute(as_called)?));
     candidates.find(|path| path.exists()).ok_or_else(|| {
-        let (directory, lib) = (directory.display(), lib.display());
-        let message = format!("{file_name} is in neither {directory} nor {lib}: run `make build`");
+        let executable = executable.display();
+        let message = format!("{file_name} is not near {executable}: install it again, or run `make build`");
         io::Error::new(io::ErrorKind::NotFound, message)
     })
 }

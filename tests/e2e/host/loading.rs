@@ -20,6 +20,26 @@ fn by_the_tool_list_by_preloading_and_by_both() {
 }
 
 #[test]
+fn of_two_installations_only_one_reports() {
+    let directory = tempfile::tempdir().unwrap();
+    let copy = directory.path().join(agent_library().file_name().unwrap());
+    fs::copy(agent_library(), &copy).unwrap();
+    for target in on_both_paths() {
+        for (variable, loading) in [
+            ("HSA_TOOLS_LIB", Loading::Launcher),
+            ("LD_PRELOAD", Loading::ToolsLib),
+        ] {
+            // The simulator is preloaded too.
+            let set = format!("{variable}=\"${variable} {}\" exec \"$@\"", copy.display());
+            let run = steps(&target, "trap hang").under(["sh", "-c", &set, "sh"]);
+            let outcome = run.loading(loading).finish();
+            assert_trap_reported(&outcome);
+            assert_eq!(outcome.stderr.matches("GPU trap").count(), 1, "{variable}");
+        }
+    }
+}
+
+#[test]
 fn beside_another_tool_in_either_order() {
     for target in on_both_paths() {
         let second = after_other_tool(steps(&target, "trap hang"), "nothing");
