@@ -29,9 +29,12 @@ pub fn has_running_agent() -> bool {
     let mut agents = Library::all().into_iter().filter(may_be_agent);
     agents.any(|agent| {
         // AMD's earlier agent has the list, but no mailbox.
-        let info = agent.symbol(c"_r_rocm_debug_mailbox").and(agent.symbol(c"_r_rocm_debug_info"));
+        let info = agent
+            .symbol(c"_r_rocm_debug_mailbox")
+            .and(agent.symbol(c"_r_rocm_debug_info"));
         let gpus = info.map(|it| (it + offset_of!(layout::DebugInfo, gpus)) as u64);
-        gpus.and_then(process_memory::value::<u64>).is_some_and(|first| first != 0)
+        gpus.and_then(process_memory::value::<u64>)
+            .is_some_and(|first| first != 0)
     })
 }
 

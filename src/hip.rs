@@ -10,6 +10,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
+use rocr_debug_snapshot::HostAddress;
+
 use crate::sys::loader::Library;
 
 const WORD: usize = size_of::<usize>();
@@ -24,6 +26,15 @@ pub fn libraries() -> impl Iterator<Item = Library> {
         let name = library.path.file_name().unwrap_or_default();
         name.as_bytes().starts_with(b"libamdhip64")
     })
+}
+
+/// Whether a stack passes through HIP.
+pub fn has_frame_in(stack: &[u64]) -> bool {
+    let addresses = stack
+        .iter()
+        .map(|&it| HostAddress::unpack(it).address as usize);
+    let holds_one = |code: Range<usize>| addresses.clone().any(|it| code.contains(&it));
+    libraries().any(|library| library.code().any(holds_one))
 }
 
 /// HIP's `HipDispatchTable`: its size in bytes, and then the functions.

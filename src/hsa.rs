@@ -1,6 +1,7 @@
 //! The ROCm runtime, as seen through the API table that it hands to its tools.
 
 mod gpus;
+pub mod image;
 mod loader;
 mod runtime;
 pub mod slots;

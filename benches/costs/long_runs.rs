@@ -32,10 +32,10 @@ pub fn measure() {
     );
     let objects = CodeObjects::new();
     rows(
-        loading("reload", &objects.of_mib(1), 10_000),
+        loading("reload", &objects.of_mib(1), 100_000),
         [
-            "1,000 loads and unloads of a code object in memory",
-            "10,000 such loads",
+            "10,000 loads and unloads of a code object in memory",
+            "100,000 such loads",
         ],
     );
 

@@ -54,6 +54,8 @@ FRAME double cost(void (*call)(int), int calls, bool counting) {
   Steps steps = count_steps(counting, [&] {
     double start = counting ? 0 : thread_ns();
     for (int n = 0; n < calls; n++) call(n);
+    // So that the copying of the batch's arguments is counted.
+    if (call == launch && !counting) CHECK(hipEventRecord(event, nullptr));
     elapsed = counting ? 0 : thread_ns() - start;
   });
   return (counting ? steps.instructions : elapsed) / calls;

@@ -8,6 +8,7 @@ use rocr_debug_snapshot::CodeObject;
 
 use crate::agent::{self, Agent};
 use crate::debugger::{self, lists};
+use crate::hsa::image::host_copy;
 use crate::hsa::sys::*;
 use crate::hsa::table::core_slot;
 use crate::hsa::{Hook, LoadedObject, Table};
@@ -95,16 +96,13 @@ unsafe fn note_load(executable: hsa_executable_t, status: hsa_status_t) -> hsa_s
                 let start = ptr::with_exposed_provenance(loaded.storage_base as usize);
                 // SAFETY: the loader has just read this very range, by the caller's promise.
                 let file = unsafe { slice::from_raw_parts(start, loaded.storage_size as usize) };
-                let (base, size, delta) = (loaded.load_base, loaded.load_size, loaded.load_delta);
                 let image = || {
                     // A debugger's script may read the file at the address that it is given.
-                    let copy = agent
-                        .runtime
-                        .host_copy(base)
-                        .filter(|_| !debugger::is_attached())?;
+                    let copy = host_copy(&loaded).filter(|_| !debugger::is_attached())?;
+                    let copy = ptr::with_exposed_provenance(copy as usize);
                     // SAFETY: the copy has the loaded range's size, and lasts as long as the executable.
-                    let bytes = unsafe { slice::from_raw_parts(copy, size as usize) };
-                    let start = base.wrapping_sub(delta);
+                    let bytes = unsafe { slice::from_raw_parts(copy, loaded.load_size as usize) };
+                    let start = loaded.load_base.wrapping_sub(loaded.load_delta);
                     Some(Image { bytes, start })
                 };
                 let storage =

@@ -11,12 +11,13 @@ use rocr_debug_snapshot::Incident;
 use crate::agent;
 use crate::checker;
 use crate::debugger::lists;
+use crate::hip;
 use crate::hsa::slots::{self, QueueCallback as Callback};
 use crate::hsa::sys::{HSA_STATUS_SUCCESS, hsa_agent_t, hsa_queue_t, hsa_status_t};
 use crate::hsa::table::core_slot;
 use crate::hsa::{Hook, Runtime};
-use crate::ledger::launches;
 use crate::ledger::queues::{self, ProgramCallback};
+use crate::ledger::{launches, thread};
 use crate::log::{self, log};
 use crate::reporter::INBOX;
 use crate::sys::boundary::{self, aside, contain};
@@ -113,10 +114,12 @@ creation_hook!(create_intercepted, CREATE_INTERCEPTED);
 unsafe fn created(agent: hsa_agent_t, queue: *mut hsa_queue_t, callback: Box<ProgramCallback>) {
     // SAFETY: the caller's promise.
     let (address, id) = (queue.expose_provenance(), unsafe { (*queue).id });
+    // On the caller's own stack.
+    let stack = contain(thread::event).unwrap_or_default().stack;
     aside(|| {
         let is_new = queues::add(address, id, callback);
         // SAFETY: the caller's promise; `destroy` tells the ledger before the queue goes.
-        unsafe { launches::queue_created(address, id) };
+        unsafe { launches::queue_created(address, id, hip::has_frame_in(&stack)) };
         if is_new {
             lists::add_queue(agent.handle, address, id);
             log!(Verbose, "queue {id} created");

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
-use std::{mem, ptr};
+use std::mem;
 
 use super::Runtime;
 use super::runtime::{check, collect};
@@ -11,6 +11,8 @@ use super::table::core_slot;
 
 /// A code object of a frozen executable.
 pub struct LoadedObject {
+    /// Its `hsa_loaded_code_object_t`.
+    pub handle: u64,
     /// The GPU that it is loaded on.
     pub agent: u64,
     /// The loader's URI.
@@ -37,7 +39,8 @@ unsafe extern "C" fn collect_object(
 }
 
 impl Runtime {
-    fn loader(&self) -> Option<hsa_ven_amd_loader_1_01_pfn_t> {
+    /// The code objects of a live executable.
+    pub fn loaded_objects(&self, executable: hsa_executable_t) -> Option<Vec<LoadedObject>> {
         let get_table = self
             .table
             .get(core_slot!(hsa_system_get_major_extension_table_fn))?;
@@ -46,21 +49,7 @@ impl Runtime {
         let (extension, size) = (HSA_EXTENSION_AMD_LOADER as u16, size_of_val(&loader));
         // SAFETY: the runtime fills at most `size` bytes.
         check(unsafe { get_table(extension, 1, size, (&raw mut loader).cast()) }).ok()?;
-        Some(loader)
-    }
 
-    /// Where the runtime has its own copy of an object's loaded range. It searches all executables.
-    pub fn host_copy(&self, load_base: u64) -> Option<*const u8> {
-        let query = self.loader()?.hsa_ven_amd_loader_query_host_address?;
-        let mut copy = ptr::null();
-        // SAFETY: the runtime only compares the first address, and writes one to the second.
-        check(unsafe { query(ptr::without_provenance(load_base as usize), &mut copy) }).ok()?;
-        (!copy.is_null()).then_some(copy.cast())
-    }
-
-    /// The code objects of a live executable.
-    pub fn loaded_objects(&self, executable: hsa_executable_t) -> Option<Vec<LoadedObject>> {
-        let loader = self.loader()?;
         let iterate = loader.hsa_ven_amd_loader_executable_iterate_loaded_code_objects?;
         let mut objects = Vec::<hsa_loaded_code_object_t>::new();
         // SAFETY: the callback gets the vector that it expects.
@@ -95,6 +84,7 @@ fn describe(
         )
     };
     Some(LoadedObject {
+        handle: object.handle,
         agent: number(HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_AGENT),
         uri: String::from_utf8_lossy(&uri[..length]).into_owned(),
         load_base: number(HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_BASE),

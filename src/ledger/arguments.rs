@@ -6,7 +6,6 @@ use rocr_debug_snapshot::packet::DispatchPacket;
 use rocr_debug_snapshot::{Allocation, AllocationKind, Dispatch};
 use rustc_hash::FxHashMap;
 
-use super::argument_log::Kept;
 use super::launch_log::{LaunchLog, Use};
 use super::{clock, code_objects};
 use crate::sys::allocator::{self, OutOfMemory};
@@ -19,15 +18,13 @@ const UNKNOWN_SIZE: u64 = 4096;
 /// How many of a queue's pending launches get their arguments. The rest have not started.
 const PENDING: u64 = 64;
 
-/// What the place of a launch's arguments holds now, and what was kept of it.
+/// The arguments that a launch's memory holds now.
 struct Found<'d> {
     place: Range<u64>,
     /// When it was launched, and as which packet of which queue.
     order: (u64, u64, u64),
-    /// Empty unless they are needed, and can be trusted.
-    now: Vec<u8>,
-    kept: Kept,
-    arguments: &'d mut Vec<u8>,
+    bytes: Vec<u8>,
+    kept: &'d mut Vec<u8>,
 }
 
 /// Gives `dispatches`, whose times are in ticks, the arguments that they are known to have had.
@@ -48,16 +45,18 @@ pub fn complete(
         let packet = DispatchPacket::parse(&dispatch.packet)?;
         let size = sizes.of(packet.kernel_object, ticks)?.min(MAX_BYTES);
         let place = packet.kernarg_address..packet.kernarg_address.checked_add(size)?;
-        let mut kept = log.arguments.get(index, place.start).unwrap_or_default();
-        kept.bytes.truncate(size as usize);
-        let is_wanted = kept.bytes.len() as u64 != size && buffers.held(&place, nanoseconds(ticks));
-        let now = is_wanted.then(|| process_memory::region(place.start, size as usize).ok()?);
+        dispatch.arguments = log.arguments.get(index, place.start).unwrap_or_default();
+        dispatch.arguments.truncate(size as usize);
+        if dispatch.arguments.len() as u64 == size || !buffers.held(&place, nanoseconds(ticks)) {
+            return None;
+        }
         Some(Found {
-            now: now.flatten().map(|it| it.bytes).unwrap_or_default(),
+            bytes: process_memory::region(place.start, size as usize)
+                .ok()??
+                .bytes,
             place,
             order: (ticks, log.id, index),
-            kept,
-            arguments: &mut dispatch.arguments,
+            kept: &mut dispatch.arguments,
         })
     }))?;
 
@@ -72,9 +71,10 @@ pub fn complete(
             drop_overwritten(&mut found, log.id, &later, size.unwrap_or(UNKNOWN_SIZE));
         }
     }
-    for it in found {
-        let is_same = it.now.starts_with(&it.kept.bytes);
-        *it.arguments = if is_same { it.now } else { it.kept.bytes };
+    for Found { bytes, kept, .. } in found {
+        if bytes.starts_with(kept) {
+            *kept = bytes;
+        }
     }
     Ok(())
 }
@@ -85,11 +85,7 @@ fn drop_overwritten(found: &mut [Found], queue: u64, later: &Use, size: u64) {
     let near = |it: &&mut Found| it.place.start.saturating_add(MAX_BYTES) > later.address;
     for earlier in found[..end].iter_mut().rev().take_while(near) {
         if earlier.place.end > later.address && earlier.order < order {
-            earlier.now.clear();
-            // A program that polls memory learns of a launch's end before its arguments are copied.
-            if later.ticks <= earlier.kept.ticks && earlier.order.0 < earlier.kept.ticks {
-                earlier.kept.bytes.clear();
-            }
+            earlier.bytes.clear();
         }
     }
 }

@@ -164,10 +164,7 @@ pub fn remove(executable: u64, event: HostEvent) {
     for entry in entries.unwrap_or_default() {
         lock(&LISTS).by_address.remove(&entry.object.load_base);
         // A report, or a launch that waits to be checked, may still want all of it.
-        match Arc::strong_count(&entry) {
-            1 => entry.storage.leave_image(false, unloaded::MAX_BYTES),
-            _ => entry.storage.leave_image(true, usize::MAX),
-        }
+        entry.storage.leave_image(Arc::strong_count(&entry) > 1);
         unloaded::remember(&mut lock(&LISTS).unloaded, entry, event.clone());
     }
 }

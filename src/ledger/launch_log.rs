@@ -53,10 +53,10 @@ pub struct LaunchLog {
 }
 
 impl LaunchLog {
-    pub fn new(queue: Queue, id: u64) -> Result<Self, OutOfMemory> {
+    pub fn new(queue: Queue, id: u64, is_hips: bool) -> Result<Self, OutOfMemory> {
         Ok(Self {
             id,
-            arguments: ArgumentLog::new()?,
+            arguments: ArgumentLog::new(is_hips)?,
             entries: allocator::collect((0..queue.size).map(|_| Mutex::default()))?,
             has_reservations: AtomicBool::new(false),
             unrung: AtomicU64::new(queue.write_index()),
@@ -107,7 +107,7 @@ impl LaunchLog {
                 }
             }
             drop(entry);
-            self.arguments.note(&self.queue, index, ticks);
+            self.arguments.note(&self.queue, index);
             probes::dispatch(&self.queue, self.id, index);
         }
     }

@@ -70,13 +70,13 @@ pub unsafe fn log_of<'a>(handle: u64) -> Option<&'a LaunchLog> {
 ///
 /// # Safety
 /// The queue is the runtime's, and stays valid until [`queue_destroyed`] or [`reset`].
-pub unsafe fn queue_created(queue: usize, id: u64) {
+pub unsafe fn queue_created(queue: usize, id: u64, is_hips: bool) {
     // SAFETY: the log, which holds the `Queue`, is dropped by either of those calls.
     let Some(queue) = (unsafe { Queue::new(queue as *const hsa_queue_t) }) else {
         return;
     };
     let (address, handle) = (queue.address(), queue.doorbell);
-    let Ok(log) = LaunchLog::new(queue, id).map(Arc::new) else {
+    let Ok(log) = LaunchLog::new(queue, id, is_hips).map(Arc::new) else {
         return;
     };
     let mut queues = lock(&QUEUES);

@@ -215,7 +215,7 @@ fn a_launch_has_its_own_arguments_or_none() {
 }
 
 #[test]
-fn arguments_that_were_overwritten_before_any_signal_are_not_believed() {
+fn a_program_that_polls_memory_and_reuses_the_place_of_its_arguments_keeps_them() {
     on_each(every_runtime(), |target| {
         let run = Run::new(Program::new("ledger/polling").plain_hsa(), target);
         examine(run, |_, context| {
@@ -223,7 +223,7 @@ fn arguments_that_were_overwritten_before_any_signal_are_not_believed() {
                 let threads = DispatchPacket::parse(&it.packet).unwrap().grid_size[0];
                 (threads, it.arguments.get(8).copied())
             });
-            let values = [Some(1), None, Some(3), Some(4), Some(5)];
+            let values = [1, 2, 3, 4].map(Some);
             assert_eq!(Vec::from_iter(launches), Vec::from_iter((1..).zip(values)));
         });
     });

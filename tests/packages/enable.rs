@@ -74,7 +74,10 @@ fn a_call_that_cannot_take_effect_raises_an_error_that_says_why() {
                 "E(gaurd=True)",
                 "ValueError: rocr-debug: invalid option '--gaurd'",
             ),
-            ("import signal as s; s.signal(s.SIGCHLD, s.SIG_IGN); E(gaurd=True)", "ValueError"),
+            (
+                "import signal as s; s.signal(s.SIGCHLD, s.SIG_IGN); E(gaurd=True)",
+                "ValueError",
+            ),
         ] {
             let text = format!("from rocr_debug import enable as E\n{text}");
             let outcome = script(&wheel.path("bin/python"), &text, &target(runtime)).finish();
@@ -91,7 +94,12 @@ fn a_call_that_asks_for_what_is_on_already_is_no_error() {
         let text = format!("from rocr_debug import enable as E\n{text}");
         script(&wheel.path("bin/python"), &text, &target(Runtime::Rocm6))
     };
-    let checking = [wheel.path("bin/rocr-debug"), "run".into(), "--check".into(), "--".into()];
+    let checking = [
+        wheel.path("bin/rocr-debug"),
+        "run".into(),
+        "--check".into(),
+        "--".into(),
+    ];
     let library = wheel.path("libexec/rocr-debug/librocr_debug_agent64.so");
     for run in [
         run("gpu.work(1); E(check=True)").under(checking),

@@ -74,12 +74,21 @@ pub fn locate(file_name: &str, embedded: &[u8]) -> io::Result<PathBuf> {
         let directory = executable.parent().unwrap_or(Path::new("/"));
         let name = executable.file_name().unwrap_or_default();
         let [lib, libexec] = ["lib", "libexec"].map(|it| directory.with_file_name(it));
-        [directory.into(), libexec.join(name), lib.clone(), lib.join(name)].map(|it| it.join(file_name))
+        [
+            directory.into(),
+            libexec.join(name),
+            lib.clone(),
+            lib.join(name),
+        ]
+        .map(|it| it.join(file_name))
     };
-    let mut candidates = near(&executable).into_iter().chain(near(&std::path::absolute(as_called)?));
+    let mut candidates = near(&executable)
+        .into_iter()
+        .chain(near(&std::path::absolute(as_called)?));
     candidates.find(|path| path.exists()).ok_or_else(|| {
         let executable = executable.display();
-        let message = format!("{file_name} is not near {executable}: install it again, or run `make build`");
+        let message =
+            format!("{file_name} is not near {executable}: install it again, or run `make build`");
         io::Error::new(io::ErrorKind::NotFound, message)
     })
 }

@@ -19,13 +19,15 @@ pub fn is_published(packet: &[u8]) -> bool {
 ///
 /// The GPU may do that while the waves still run, or even before the doorbell rings. Barrier
 /// packets then differ from launches in that the workgroup's size is reserved and zero (HSA
-/// platform specification, 2.9.8), and vendor packets in that they name no kernel descriptor.
+/// platform specification, 2.9.8), and vendor packets in that they name no kernel descriptor. HIP
+/// 6.3 leaves garbage in some reserved fields, so every size is looked at.
 #[inline]
 pub fn is_launch(packet: &[u8]) -> bool {
     match packet.first() {
         Some(&TYPE_KERNEL_DISPATCH) => true,
         Some(&TYPE_INVALID) => {
-            u16_at(packet, 4).is_some_and(|threads| threads != 0)
+            [4, 6, 8].iter().all(|&at| u16_at(packet, at) > Some(0))
+                && [12, 16, 20].iter().all(|&at| u32_at(packet, at) > Some(0))
                 && u64_at(packet, 32).is_some_and(|kernel| kernel != 0 && kernel.is_multiple_of(64))
         }
         _ => false,
@@ -120,6 +122,7 @@ mod tests {
     fn packet(kind: u8, threads: u8, kernel_object: u64) -> [u8; 64] {
         let mut bytes = [0; 64];
         (bytes[0], bytes[4]) = (kind, threads);
+        [6, 8, 12, 16, 20].into_iter().for_each(|at| bytes[at] = 1);
         bytes[32..40].copy_from_slice(&kernel_object.to_le_bytes());
         bytes
     }
@@ -134,6 +137,11 @@ mod tests {
         assert!(!is_launch(&packet(TYPE_INVALID, 64, 0x1048)));
         assert!(!is_launch(&packet(3, 64, 0x1040)));
         assert!(!is_launch(&[]));
+        for size in [6, 8, 12, 16, 20] {
+            let mut with_garbage = packet(TYPE_INVALID, 64, 0x1040);
+            with_garbage[size] = 0;
+            assert!(!is_launch(&with_garbage));
+        }
     }
 
     #[test]

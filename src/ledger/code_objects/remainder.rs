@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex, Weak};
 
 use lz4_flex::block::{compress_into, decompress_into, get_maximum_output_size};
 use object::LittleEndian as LE;
-use object::elf::{FileHeader64, PF_W, PF_X, PT_LOAD};
-use object::read::elf::{FileHeader, ProgramHeader};
+use object::elf::{FileHeader64, SHF_ALLOC, SHT_NOTE, SHT_PROGBITS, SectionHeader64};
+use object::read::elf::{FileHeader, SectionHeader};
 
 use crate::sys::allocator::{self, OutOfMemory};
 use crate::sys::process_memory;
@@ -34,26 +34,25 @@ struct Block {
     compressed: Vec<u8>,
 }
 
-struct Segment {
+struct Section {
     place: Range<usize>,
     address: u64,
-    is_code: bool,
 }
 
 pub struct Remainder {
     blocks: Arc<Vec<Block>>,
     /// The parts that only the image has.
-    segments: Vec<Segment>,
+    sections: Vec<Section>,
     /// Those of them that have been taken over, by their offsets.
     rescued: Vec<(usize, Vec<u8>)>,
 }
 
 impl Remainder {
     pub fn new(file: &[u8], image: &Image) -> Result<Self, OutOfMemory> {
-        let segments = unchanged_segments(file, image).unwrap_or_default();
+        let sections = unchanged_sections(file, image).unwrap_or_default();
         let mut scratch = allocator::zeroed(get_maximum_output_size(BLOCK))?;
         let (mut blocks, mut from) = (Vec::new(), 0);
-        let skipped = segments.iter().map(|it| it.place.clone());
+        let skipped = sections.iter().map(|it| it.place.clone());
         for next in skipped.chain(std::iter::once(file.len()..file.len())) {
             for start in (from..next.start).step_by(BLOCK) {
                 let place = start..next.start.min(start + BLOCK);
@@ -69,7 +68,7 @@ impl Remainder {
         *lock(&LATEST) = Arc::downgrade(&blocks);
         Ok(Self {
             blocks,
-            segments,
+            sections,
             rescued: Vec::new(),
         })
     }
@@ -80,14 +79,16 @@ impl Remainder {
         blocks.chain(self.rescued.iter().map(|it| it.1.len())).sum()
     }
 
-    /// Lets go of the image, which is about to be freed. It first takes over each segment that fits
-    /// in `limit` bytes; code only if `needs_code`.
-    pub fn leave_image(&mut self, needs_code: bool, limit: usize) {
-        let wanted = |it: &Segment| (needs_code || !it.is_code) && it.place.len() <= limit;
-        let copies = self.segments.drain(..).filter(wanted).filter_map(|it| {
-            let copy = process_memory::host_region(it.address, it.place.len()).ok()??;
-            Some((it.place.start, copy.bytes))
-        });
+    /// Lets go of the image, which is about to be freed. If `is_needed`, it first takes over its parts.
+    pub fn leave_image(&mut self, is_needed: bool) {
+        let copies = self
+            .sections
+            .drain(..)
+            .filter(|_| is_needed)
+            .filter_map(|it| {
+                let copy = process_memory::host_region(it.address, it.place.len()).ok()??;
+                Some((it.place.start, copy.bytes))
+            });
         self.rescued.extend(copies);
     }
 
@@ -101,9 +102,9 @@ impl Remainder {
     }
 
     fn read_some(&self, offset: usize, part: &mut [u8]) -> Option<usize> {
-        if let Some(segment) = self.segments.iter().find(|it| it.place.contains(&offset)) {
-            let address = segment.address + (offset - segment.place.start) as u64;
-            let count = part.len().min(segment.place.end - offset);
+        if let Some(section) = self.sections.iter().find(|it| it.place.contains(&offset)) {
+            let address = section.address + (offset - section.place.start) as u64;
+            let count = part.len().min(section.place.end - offset);
             return Some(process_memory::read_host(address, &mut part[..count]));
         }
         let mut take = |start: usize, bytes: &[u8]| {
@@ -123,30 +124,40 @@ impl Remainder {
     }
 }
 
-/// In the order of the file. The loader may have relocated any segment, and on an APU the image is
-/// the very memory whose variables the kernels write.
-fn unchanged_segments(file: &[u8], image: &Image) -> Option<Vec<Segment>> {
+/// Code, constants and metadata, in the order of the file. The tables of symbols are not among them,
+/// since kernels' names are wanted after an unloading.
+///
+/// The loader may have relocated any section.
+fn unchanged_sections(file: &[u8], image: &Image) -> Option<Vec<Section>> {
     let headers = FileHeader64::<LE>::parse(file).ok()?;
-    let headers = headers.program_headers(LE, file).ok()?.iter();
-    let read_only = headers.filter(|it| it.p_type(LE) == PT_LOAD && !it.p_flags(LE).contains(PF_W));
-    let unchanged = read_only.filter_map(|header| {
+    let is_bulk = |it: &&SectionHeader64<LE>| {
+        [SHT_PROGBITS, SHT_NOTE].contains(&it.sh_type(LE)) && it.sh_flags(LE).contains(SHF_ALLOC)
+    };
+    let bulk = headers
+        .section_headers(LE, file)
+        .ok()?
+        .iter()
+        .filter(is_bulk);
+    let unchanged = bulk.filter_map(|header| {
         let bytes = header.data(LE, file).ok()?;
-        let start = header.p_vaddr(LE).checked_sub(image.start)? as usize;
+        let start = header.sh_addr(LE).checked_sub(image.start)? as usize;
         let loaded = image.bytes.get(start..)?.get(..bytes.len())?;
-        let offset = header.p_offset(LE) as usize;
-        (loaded == bytes).then(|| Segment {
+        let offset = header.sh_offset(LE) as usize;
+        (loaded == bytes && !bytes.is_empty()).then(|| Section {
             place: offset..offset + bytes.len(),
             address: loaded.as_ptr().addr() as u64,
-            is_code: header.p_flags(LE).contains(PF_X),
         })
     });
-    let mut segments: Vec<_> = unchanged.collect();
-    segments.sort_unstable_by_key(|it| it.place.start);
-    Some(segments)
+    let mut sections = allocator::collect(unchanged).ok()?;
+    sections.sort_unstable_by_key(|it| it.place.start);
+    Some(sections)
 }
 
 #[cfg(test)]
 mod tests {
+    use object::elf::PT_LOAD;
+    use object::read::elf::ProgramHeader;
+
     use super::*;
 
     /// Any ELF file will do. Its image is its segments at their addresses.
@@ -179,7 +190,7 @@ mod tests {
             }
             let (bytes, start) = (&image[..], 0);
             let remainder = Remainder::new(&file, &Image { bytes, start }).unwrap();
-            assert!(changes != 0 || remainder.size() < file.len() / 10);
+            assert!(changes != 0 || remainder.size() < file.len() / 4);
             assert!(read(&remainder, 0..file.len()).as_ref() == Some(&file));
             assert_eq!(read(&remainder, file.len() - 1..file.len() + 1), None);
             for _ in 0..20 {
@@ -192,16 +203,14 @@ mod tests {
 
     #[test]
     fn without_its_image_it_has_what_it_took_over_and_no_more() {
-        for (needs_code, limit) in [(true, usize::MAX), (false, usize::MAX), (true, 0)] {
+        for is_needed in [true, false] {
             let (file, mut image) = file_and_image();
             let (bytes, start) = (&image[..], 0);
             let mut remainder = Remainder::new(&file, &Image { bytes, start }).unwrap();
-            remainder.leave_image(needs_code, limit);
+            remainder.leave_image(is_needed);
             image.fill(0);
-            let whole = (needs_code && limit != 0).then_some(&file);
-            assert!(read(&remainder, 0..file.len()).as_ref() == whole);
-            let header = (limit != 0).then_some(&file[..64]);
-            assert_eq!(read(&remainder, 0..64).as_deref(), header);
+            assert!(read(&remainder, 0..file.len()).as_ref() == is_needed.then_some(&file));
+            assert_eq!(read(&remainder, 0..64).unwrap(), file[..64]);
         }
     }
 }

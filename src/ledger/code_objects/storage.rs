@@ -19,7 +19,7 @@ use crate::sys::wait::lock;
 /// The ELF header and notes are at one end, the symbols and section headers at the other.
 const FINGERPRINTED: usize = 2048;
 
-/// A smaller file is copied whole, which is quicker than having the runtime look for its image.
+/// A smaller file is copied whole, which is quicker and takes little more.
 const WORTH_SPLITTING: usize = 128 << 10;
 
 /// A program with several GPUs loads each object on one after the other.
@@ -96,9 +96,9 @@ impl Storage {
     }
 
     /// Comes before the object is unloaded: see [`Remainder::leave_image`].
-    pub fn leave_image(&self, needs_code: bool, limit: usize) {
+    pub fn leave_image(&self, is_needed: bool) {
         if let Some(Ok(Kept::Split(remainder))) = &self.copy {
-            lock(remainder).leave_image(needs_code, limit);
+            lock(remainder).leave_image(is_needed);
         }
     }
 

@@ -15,7 +15,7 @@ use crate::sys::allocator;
 
 const REMEMBERED: usize = 32;
 /// How many bytes of our copies of their files are kept, and of any one table are read.
-pub const MAX_BYTES: usize = 8 << 20;
+const MAX_BYTES: usize = 8 << 20;
 
 #[derive(Clone)]
 pub struct Unloaded {

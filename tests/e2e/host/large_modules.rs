@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use crate::harness::{Outcome, Run, Target, compile_module, on_each, on_every_runtime};
+use crate::harness::{Outcome, Program, Run, Target, compile_module, on_each, on_every_runtime};
 use crate::ledger::{CORE, core_of};
 
 const TABLE_MIB: f64 = 6.0;
@@ -48,6 +48,19 @@ fn a_launch_is_checked_though_its_module_is_unloaded_first() {
         let outcome = case("short").agent(["--check"]).finish();
         outcome.assert_success();
         assert_line(&outcome);
+    });
+}
+
+#[test]
+fn threads_may_load_at_once() {
+    on_each(on_every_runtime("gfx90a"), |target| {
+        let directory = tempfile::tempdir().unwrap();
+        let module = directory.path().join("module.co");
+        // An executable can hold it many times only if it exports nothing.
+        let source = r#"__asm__(".text; .fill 50000, 4, 1");"#;
+        compile_module(source, &module, target);
+        let run = Run::new(Program::new("host/parallel_loads").plain_hsa(), target);
+        run.args([module]).finish().assert_healthy();
     });
 }
 
