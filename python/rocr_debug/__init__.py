@@ -44,7 +44,10 @@ def enable(*options: Union[str, "os.PathLike[str]"], **named: object) -> None:
             "rocr_debug.enable() before the first use of the GPU, which may be an import or "
             "torch.cuda.is_available(). In a notebook, restart the kernel first."
         )
-    elif not set(words) <= {*(_words or []), *shlex.split(os.environ.get(_OPTIONS, ""))}:
+    elif not set(words) <= {
+        *(_words or []),
+        *shlex.split(os.environ.get(_OPTIONS, "")),
+    }:
         raise RuntimeError(
             "the agent is on already, and its options cannot change once the ROCm runtime has "
             "started. In a notebook, restart the kernel first."
@@ -67,7 +70,11 @@ def _as_words(named: Dict[str, object]) -> List[str]:
             if item is True:
                 words.append(option)
             elif item is not None and item is not False:
-                text = os.fsdecode(item) if isinstance(item, (bytes, os.PathLike)) else item
+                text = (
+                    os.fsdecode(item)
+                    if isinstance(item, (bytes, os.PathLike))
+                    else item
+                )
                 words.append(f"{option}={text}")
     return words
 
@@ -77,9 +84,14 @@ def _turn_on(words: List[str]) -> None:
     environment = _without_changes()
     directory, tee = None, []
     if _needs_report_file(environment.get(_OPTIONS, ""), *words):
-        directory = Path.cwd() if os.access(".", os.W_OK) else Path(tempfile.gettempdir())
+        directory = (
+            Path.cwd() if os.access(".", os.W_OK) else Path(tempfile.gettempdir())
+        )
         # A child process inherits the name, and must not take this one's file.
-        tee = ["--tee=" + os.path.join(str(directory).replace("%", "%%"), "rocr-debug-%p.txt")]
+        tee = [
+            "--tee="
+            + os.path.join(str(directory).replace("%", "%%"), "rocr-debug-%p.txt")
+        ]
     variables = _variables(tee + words, environment)
     # From ROCm 5.3 the runtime finds it so even if a library overwrites HSA_TOOLS_LIB.
     ctypes.CDLL(str(_prefix() / _LIBRARY), ctypes.RTLD_GLOBAL)
@@ -87,7 +99,9 @@ def _turn_on(words: List[str]) -> None:
     for name in _changes.keys() - environment.keys():
         os.environ.pop(name, None)
     os.environ.update({**environment, **variables})
-    _changes = {name: (environment.get(name), value) for name, value in variables.items()}
+    _changes = {
+        name: (environment.get(name), value) for name, value in variables.items()
+    }
     _words, _report_directory = words, directory
 
 
@@ -127,9 +141,12 @@ def _loaded(name: str) -> List[ctypes.CDLL]:
     """The process's libraries whose file names start so."""
     lines = os.fsdecode(Path("/proc/self/maps").read_bytes()).split("\n")
     paths = {line[line.index("/") :] for line in lines if "/" + name in line}
-        libraries = []
+    libraries = []
     # One whose file has been replaced is still found by its soname.
-    for file in [name + ".so.1", *(it for it in paths if Path(it).name.startswith(name))]:
+    for file in [
+        name + ".so.1",
+        *(it for it in paths if Path(it).name.startswith(name)),
+    ]:
         with contextlib.suppress(OSError):
             libraries.append(ctypes.CDLL(file, os.RTLD_NOLOAD))
     return libraries
