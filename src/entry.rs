@@ -18,7 +18,7 @@ use crate::reporter::INBOX;
 use crate::sys::boundary::{self, aside, contain};
 use crate::sys::environment;
 use crate::sys::loader::Library;
-use crate::{agent, checker, helper, hooks, lifecycle};
+use crate::{agent, checker, first_copy, helper, hooks, lifecycle};
 
 /// From ROCm 5.3, any loaded library that exports this is a tool. Low values load first.
 #[unsafe(no_mangle)]
@@ -31,10 +31,14 @@ pub static HSA_AMD_TOOL_PRIORITY: u32 = 25;
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn OnLoad(
     table: *mut HsaApiTable,
-    _root_major: u64,
-    _failed_count: u64,
-    _failed: *const *const c_char,
+    root_major: u64,
+    failed_count: u64,
+    failed: *const *const c_char,
 ) -> bool {
+    if let Some(first) = aside(first_copy::get).flatten() {
+        // SAFETY: the runtime's own call.
+        return unsafe { (first.on_load)(table, root_major, failed_count, failed) };
+    }
     aside(|| {
         probes::init_start();
         register_process_handlers();
@@ -59,6 +63,9 @@ pub unsafe extern "C" fn OnLoad(
 /// Stops the agent, on the last `hsa_shut_down`.
 #[unsafe(no_mangle)]
 pub extern "C" fn OnUnload() {
+    if let Some(first) = contain(first_copy::get).flatten() {
+        return (first.on_unload)();
+    }
     aside(|| {
         probes::fini_start();
         probes::fini_complete(lifecycle::stop());

@@ -35,6 +35,7 @@ mod checker;
 
 mod hooks;
 
+mod first_copy;
 mod lifecycle;
 
 mod entry;

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use crate::agent::{self, Agent};
-use crate::debugger::{self, lists};
+use crate::debugger::lists;
 use crate::hsa::{Runtime, Table};
 use crate::log::log;
 use crate::settings::Settings;
@@ -30,10 +30,6 @@ pub fn start(table: Table) -> Result<(), StartError> {
         // A runtime that is given two names of one library calls it twice.
         let again = agent.runtime.table.address() == table.address();
         return again.then_some(()).ok_or(StartError::SecondRuntime);
-    }
-    // It would report everything a second time.
-    if debugger::has_running_agent() {
-        return Ok(());
     }
     let (settings, runtime) = (Settings::from_environment(), Runtime::new(table));
     settings.prepare_paths();

@@ -7,12 +7,11 @@ Call `enable()` before the first use of the GPU.
 import contextlib
 import ctypes
 import os
-import shlex
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import Dict, List, Optional, Tuple, Union
+from typing import Dict, List, Mapping, Optional, Tuple, Union
 
 __all__ = ["enable"]
 
@@ -44,10 +43,7 @@ def enable(*options: Union[str, "os.PathLike[str]"], **named: object) -> None:
             "rocr_debug.enable() before the first use of the GPU, which may be an import or "
             "torch.cuda.is_available(). In a notebook, restart the kernel first."
         )
-    elif not set(words) <= {
-        *(_words or []),
-        *shlex.split(os.environ.get(_OPTIONS, "")),
-    }:
+    elif words != _words and _ask(["--compare", "--", *words], os.environ) != "same":
         raise RuntimeError(
             "the agent is on already, and its options cannot change once the ROCm runtime has "
             "started. In a notebook, restart the kernel first."
@@ -92,7 +88,8 @@ def _turn_on(words: List[str]) -> None:
             "--tee="
             + os.path.join(str(directory).replace("%", "%%"), "rocr-debug-%p.txt")
         ]
-    variables = _variables(tee + words, environment)
+    fields = _ask(["--", *tee, *words], environment).split("\0")
+    variables = dict(zip(fields[::2], fields[1::2]))
     # From ROCm 5.3 the runtime finds it so even if a library overwrites HSA_TOOLS_LIB.
     ctypes.CDLL(str(_prefix() / _LIBRARY), ctypes.RTLD_GLOBAL)
 
@@ -115,9 +112,9 @@ def _without_changes() -> Dict[str, str]:
     return environment
 
 
-def _variables(words: List[str], environment: Dict[str, str]) -> Dict[str, str]:
-    """What `rocr-debug run` would set."""
-    command = [str(_prefix() / _COMMAND), "environment", "--", *words]
+def _ask(words: List[str], environment: Mapping[str, str]) -> str:
+    """Has `rocr-debug` check some options, and say what `run` would set for them."""
+    command = [str(_prefix() / _COMMAND), "environment", *words]
     answer = subprocess.run(
         command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE
     )
@@ -125,8 +122,7 @@ def _variables(words: List[str], environment: Dict[str, str]) -> Dict[str, str]:
     if not answer.stdout:
         error = RuntimeError if answer.returncode == 1 else ValueError
         raise error(os.fsdecode(answer.stderr).strip())
-    fields = os.fsdecode(answer.stdout).split("\0")
-    return dict(zip(fields[::2], fields[1::2]))
+    return os.fsdecode(answer.stdout)
 
 
 def _prefix() -> Path:

@@ -71,6 +71,11 @@ fn a_call_that_cannot_take_effect_raises_an_error_that_says_why() {
                 "RuntimeError: the agent is on already",
             ),
             (
+                "E('--json', 'a', '--core', 'b'); gpu.work(1); E('--json', 'b')",
+                "RuntimeError: the agent is on already",
+            ),
+            ("E('--help')", "--hang-timeout=SECONDS"),
+            (
                 "E(gaurd=True)",
                 "ValueError: rocr-debug: invalid option '--gaurd'",
             ),
@@ -103,7 +108,7 @@ fn a_call_that_asks_for_what_is_on_already_is_no_error() {
     let library = wheel.path("libexec/rocr-debug/librocr_debug_agent64.so");
     for run in [
         run("gpu.work(1); E(check=True)").under(checking),
-        run("E(all=True, json=b'r'); gpu.work(1); E('--json=r', '--all')"),
+        run("E(all=True, json=b'r', own='x'); gpu.work(1); E('--own=x', '--json', 'r', '-a')"),
         run("E(); gpu.work(1); os.remove(sys.argv[1]); E()").args([library]),
     ] {
         run.finish().assert_healthy();

@@ -72,7 +72,8 @@ fn with_absolute_suppressions(words: &[OsString]) -> Result<Vec<OsString>> {
     Ok(words)
 }
 
-fn option_string(words: &[OsString]) -> Result<OsString> {
+/// The inherited options, followed by `words`.
+pub fn option_string(words: &[OsString]) -> Result<OsString> {
     let inherited = env::var_os(options::VARIABLE).unwrap_or_default();
     let words = with_absolute_suppressions(words)?;
     let given = shlex::bytes::try_join(words.iter().map(|word| word.as_bytes()))?;

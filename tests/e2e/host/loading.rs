@@ -32,7 +32,8 @@ fn of_two_installations_only_one_reports() {
             // The simulator is preloaded too.
             let set = format!("{variable}=\"${variable} {}\" exec \"$@\"", copy.display());
             let run = steps(&target, "trap hang").under(["sh", "-c", &set, "sh"]);
-            let outcome = run.loading(loading).finish();
+            let outcome = run.loading(loading).agent(["-linfo"]).finish();
+            assert_eq!(outcome.stderr.matches("loaded, on").count(), 1);
             assert_trap_reported(&outcome);
             assert_eq!(outcome.stderr.matches("GPU trap").count(), 1, "{variable}");
         }
