@@ -116,7 +116,11 @@ def _ask(words: List[str], environment: Mapping[str, str]) -> str:
     """Has `rocr-debug` check some options, and say what `run` would set for them."""
     command = [str(_prefix() / _COMMAND), "environment", *words]
     answer = subprocess.run(
-        command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+        command,
+        check=False,
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
     )
     # The status is lost if the program ignores SIGCHLD.
     if not answer.stdout:

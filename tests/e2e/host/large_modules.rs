@@ -57,7 +57,7 @@ fn threads_may_load_at_once() {
         let directory = tempfile::tempdir().unwrap();
         let module = directory.path().join("module.co");
         // An executable can hold it many times only if it exports nothing.
-        let source = r#"__asm__(".section .rodata,\"aR\"; .fill 33000, 4, 1");"#;
+        let source = "__attribute__((used, retain)) static constant char pad[132000] = {1};";
         compile_module(source, &module, target);
         assert!(module.metadata().unwrap().len() > 128 << 10);
         let run = Run::new(Program::new("host/parallel_loads").plain_hsa(), target);
