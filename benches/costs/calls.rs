@@ -11,8 +11,9 @@ const LIVE_BUFFERS: usize = 100_000;
 /// Each guarded buffer takes mappings, of which Linux allows 65,530 by default.
 const GUARDED_BUFFERS: usize = 10_000;
 
-const REQUESTS: [&str; 4] = ["launch", "record", "store", "allocate"];
-/// The last request gives two figures.
+/// Each with its row. Recording events leaves HIP's launches slower, so that comes last.
+const REQUESTS: [(&str, usize); 4] = [("launch", 0), ("store", 2), ("allocate", 3), ("record", 1)];
+/// `allocate` fills two rows.
 const WORK: [&str; 5] = [
     "Launch, 32 frames deep, 8 stacks in turn",
     "The same, and `hipEventRecord`",
@@ -29,13 +30,15 @@ pub fn measure() {
         let (mut times, mut counts) = (Samples::default(), Samples::default());
         for generation in 0..GENERATIONS {
             let mut processes = Contender::ALL.map(|contender| start(contender, &target));
-            // The first turn is also the wait for every process to be ready.
-            take_turns(&mut processes, &REQUESTS, &mut Samples::default());
-            for _ in 0..TURNS {
-                take_turns(&mut processes, &REQUESTS, &mut times);
-            }
             if generation == 0 {
-                take_turns(&mut processes, &["count launch"], &mut counts);
+                take_turn(&mut processes, "count launch", &mut counts);
+            }
+            for (request, row) in REQUESTS {
+                // The first turn is also the wait for every process to be ready.
+                take_turn(&mut processes, request, &mut Samples::default());
+                for _ in 0..TURNS {
+                    take_turn(&mut processes, request, &mut times[row..]);
+                }
             }
         }
         let version = if target.runtime.is_old() {
@@ -79,19 +82,17 @@ fn start(contender: Contender, target: &Target) -> Option<Running> {
     Some(contender.prepare(run.args([buffers.to_string()]))?.spawn())
 }
 
-fn take_turns(processes: &mut [Option<Running>; 4], requests: &[&str], samples: &mut Samples) {
-    for (row, request) in requests.iter().enumerate() {
-        for (column, process) in processes.iter_mut().enumerate() {
-            let Some(process) = process else { continue };
-            let known = process.stdout().len();
-            process.send_line(request);
-            process.wait_until("an answer", |it| it.stdout()[known..].ends_with('\n'));
-            for (work, figure) in samples[row..]
-                .iter_mut()
-                .zip(process.stdout()[known..].split_whitespace())
-            {
-                work[column].push(figure.parse().unwrap());
-            }
+fn take_turn(processes: &mut [Option<Running>; 4], request: &str, rows: &mut [[Vec<f64>; 4]]) {
+    for (column, process) in processes.iter_mut().enumerate() {
+        let Some(process) = process else { continue };
+        let known = process.stdout().len();
+        process.send_line(request);
+        process.wait_until("an answer", |it| it.stdout()[known..].ends_with('\n'));
+        for (work, figure) in rows
+            .iter_mut()
+            .zip(process.stdout()[known..].split_whitespace())
+        {
+            work[column].push(figure.parse().unwrap());
         }
     }
 }
