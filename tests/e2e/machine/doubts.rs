@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{LOSE_MAPPING, assert_blames_no_kernel, on};
+use super::{LOSE_MAPPING, assert_blames_no_kernel, on, simulated_on};
 use crate::diagnosis::Diagnosed;
 use crate::harness::{Outcome, Program, Run, Target, on_each, rocr_debug};
 
@@ -17,6 +17,10 @@ fn case(name: &str, target: &Target) -> Run {
 
 fn on_one_gpu(test: impl Fn(&Target) + Sync) {
     on_each(on(&["gfx90a"]), test);
+}
+
+fn on_simulated_gpu(test: impl Fn(&Target) + Sync) {
+    on_each(simulated_on(&["gfx90a"]), test);
 }
 
 fn hung(run: Run, target: &Target) -> Diagnosed {
@@ -46,7 +50,7 @@ fn an_engine_with_a_backlog_is_not_stuck() {
 
 #[test]
 fn a_copy_that_may_only_be_large_is_given_its_time() {
-    on_one_gpu(|target| {
+    on_simulated_gpu(|target| {
         // At 100 MB/s this one would take four times the timeout.
         let outcome = case("large_copy", target)
             .sim(["--stuck-copy=209715200"])
@@ -83,7 +87,7 @@ fn a_copy_that_the_host_holds_back_and_nobody_waits_for_is_not_stuck() {
 
 #[test]
 fn a_stuck_copy_is_told_from_one_that_shares_its_signal() {
-    on_one_gpu(|target| {
+    on_simulated_gpu(|target| {
         for has_engines in ["1", "0"] {
             let run = case("shared_signal", target).env("HSA_ENABLE_SDMA", has_engines);
             let it = hung(run, target);
@@ -94,7 +98,7 @@ fn a_stuck_copy_is_told_from_one_that_shares_its_signal() {
 
 #[test]
 fn a_stuck_copy_that_is_forgotten_is_not_taken_for_a_later_one() {
-    on_one_gpu(|target| {
+    on_simulated_gpu(|target| {
         for (name, kind) in [
             ("before_many_copies", "signal"),
             ("before_fills", "stalled"),
@@ -117,7 +121,7 @@ fn a_stuck_copy_that_is_forgotten_is_not_taken_for_a_later_one() {
 
 #[test]
 fn a_copy_by_rows_has_the_size_of_its_rows() {
-    on_one_gpu(|target| {
+    on_simulated_gpu(|target| {
         let it = hung(case("narrow_columns", target), target);
         assert_eq!(it.report["hang"]["findings"][1]["copy"]["size"], 64 * 512);
     });
@@ -125,7 +129,7 @@ fn a_copy_by_rows_has_the_size_of_its_rows() {
 
 #[test]
 fn a_stuck_copy_comes_before_a_chain_of_queues_that_wait_for_it() {
-    on_one_gpu(|target| {
+    on_simulated_gpu(|target| {
         let it = hung(case("between_gpus", target).another_gpu("gfx90a"), target);
         it.outcome
             .assert_stderr_has("GPU hang: stuck, a copy standing still\n");
@@ -134,7 +138,7 @@ fn a_stuck_copy_comes_before_a_chain_of_queues_that_wait_for_it() {
 
 #[test]
 fn a_wait_that_blocks_is_noted_whatever_its_condition() {
-    on_one_gpu(|target| {
+    on_simulated_gpu(|target| {
         for (condition, value) in [0, 1, 1, 2].into_iter().enumerate() {
             let it = hung(
                 case(&format!("wait_until {condition} {value}"), target),
@@ -147,7 +151,7 @@ fn a_wait_that_blocks_is_noted_whatever_its_condition() {
 
 #[test]
 fn the_system_line_names_the_gpu_that_hangs() {
-    on_one_gpu(|target| {
+    on_simulated_gpu(|target| {
         let run = case("barrier_on_second_gpu", target).another_gpu("gfx942");
         hung(run, target).assert_row_has("system", "gfx942 at 0000:07:00.0");
     });
@@ -155,7 +159,7 @@ fn the_system_line_names_the_gpu_that_hangs() {
 
 #[test]
 fn merge_keeps_stuck_copies_apart_by_their_calls() {
-    on_one_gpu(|target| {
+    on_simulated_gpu(|target| {
         let names = [
             "shared_signal",
             "shared_signal",
@@ -207,6 +211,12 @@ fn memory_that_the_program_kept_or_took_from_the_gpu_is_not_the_platforms_bug() 
                     .contains("platform's bug")
             );
         }
+    });
+}
+
+#[test]
+fn a_lost_mapping_beside_an_unlocked_buffer_is_still_the_platforms_bug() {
+    on_simulated_gpu(|target| {
         let it = Diagnosed::new(
             case("lost_beside_unlocked", target).sim([LOSE_MAPPING]),
             target,
@@ -234,7 +244,7 @@ fn a_base_outside_its_aperture_does_not_clear_the_program() {
 
 #[test]
 fn a_finished_launch_is_only_a_candidate_if_other_work_may_have_done_it() {
-    on_one_gpu(|target| {
+    on_simulated_gpu(|target| {
         let ended = |name| Diagnosed::new(case(name, target).sim([WAVES_END]), target);
         for (name, guilty) in [
             ("index_changed_later", "consume"),
