@@ -6,10 +6,11 @@ use std::ops::Range;
 use std::path::Path;
 
 use fastrand::Rng;
-use object::LittleEndian as LE;
-use object::read::elf::{ElfFile64, ProgramHeader};
+use object::read::elf::{ElfFile64, ElfSymbol64, ProgramHeader};
+use object::{LittleEndian as LE, Object, ObjectSymbol};
 use rocr_debug_report::CoreFile;
 use rocr_debug_report::bytes::Bytes;
+use rocr_debug_report::code::KernelDescriptor;
 
 use super::{assert_no_control_characters, missing, plain, show};
 use crate::harness::{Outcome, Run, Target, exhaustive, rocr_debug, targets, with_traps_on};
@@ -41,6 +42,8 @@ struct Parts {
     driver_note: Range<usize>,
     state_note: Range<usize>,
     code_object: Range<usize>,
+    /// That of the kernel which faulted, as loaded.
+    descriptor: Range<usize>,
     /// The header, the control stack, and all of it.
     save_area: [Range<usize>; 3],
 }
@@ -66,14 +69,17 @@ fn parts(core: &[u8]) -> Parts {
     let opened = CoreFile::open(&Bytes::from(core.to_vec()), None).unwrap();
     let cx = opened.context();
     let area = &cx.queue(&cx.waves()[0]).unwrap().state.save_areas[0];
-    let stored = segments
-        .iter()
-        .find_map(|segment| {
-            segment
-                .data_range(LE, core, area.address, area.bytes.len() as u64)
-                .unwrap()
-        })
-        .unwrap();
+    let memory = |address, size: usize| {
+        segments
+            .iter()
+            .find_map(|segment| segment.data_range(LE, core, address, size as u64).unwrap())
+            .unwrap()
+    };
+    let stored = memory(area.address, area.bytes.len());
+    let load_base = cx.code_objects_used().next().unwrap().0.load_base;
+    let kernels = ElfFile64::<LE>::parse(code_object.unwrap()).unwrap();
+    let is_descriptor = |it: &ElfSymbol64<LE>| it.name().unwrap().ends_with(".kd");
+    let descriptor = load_base + kernels.symbols().find(is_descriptor).unwrap().address();
     let field =
         |index: usize| rocr_debug_snapshot::bytes::u32_at(stored, index * 4).unwrap() as usize;
     Parts {
@@ -81,6 +87,7 @@ fn parts(core: &[u8]) -> Parts {
         driver_note: range(notes[0]),
         state_note: range(notes[1]),
         code_object: range(code_object.unwrap()),
+        descriptor: range(memory(descriptor, KernelDescriptor::SIZE)),
         save_area: [
             &stored[..16],
             &stored[field(0)..][..field(1)],
@@ -171,6 +178,23 @@ fn a_damaged_core_gives_an_error_or_a_partial_report() {
                 state[4..8].copy_from_slice(&checksum.to_le_bytes());
             }
             assert_survives(&path, &bytes, case, seed);
+        }
+    }
+}
+
+#[test]
+fn no_size_in_a_kernels_descriptor_is_taken_on_trust() {
+    let Some((outcome, core)) = live_run_on(targets(&["gfx1201"])) else {
+        return;
+    };
+    let path = outcome.path("damaged");
+    let descriptor = parts(&core).descriptor;
+    for (word, at) in descriptor.clone().step_by(4).enumerate() {
+        // Some sizes are used only where another field has spoilt the replay.
+        for end in [at + 4, descriptor.end] {
+            let mut bytes = core.clone();
+            bytes[at..end].fill(0xff);
+            assert_survives(&path, &bytes, "descriptor", word as u64);
         }
     }
 }

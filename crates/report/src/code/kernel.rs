@@ -17,6 +17,11 @@ pub struct Kernel {
     pub descriptor: KernelDescriptor,
 }
 
+impl Kernel {
+    /// More than this is taken for damage. HIP allows 4 KiB.
+    pub const MAX_ARGUMENT_BYTES: u32 = 64 << 10;
+}
+
 /// The fields of a kernel descriptor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct KernelDescriptor {

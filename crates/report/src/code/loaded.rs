@@ -307,12 +307,13 @@ impl<'s> LoadedCode<'s> {
         classes.entry(place).or_insert_with(look_up).clone()
     }
 
-    /// The size of a kernel's arguments.
+    /// The size of a kernel's arguments, unless that is past belief.
     pub fn kernarg_size(&self, kernel: &Kernel) -> Option<u32> {
-        match kernel.descriptor.kernarg_size {
-            0 => Some(self.kernel_metadata(kernel)?.kernarg_size),
-            size => Some(size),
-        }
+        let size = match kernel.descriptor.kernarg_size {
+            0 => self.kernel_metadata(kernel)?.kernarg_size,
+            size => size,
+        };
+        (size <= Kernel::MAX_ARGUMENT_BYTES).then_some(size)
     }
 
     /// The wave size of the code at a pc.

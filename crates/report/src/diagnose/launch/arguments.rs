@@ -13,8 +13,6 @@ use crate::missing::MissingLog;
 use crate::model::{Address, Argument, Missing, Pointer, PointerState};
 use crate::process_memory::ProcessMemory;
 
-/// HIP allows 4 KiB of arguments.
-const MAX_ARGUMENT_BYTES: u32 = 64 << 10;
 const MAX_MEMBERS_SHOWN: usize = 8;
 
 /// Reads the arguments of one packet.
@@ -61,7 +59,7 @@ impl Decoder<'_> {
         } = declared;
         let (offset, size) = (argument.offset, argument.size);
         let address = start.wrapping_add(offset.into());
-        let in_bounds = offset.saturating_add(size) <= MAX_ARGUMENT_BYTES;
+        let in_bounds = offset.saturating_add(size) <= Kernel::MAX_ARGUMENT_BYTES;
         let Some(bytes) = in_bounds
             .then(|| self.memory.read(address, size as usize))
             .flatten()
