@@ -89,20 +89,25 @@ fn show_refuses_what_is_no_report_and_names_the_cause() {
 
 #[test]
 fn the_runtimes_own_core_is_read_and_what_it_lacks_is_named() {
-    for target in &writing_gpu_cores(targets(&["gfx908"])) {
+    for target in &writing_gpu_cores(targets(&["gfx908", "gfx90a"])) {
         let outcome = Run::new(plain("trap"), target)
             .no_agent()
+            // Or gfx90a would give its waves no ids.
+            .env("HSA_ENABLE_DEBUG", "1")
             .under(["prlimit", "--core=1000000000:"])
             .finish();
         let gpu_core = outcome.path(format!("gpucore.{}", outcome.pid));
         let alone = show(&gpu_core, &[]);
         alone.assert_stdout_has("the runtime's core file does not hold them");
         alone.assert_stdout_has("--host-core");
-        assert!(!alone.stdout.contains("GPU trap"), "{}", alone.stdout);
+        for claim in ["GPU trap", "pid 0"] {
+            assert!(!alone.stdout.contains(claim), "{}", alone.stdout);
+        }
 
         // Where the kernel hands cores to a crash collector, the host's is not to be had.
         if let Some(name) = outcome.files().iter().find(|name| name.starts_with("core")) {
             let option = format!("--host-core={}", outcome.path(name).display());
+            show(&gpu_core, &[&option]).assert_stdout_has(&format!("({})\n", target.isa));
             let whole = show(&gpu_core, &[&option, "--json"]);
             let report: serde_json::Value = serde_json::from_str(&whole.stdout).unwrap();
             assert_eq!(report["kind"], "trap");

@@ -11,8 +11,13 @@ const MAX_CANDIDATE_LINES: usize = 4;
 
 pub(super) fn write(report: &Report, page: &mut Page) {
     let process = match report.process.rank {
-        Some(rank) => format!("rank {rank} on {}", report.process.host),
-        None => format!("pid {} on {}", report.process.pid, report.process.host),
+        Some(rank) => Some(format!("rank {rank} on {}", report.process.host)),
+        // The runtime's own core file names no process.
+        None if report.process.pid == 0 => None,
+        None => Some(format!(
+            "pid {} on {}",
+            report.process.pid, report.process.host
+        )),
     };
     let Some(dispatch) = report.dispatch.as_ref().filter(|_| report.copy.is_none()) else {
         candidates(
@@ -25,14 +30,22 @@ pub(super) fn write(report: &Report, page: &mut Page) {
         let gpu = report
             .gpu
             .as_ref()
-            .map(|gpu| platform::gpu(report, gpu.index, &gpu.isa) + ", ");
-        return page.row("process", gpu.unwrap_or_default() + &process);
+            .map(|gpu| platform::gpu(report, gpu.index, &gpu.isa));
+        let parts: Vec<_> = gpu.into_iter().chain(process).collect();
+        if !parts.is_empty() {
+            page.row("process", parts.join(", "));
+        }
+        return;
     };
     let gpu = dispatch
         .gpu
         .zip(dispatch.isa.as_ref())
-        .map(|(gpu, isa)| platform::gpu(report, gpu, isa) + ", ")
-        .unwrap_or_default();
+        .map(|(gpu, isa)| platform::gpu(report, gpu, isa));
+    let place: String = gpu
+        .into_iter()
+        .chain(process)
+        .map(|it| format!(", {it}"))
+        .collect();
     let (kernel, grid, block) = (
         name(&dispatch.kernel),
         dimensions(dispatch.grid),
@@ -41,7 +54,7 @@ pub(super) fn write(report: &Report, page: &mut Page) {
     page.row(
         "kernel",
         format!(
-            "{kernel}<<<{grid}, {block}>>>, queue {}, {gpu}{process}",
+            "{kernel}<<<{grid}, {block}>>>, queue {}{place}",
             dispatch.queue
         ),
     );
