@@ -1,10 +1,19 @@
 // How a faulty program tells the tests what the report should say.
 #pragma once
 
+#include <sys/mman.h>
+
 #include "catalogue.h"
 
 // A buffer of this size has its own mapping, so that the pages on both sides are unmapped.
 constexpr size_t LONE_BYTES = 4 << 20;
+
+// Where addresses are handed out upwards, the runtime may map something just where an array ends.
+template <class T> T *array_before_a_hole(size_t count) {
+  T *array = device_array<T>(count);
+  mmap(array + count, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+  return array;
+}
 
 // `mark` names the guilty line. A trap has neither an access nor a cause.
 inline void expect(const char *kernel, const char *mark, const char *access = nullptr,

@@ -37,7 +37,7 @@ __global__ void set_border(Matrix field, const double *profile, long columns) {
 
 void one_based_array() {
   const long rows = 64, columns = (BLOCK_BYTES - 4096) / sizeof(double) / rows;
-  double *profile = device_array<double>(512), *data = device_array<double>(rows * columns);
+  double *profile = device_array<double>(512), *data = array_before_a_hole<double>(rows * columns);
   expect("set_border", "one_based_array", "write", "overrun");
   expect_buffer(data);
   for (long row = 0; row < rows; row++) guilty_at(row, rows, data + rows * columns + row);
@@ -54,7 +54,7 @@ __global__ void spread(double *to, const double *from, long first) {
 // the buffer before it.
 void array_section() {
   const long count = 1 << 16, first = count / 2;
-  double *from = device_array<double>(count), *section = device_array<double>(count);
+  double *from = device_array<double>(count), *section = array_before_a_hole<double>(count);
   expect("spread", "array_section", "write", "overrun");
   expect_buffer(section);
   guilty_somewhere(0, count / 2, 256);
@@ -156,7 +156,7 @@ __global__ void dequantise(float *out, Quantised q) {
 // All three arrays are parts of one buffer, which the scales end.
 void padded_scales() {
   const int rows = 95, groups = 16;
-  char *segment = device_array<char>(LONE_BYTES);
+  char *segment = array_before_a_hole<char>(LONE_BYTES);
   float *end = (float *)(segment + LONE_BYTES);
   Quantised q = {(signed char *)segment, end - rows * groups, rows, groups};
   expect("dequantise", "padded_scales", "read", "overrun");

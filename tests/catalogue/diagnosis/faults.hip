@@ -1,6 +1,4 @@
 // Faulty: bugs as HIP programs really have them. The argument names one.
-#include <sys/mman.h>
-
 #include "truth.h"
 
 __global__ void write_page(char *pool, const int *table, int page_bytes) {
@@ -30,10 +28,7 @@ __global__ void sum_tiles(const float *matrix, float *sums, int first_row, int c
 
 void ragged_tile() {
   const int columns = 32, rows = LONE_BYTES / sizeof(float) / columns, first_row = rows - 21;
-  float *matrix = device_array<float>(rows * columns);
-  // Where addresses are handed out upwards, the runtime may map something just where the matrix ends.
-  mmap(matrix + rows * columns, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
-  float *sums = device_array<float>(columns);
+  float *matrix = array_before_a_hole<float>(rows * columns), *sums = device_array<float>(columns);
   expect("sum_tiles", "ragged_tile", "read", "overrun");
   expect_buffer(matrix);
   for (int y = 5; y < 8; y++)

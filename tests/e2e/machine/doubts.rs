@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{LOSE_MAPPING, assert_blames_no_kernel, on, simulated_on};
 use crate::diagnosis::Diagnosed;
-use crate::harness::{Outcome, Program, Run, Target, on_each, rocr_debug};
+use crate::harness::{Outcome, Program, Run, Target, on_each, rocr_debug, with_traps_on};
 
 const ABORT_ON_HANG: [&str; 2] = ["--hang-timeout=0.5", "--abort-on-hang"];
 const STUCK_COPY: &str = "--stuck-copy=3145728";
@@ -227,7 +227,7 @@ fn a_lost_mapping_beside_an_unlocked_buffer_is_still_the_platforms_bug() {
 
 #[test]
 fn a_base_outside_its_aperture_does_not_clear_the_program() {
-    on_each(on(&["gfx90a", "gfx1201"]), |target| {
+    on_each(with_traps_on(on(&["gfx90a", "gfx1201"])), |target| {
         for name in ["before_shared_member", "before_stack_member"] {
             let it = Diagnosed::new(case(name, target), target);
             assert_eq!(it.cause()["kind"], "misplaced_base");
