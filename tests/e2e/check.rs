@@ -57,7 +57,7 @@ const fn stepping(name: &'static str, cause: &'static str) -> Bug {
     }
 }
 
-const WITHOUT_FAULT: [Bug; 23] = [
+const WITHOUT_FAULT: [Bug; 25] = [
     bug(
         "one_too_many",
         "write",
@@ -127,6 +127,24 @@ const WITHOUT_FAULT: [Bug; 23] = [
         50,
         "in the block \"first\" of 200 bytes",
     ),
+    Bug {
+        mark: "at_index",
+        ..bug(
+            "just_past_block",
+            "write",
+            [0, 0],
+            "out[100], in the block \"alone\"",
+        )
+    },
+    Bug {
+        mark: "at_index",
+        ..bug(
+            "far_past_block",
+            "write",
+            [0, 0],
+            "out[3000], in the block \"alone\"",
+        )
+    },
     through_plain(
         "released_block",
         "use_after_free",
@@ -157,7 +175,7 @@ const NOT_RUN: [Bug; 5] = [
 ];
 
 /// Each case, and whether it can be checked wholly under `--check=all`.
-const SOUND: [(&str, bool); 21] = [
+const SOUND: [(&str, bool); 22] = [
     ("exact_fit", true),
     ("unused_pointers", true),
     ("shifted", true),
@@ -174,6 +192,7 @@ const SOUND: [(&str, bool); 21] = [
     ("mended_by_itself", false),
     ("short_lived", true),
     ("whole_arena", true),
+    ("rest_of_arena", true),
     ("early_vote", false),
     ("shifted_beside_another", true),
     ("mended_through_end", false),

@@ -155,6 +155,17 @@ void next_block() {
   LAUNCH(plain, 1, 64, arena);
 }
 
+__global__ void at_index(int *out, int index) {
+  out[index] = 1; // mark: at_index
+}
+void only_in_arena(int index) {
+  int *block = device_array<int>(4096) + 1024;
+  rocr_debug_declare_block(block, 400, "alone");
+  LAUNCH(at_index, 1, 1, block, index);
+}
+void just_past_block() { only_in_arena(100); }
+void far_past_block() { only_in_arena(3000); }
+
 void released_block() {
   int *arena = device_array<int>(1024);
   rocr_debug_declare_block(arena, 256, "first");
@@ -295,6 +306,7 @@ int main(int argc, char **argv) {
             CASE(middle_block), CASE(divided), CASE(triangular), CASE(static_shared),
             CASE(dynamic_shared), CASE(shared_atomic), CASE(variable), CASE(in_call),
             CASE(in_structure), CASE(freed), CASE(null), CASE(host), CASE(next_block),
+            CASE(just_past_block), CASE(far_past_block),
             CASE(released_block), CASE(wrapped), CASE(bad_index), CASE(listed), CASE(rows_by_table),
             CASE(repeated), CASE(other_grid), CASE(other_scalar), CASE(other_size),
             CASE(other_offset), CASE(huge), CASE(in_graph), CASE(then_fault), CASE(failing),

@@ -199,11 +199,24 @@ void whole_arena() {
   LAUNCH(guarded, 1, 128, arena, arena, 100);
 }
 
+__global__ void stepping(float *from, int first, int step) { from[first + step * (int)threadIdx.x] = 1; }
+
+// What is not declared is reached from the arena's start, by its end, and by an index from 1.
+void rest_of_arena() {
+  float *arena = device_array<float>(1024);
+  rocr_debug_declare_block(arena, 400, "first");
+  rocr_debug_declare_block(arena + 500, 400, "second");
+  LAUNCH(stepping, 1, 64, arena, 200, 1);
+  LAUNCH(stepping, 1, 64, arena + 500, -1, -1);
+  LAUNCH(stepping, 1, 64, arena + 599, 1, 1);
+}
+
 int main(int argc, char **argv) {
   run_case(argc, argv,
            {CASE(exact_fit), CASE(unused_pointers), CASE(shifted), CASE(clamps), CASE(two_pointers),
             CASE(end_pointer), CASE(tiles), CASE(division), CASE(reduction), CASE(vote), CASE(first_lane),
             CASE(guarded_by_data), CASE(mended_in_time), CASE(mended_by_itself), CASE(short_lived),
             CASE(whole_arena), CASE(early_vote), CASE(mended_through_end), CASE(mended_by_host),
-            CASE(ends_in_freed_memory), CASE(large_division), CASE(shifted_beside_another)});
+            CASE(ends_in_freed_memory), CASE(large_division), CASE(shifted_beside_another),
+            CASE(rest_of_arena)});
 }

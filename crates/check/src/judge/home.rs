@@ -101,6 +101,8 @@ impl<'a> Judge<'a> {
             (Place::Tensor(own), Some(at)) => {
                 at == used.end || at != own.start && used.start.wrapping_sub(at) <= NEAR
             }
+            // The arena around a block is no other buffer, unless the pointer is the arena's own.
+            (Place::Buffer(own), Some(at)) if used.contains(&own.start) => at == used.start,
             _ => !is_stale,
         };
         let distance = |it: &Range<u64>| pointer.map(|at| at.abs_diff(at.clamp(it.start, it.end)));
