@@ -4,7 +4,7 @@ use std::fs;
 
 use super::{plain, show};
 use crate::harness::{
-    Need, Program, Run, pairings_of, rocr_debug, skip_for, targets, writing_gpu_cores,
+    Need, Outcome, Program, Run, pairings_of, rocr_debug, skip_for, targets, writing_gpu_cores,
 };
 
 #[test]
@@ -111,6 +111,11 @@ fn the_runtimes_own_core_is_read_and_what_it_lacks_is_named() {
             let whole = show(&gpu_core, &[&option, "--json"]);
             let report: serde_json::Value = serde_json::from_str(&whole.stdout).unwrap();
             assert_eq!(report["kind"], "trap");
+            let saved = outcome.path("shown.json");
+            fs::write(&saved, &whole.stdout).unwrap();
+            let merged = Outcome::of(rocr_debug(), ["merge".as_ref(), saved.as_os_str()]);
+            merged.assert_stdout_has("trap in validate");
+            assert!(!merged.stdout.contains("pid 0"), "{}", merged.stdout);
             assert_eq!(report["culprit"]["thread"], serde_json::json!([5, 9, 0]));
             assert_eq!(
                 report["culprit"]["frames"][0]["line"],

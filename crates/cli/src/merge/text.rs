@@ -77,7 +77,10 @@ fn describe(group: &Group, number: usize, job: &Job) -> Vec<String> {
         Some((time, start)) => format!(", {:.3} s after group 1", (time - start) as f64 / 1e3),
         None => String::new(),
     };
-    row("first", format!("{who} on {}{when}", first.process.host));
+    // The runtime's own core file names no process.
+    if first.process.pid != 0 {
+        row("first", format!("{who} on {}{when}", first.process.host));
+    }
     // A path is for pasting, so it stays on one line.
     lines.push(format!("  report  {} (1 of {})", first.file, group.reports));
     lines
