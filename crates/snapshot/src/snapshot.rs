@@ -101,6 +101,17 @@ pub struct Process {
     pub program: Option<String>,
 }
 
+impl Process {
+    /// `rank 3 on node7`, or `pid 4965 on node7`. The runtime's own core file names no process.
+    pub fn label(&self) -> Option<String> {
+        match (self.rank, self.pid) {
+            (Some(rank), _) => Some(format!("rank {rank} on {}", self.host)),
+            (None, 0) => None,
+            (None, pid) => Some(format!("pid {pid} on {}", self.host)),
+        }
+    }
+}
+
 /// One line of the process's memory map.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HostMapping {

@@ -68,18 +68,13 @@ fn describe(group: &Group, number: usize, job: &Job) -> Vec<String> {
     }
     row("ranks", ranges(&group.ranks));
     row("hosts", hosts(&group.hosts));
-    let who = match first.process.rank {
-        Some(rank) => format!("rank {rank}"),
-        None => format!("pid {}", first.process.pid),
-    };
     let when = match first.time_ms.zip(job.groups[0].first.time_ms) {
         Some(_) if number == 1 => ", the earliest of all".into(),
         Some((time, start)) => format!(", {:.3} s after group 1", (time - start) as f64 / 1e3),
         None => String::new(),
     };
-    // The runtime's own core file names no process.
-    if first.process.pid != 0 {
-        row("first", format!("{who} on {}{when}", first.process.host));
+    if let Some(who) = first.process.label() {
+        row("first", who + &when);
     }
     // A path is for pasting, so it stays on one line.
     lines.push(format!("  report  {} (1 of {})", first.file, group.reports));

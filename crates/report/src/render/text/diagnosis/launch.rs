@@ -10,14 +10,10 @@ const MAX_LAUNCHES_IN_LINE: usize = 3;
 const MAX_CANDIDATE_LINES: usize = 4;
 
 pub(super) fn write(report: &Report, page: &mut Page) {
-    let process = match report.process.rank {
-        Some(rank) => Some(format!("rank {rank} on {}", report.process.host)),
-        // The runtime's own core file names no process.
-        None if report.process.pid == 0 => None,
-        None => Some(format!(
-            "pid {} on {}",
-            report.process.pid, report.process.host
-        )),
+    let with_process = |parts: &[Option<String>]| {
+        let process = report.process.label();
+        let known = parts.iter().chain([&process]).filter_map(Option::as_deref);
+        known.collect::<Vec<_>>().join(", ")
     };
     let Some(dispatch) = report.dispatch.as_ref().filter(|_| report.copy.is_none()) else {
         candidates(
@@ -31,9 +27,9 @@ pub(super) fn write(report: &Report, page: &mut Page) {
             .gpu
             .as_ref()
             .map(|gpu| platform::gpu(report, gpu.index, &gpu.isa));
-        let parts: Vec<_> = gpu.into_iter().chain(process).collect();
-        if !parts.is_empty() {
-            page.row("process", parts.join(", "));
+        let place = with_process(&[gpu]);
+        if !place.is_empty() {
+            page.row("process", place);
         }
         return;
     };
@@ -41,23 +37,13 @@ pub(super) fn write(report: &Report, page: &mut Page) {
         .gpu
         .zip(dispatch.isa.as_ref())
         .map(|(gpu, isa)| platform::gpu(report, gpu, isa));
-    let place: String = gpu
-        .into_iter()
-        .chain(process)
-        .map(|it| format!(", {it}"))
-        .collect();
+    let place = with_process(&[Some(format!("queue {}", dispatch.queue)), gpu]);
     let (kernel, grid, block) = (
         name(&dispatch.kernel),
         dimensions(dispatch.grid),
         dimensions(dispatch.block),
     );
-    page.row(
-        "kernel",
-        format!(
-            "{kernel}<<<{grid}, {block}>>>, queue {}{place}",
-            dispatch.queue
-        ),
-    );
+    page.row("kernel", format!("{kernel}<<<{grid}, {block}>>>, {place}"));
     arguments::write(dispatch, report.cause.as_ref(), page);
     if !comes_first(report) {
         site(dispatch, page);
