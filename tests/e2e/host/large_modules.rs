@@ -28,17 +28,28 @@ fn assert_line(outcome: &Outcome) {
 }
 
 #[test]
-fn it_costs_little_memory_and_keeps_its_lines_and_every_byte() {
+fn it_keeps_its_lines_and_every_byte() {
     on_each_runtime(|case, module| {
         let outcome = case("null").agent(["--save-code-objects=saved"]).finish();
         assert_line(&outcome);
         let saved = fs::read_dir(outcome.path("saved")).unwrap();
         let mut saved = saved.map(|it| fs::read(it.unwrap().path()).unwrap());
         assert!(saved.any(|it| it == fs::read(module).unwrap()));
+    });
+}
 
-        let whole = case("null").agent(["--load-all-code-objects"]).finish();
-        let mib = |it: &Outcome| it.printed("mib").parse::<f64>().unwrap();
-        assert!(mib(&whole) - mib(&outcome) > 0.9 * TABLE_MIB);
+#[test]
+fn it_costs_little_memory_however_the_heap_is_laid_out() {
+    on_each_runtime(|case, _| {
+        for tuning in ["tcache_count=7", "mxfast=0", "top_pad=16777216"] {
+            let run = case("fits").env("GLIBC_TUNABLES", format!("glibc.malloc.{tuning}"));
+            let mib = |run: Run| run.finish().printed("mib").parse::<f64>().unwrap();
+            let bare = mib(run.clone().no_agent());
+            let usual = mib(run.clone()) - bare;
+            let whole = mib(run.agent(["--load-all-code-objects"])) - bare;
+            assert!(usual.abs() < TABLE_MIB / 4.0, "{tuning}: {usual} MiB");
+            assert!(whole > TABLE_MIB * 3.0 / 4.0, "{tuning}: {whole} MiB");
+        }
     });
 }
 
