@@ -198,17 +198,18 @@ pub fn on_rocm_7(isas: &[&'static str]) -> Vec<Target> {
     on_runtimes(&runtimes(&[Runtime::Rocm7]), isas)
 }
 
-/// Runs `check` on all of `targets`, and only then fails, naming each on which it did.
+/// Runs `check` on all of `targets`, and only then fails, saying on which it did, and why.
 pub fn on_each(targets: impl IntoIterator<Item = Target>, check: impl Fn(&Target)) {
     let targets: Vec<Target> = targets.into_iter().collect();
     assert_explained(targets.is_empty());
-    let fails = |target: &Target| catch_unwind(AssertUnwindSafe(|| check(target))).is_err();
-    let failed: Vec<String> = targets
-        .into_iter()
-        .filter(fails)
-        .map(|it| it.to_string())
-        .collect();
-    assert!(failed.is_empty(), "failed for {}", failed.join(", "));
+    let failure = |target: &Target| {
+        let panic = catch_unwind(AssertUnwindSafe(|| check(target))).err()?;
+        let formatted = panic.downcast_ref::<String>().map(String::as_str);
+        let why = formatted.or(panic.downcast_ref::<&str>().copied());
+        Some(format!("failed for {target}: {:.500}", why.unwrap_or("")))
+    };
+    let failures: Vec<String> = targets.iter().filter_map(failure).collect();
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
 /// Each of `isas` on ROCm 6.3.3 and then 5.2.3, where they know it, and gfx950 on 7.2.
