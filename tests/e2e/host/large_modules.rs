@@ -43,7 +43,11 @@ fn it_costs_little_memory_however_the_heap_is_laid_out() {
     on_each_runtime(|case, _| {
         for tuning in ["tcache_count=7", "mxfast=0", "top_pad=16777216"] {
             let run = case("fits").env("GLIBC_TUNABLES", format!("glibc.malloc.{tuning}"));
-            let mib = |run: Run| run.finish().printed("mib").parse::<f64>().unwrap();
+            let mib = |run: Run| {
+                let outcome = run.finish();
+                outcome.assert_success();
+                outcome.printed("mib").parse::<f64>().unwrap()
+            };
             let bare = mib(run.clone().no_agent());
             let usual = mib(run.clone()) - bare;
             let whole = mib(run.agent(["--load-all-code-objects"])) - bare;
