@@ -57,7 +57,7 @@ const fn stepping(name: &'static str, cause: &'static str) -> Bug {
     }
 }
 
-const WITHOUT_FAULT: [Bug; 25] = [
+const WITHOUT_FAULT: [Bug; 26] = [
     bug(
         "one_too_many",
         "write",
@@ -145,6 +145,7 @@ const WITHOUT_FAULT: [Bug; 25] = [
             "out[3000], in the block \"alone\"",
         )
     },
+    bug("block_from_one", "write", [0, 50], "in the block \"after\""),
     through_plain(
         "released_block",
         "use_after_free",
@@ -175,7 +176,7 @@ const NOT_RUN: [Bug; 5] = [
 ];
 
 /// Each case, and whether it can be checked wholly under `--check=all`.
-const SOUND: [(&str, bool); 22] = [
+const SOUND: [(&str, bool); 23] = [
     ("exact_fit", true),
     ("unused_pointers", true),
     ("shifted", true),
@@ -192,7 +193,8 @@ const SOUND: [(&str, bool); 22] = [
     ("mended_by_itself", false),
     ("short_lived", true),
     ("whole_arena", true),
-    ("rest_of_arena", true),
+    ("rest_of_arena", false),
+    ("shifted_into_block", false),
     ("early_vote", false),
     ("shifted_beside_another", true),
     ("mended_through_end", false),

@@ -166,6 +166,16 @@ void only_in_arena(int index) {
 void just_past_block() { only_in_arena(100); }
 void far_past_block() { only_in_arena(3000); }
 
+__global__ void from_index_one(int *shifted) {
+  shifted[threadIdx.x + 1] = 1; // mark: block_from_one
+}
+void block_from_one() {
+  int *block = device_array<int>(4096) + 1024;
+  rocr_debug_declare_block(block - 50, 200, "before");
+  rocr_debug_declare_block(block, 200, "after");
+  LAUNCH(from_index_one, 1, 51, block - 1);
+}
+
 void released_block() {
   int *arena = device_array<int>(1024);
   rocr_debug_declare_block(arena, 256, "first");
@@ -306,7 +316,7 @@ int main(int argc, char **argv) {
             CASE(middle_block), CASE(divided), CASE(triangular), CASE(static_shared),
             CASE(dynamic_shared), CASE(shared_atomic), CASE(variable), CASE(in_call),
             CASE(in_structure), CASE(freed), CASE(null), CASE(host), CASE(next_block),
-            CASE(just_past_block), CASE(far_past_block),
+            CASE(just_past_block), CASE(far_past_block), CASE(block_from_one),
             CASE(released_block), CASE(wrapped), CASE(bad_index), CASE(listed), CASE(rows_by_table),
             CASE(repeated), CASE(other_grid), CASE(other_scalar), CASE(other_size),
             CASE(other_offset), CASE(huge), CASE(in_graph), CASE(then_fault), CASE(failing),

@@ -211,6 +211,18 @@ void rest_of_arena() {
   LAUNCH(stepping, 1, 64, arena + 599, 1, 1);
 }
 
+// An array that is not declared follows a block, in which its shifted pointer lies.
+void shifted_into_block() {
+  const int lengths[] = {1, 2, 4, 100}, shifts[] = {1, 2, 4, 8, 17, 99};
+  for (int length : lengths)
+    for (int shift : shifts) {
+      if (shift > length) continue;
+      float *array = device_array<float>(1024) + 500;
+      rocr_debug_declare_block(array - length, length * sizeof(float), "before");
+      LAUNCH(stepping, 1, 64, array - shift, shift, 1);
+    }
+}
+
 int main(int argc, char **argv) {
   run_case(argc, argv,
            {CASE(exact_fit), CASE(unused_pointers), CASE(shifted), CASE(clamps), CASE(two_pointers),
@@ -218,5 +230,5 @@ int main(int argc, char **argv) {
             CASE(guarded_by_data), CASE(mended_in_time), CASE(mended_by_itself), CASE(short_lived),
             CASE(whole_arena), CASE(early_vote), CASE(mended_through_end), CASE(mended_by_host),
             CASE(ends_in_freed_memory), CASE(large_division), CASE(shifted_beside_another),
-            CASE(rest_of_arena)});
+            CASE(rest_of_arena), CASE(shifted_into_block)});
 }

@@ -101,12 +101,21 @@ impl<'a> Judge<'a> {
             (Place::Tensor(own), Some(at)) => {
                 at == used.end || at != own.start && used.start.wrapping_sub(at) <= NEAR
             }
-            // The arena around a block is no other buffer, unless the pointer is the arena's own.
-            (Place::Buffer(own), Some(at)) if used.contains(&own.start) => at == used.start,
+            // The arena around a block is no other buffer.
+            (Place::Buffer(own), _) if used.contains(&own.start) => false,
             _ => !is_stale,
         };
         let distance = |it: &Range<u64>| pointer.map(|at| at.abs_diff(at.clamp(it.start, it.end)));
         let nearest = places.iter().filter_map(Place::live).min_by_key(distance);
+        if let (Place::Buffer(block), Some(at), Some(arena)) = (&own, pointer, &nearest)
+            && arena != block
+            && arena.contains(&block.start)
+            && may_mean_arena(at, block, arena, &samples, &places)
+        {
+            uses.iter()
+                .for_each(|used| self.open(used.guard, Reason::Bounds.into()));
+            return nearest;
+        }
         let used = nearest.filter(fits);
         let before = || {
             self.world
@@ -126,4 +135,19 @@ impl<'a> Judge<'a> {
         }
         Some(used.or(own.live()).or_else(before).unwrap_or(0..0))
     }
+}
+
+/// Whether a pointer that lies in a block, and reaches only beyond it, may be one for a part of the
+/// arena that is not declared. Nothing tells that from an overrun.
+fn may_mean_arena(
+    pointer: u64,
+    block: &Range<u64>,
+    arena: &Range<u64>,
+    samples: &[u64],
+    places: &[Place],
+) -> bool {
+    let is_shifted = pointer != block.start || block.end - block.start <= NEAR;
+    let is_end = samples.iter().all(|&it| it < pointer);
+    let is_undeclared = places.iter().all(|it| it.live().as_ref() == Some(arena));
+    pointer == arena.start || is_undeclared && (is_shifted || is_end)
 }
