@@ -48,11 +48,11 @@ fn it_costs_little_memory_however_the_heap_is_laid_out() {
                 outcome.assert_success();
                 outcome.printed("mib").parse::<f64>().unwrap()
             };
-            let bare = mib(run.clone().no_agent());
-            let usual = mib(run.clone()) - bare;
-            let whole = mib(run.agent(["--load-all-code-objects"])) - bare;
-            assert!(usual.abs() < TABLE_MIB / 4.0, "{tuning}: {usual} MiB");
-            assert!(whole > TABLE_MIB * 3.0 / 4.0, "{tuning}: {whole} MiB");
+            let usual = mib(run.clone());
+            let added = usual - mib(run.clone().no_agent());
+            let saved = mib(run.agent(["--load-all-code-objects"])) - usual;
+            assert!(added.abs() < TABLE_MIB / 4.0, "{tuning}: {added} MiB added");
+            assert!(saved > 0.9 * TABLE_MIB, "{tuning}: {saved} MiB saved");
         }
     });
 }
