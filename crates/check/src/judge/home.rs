@@ -102,18 +102,15 @@ impl<'a> Judge<'a> {
                 at == used.end || at != own.start && used.start.wrapping_sub(at) <= NEAR
             }
             // The arena around a block is no other buffer.
-            (Place::Buffer(own), _) if used.contains(&own.start) => false,
-            _ => !is_stale,
+            _ => !is_stale && block_in(used, &own).is_none(),
         };
         let distance = |it: &Range<u64>| pointer.map(|at| at.abs_diff(at.clamp(it.start, it.end)));
         let nearest = places.iter().filter_map(Place::live).min_by_key(distance);
-        if let (Place::Buffer(block), Some(at), Some(arena)) = (&own, pointer, &nearest)
-            && arena != block
-            && arena.contains(&block.start)
+        if let (Some(at), Some(arena)) = (pointer, &nearest)
+            && let Some(block) = block_in(arena, &own)
             && may_mean_arena(at, block, arena, &samples, &places)
         {
-            uses.iter()
-                .for_each(|used| self.open(used.guard, Reason::Bounds.into()));
+            self.open_all(uses, Reason::Bounds.into());
             return nearest;
         }
         let used = nearest.filter(fits);
@@ -130,10 +127,22 @@ impl<'a> Judge<'a> {
             } else {
                 Reason::Bounds.into()
             };
-            uses.iter().for_each(|used| self.open(used.guard, doubt));
+            self.open_all(uses, doubt);
             return None;
         }
         Some(used.or(own.live()).or_else(before).unwrap_or(0..0))
+    }
+
+    fn open_all(&mut self, uses: &[Use], doubt: Doubt) {
+        uses.iter().for_each(|used| self.open(used.guard, doubt));
+    }
+}
+
+/// The bytes of a place, if it is a block that was cut from `arena`.
+fn block_in<'p>(arena: &Range<u64>, place: &'p Place) -> Option<&'p Range<u64>> {
+    match place {
+        Place::Buffer(block) if block != arena && arena.contains(&block.start) => Some(block),
+        _ => None,
     }
 }
 
